@@ -1,0 +1,1 @@
+"""The contracts between the framework, its plugins and its backends."""

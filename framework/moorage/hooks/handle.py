@@ -1,0 +1,158 @@
+"""A plugin's way into the scheduler."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from random import Random
+from typing import Any, Protocol, TypeVar, overload
+
+from moorage.hooks.clock import Timer
+from moorage.hooks.cluster import Api
+from moorage.hooks.records import Placement
+from moorage.hooks.state import CycleState
+from moorage.hooks.store import Store
+from moorage.model.node import NodeInfo
+from moorage.model.nodes import Nodes
+from moorage.model.objects import Kind, Obj
+from moorage.model.pod import Pod
+from moorage.model.status import Status
+
+T = TypeVar("T")
+
+
+class Handle(Protocol):
+    """`self.handle`. It works the same in a cluster and offline, from the scheduler's thread."""
+
+    @property
+    def profile(self) -> str:
+        """The `schedulerName` that this plugin instance serves."""
+
+    @property
+    def live(self) -> bool:
+        """False in `simulate`, `explain` and the test harness."""
+
+    @property
+    def random(self) -> Random:
+        """Seeded offline, so that a run can be repeated."""
+
+    def profile_of(self, pod: Pod) -> str | None:
+        """The profile of this process that takes the pod, or None if it is not ours."""
+
+    def shared(self, factory: Callable[["Handle"], T]) -> T:
+        """The process's one `factory(handle)`, for charges and claims that profiles must share."""
+
+    # The cluster as the scheduler knows it
+
+    @property
+    def nodes(self) -> Nodes:
+        """Every node, with no views."""
+
+    def node(self, name: str) -> NodeInfo | None: ...
+
+    @property
+    def pods(self) -> Store[Pod]:
+        """By UID, every pod as last watched (pending, bound or finished), and placeholders."""
+
+    @property
+    def ledger(self) -> Store[Placement]:
+        """By UID, every pod that holds room. An attempt's pod enters before its first Reserve
+        and, if rolled back, leaves after its last Unreserve."""
+
+    @overload
+    def watch(self, kind: Kind) -> Store[Obj]: ...
+    @overload
+    def watch(self, kind: Kind, parse: Callable[[Obj], T]) -> Store[T]: ...
+    def watch(self, kind: Kind, parse: Callable[[Obj], Any] | None = None) -> Store[Any]:
+        """A kind's objects, listed before the first cycle if you ask in `__init__`.
+
+        The store keeps only what `parse` returns, and an update that parses to an equal value
+        is no change. If `parse` raises, the object is left out, noted in `malformed` and given
+        a Warning event. Equal arguments give the same store. A CRD may be installed later.
+        """
+
+    def invalidate(self, node_name: str | None = None) -> None:
+        """Forget the answers kept under this plugin's signatures, for one node or for all."""
+
+    # What-ifs and preemption
+
+    def run_filters(
+        self, pod: Pod, nodes: Iterable[NodeInfo], state: CycleState | None = None
+    ) -> list[Status | None]:
+        """Each node's or view's verdict from the pod's profile, with nominated pods counted.
+
+        Pass the attempt's `state` for the attempt's own pod; without it, PreFilter runs first.
+        """
+
+    def evictable(self, state: CycleState, pod: Pod, victims: Iterable[Pod]) -> list[Pod]:
+        """Those of `victims` that are not static or landed placeholders, and no plugin spares."""
+
+    def nominated_node(self, pod: Pod) -> str | None:
+        """The node on which room is being kept for a pending pod."""
+
+    def nominate(self, pod: Pod, node_name: str | None) -> None:
+        """Keep room for a pending pod from pods of no higher priority, or with None stop to."""
+
+    async def evict(self, victim: Pod, preemptor: Pod) -> None:
+        """Mark a pod as preempted and delete it; one that waits at Permit is rejected instead."""
+
+    # The queue and Permit
+
+    def activate(self, pods: Iterable[Pod]) -> None:
+        """Try these pending pods now, whatever they wait for. PreEnqueue still applies."""
+
+    def resort(self, pods: Iterable[Pod]) -> None:
+        """Ask `queue_sort` again for these pods' keys."""
+
+    @property
+    def waiting_pods(self) -> Mapping[str, Pod]:
+        """By UID, the pods of all profiles that wait at Permit."""
+
+    def allow(self, pod: Pod) -> None:
+        """End this plugin's wait for the pod. It binds once no plugin makes it wait."""
+
+    def reject(self, pod: Pod, reason: str) -> None:
+        """Roll back a pod that waits at Permit, as unschedulable by this plugin."""
+
+    def put_placeholder(self, pod: Obj) -> Pod:
+        """Add or replace, by `metadata.uid`, a pod that exists only in this process.
+
+        Without `spec.nodeName` it is queued for its `schedulerName`, and lands when a PreBind
+        returns `skip_bind`. With one, it holds room there at once: use that to restore a hold
+        after a restart or a rollback, and to shrink one that a pod has drawn on.
+        """
+
+    def withdraw_placeholder(self, uid: str) -> None:
+        """Remove a placeholder, be it queued, waiting at Permit or landed."""
+
+    # Writing
+
+    @property
+    def api(self) -> Api: ...
+
+    def kubernetes_client(self) -> Any:
+        """A configured `kubernetes.client.ApiClient`, or None offline. Its calls block."""
+
+    async def bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        """Create the Binding, with `state.binding_annotations`. Raises unless the pod is bound."""
+
+    def record_event(
+        self, regarding: Pod | Obj, reason: str, note: str, *, warning: bool = False
+    ) -> None:
+        """Write a Kubernetes Event. Only the leader does, and repeats become a series."""
+
+    # Time and background work
+
+    def now(self) -> float:
+        """Seconds since the epoch, on the injected clock."""
+
+    def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        """Call back between cycles, once this process leads. With 0, once the stores are synced."""
+
+    def spawn(self, work: Callable[[], Awaitable[object]]) -> None:
+        """Run `work()` in the background while this process leads. A failure is logged."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def wait_for(self, awaitable: Awaitable[T], timeout: float | None = None) -> T:
+        """Await something that the scheduler will bring about, such as a watched change.
+
+        Raises TimeoutError after `timeout` seconds. Offline, the clock can move on meanwhile.
+        """

@@ -1,0 +1,41 @@
+"""Small values that hooks and the handle exchange."""
+
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, NamedTuple
+
+from moorage.model.pod import Pod
+
+
+@dataclass(slots=True)
+class Signature:
+    """A promise that a plain Filter's and Score's answers depend on nothing but `key`, the Node
+    and, if `reads_pods`, the pods and totals on that node."""
+
+    key: Hashable
+    _: KW_ONLY
+    reads_pods: bool
+
+
+class QueuedPod(Pod):
+    """A pod with its history in the queue, as `queue_sort` sees it.
+
+    `queued_at` is when it last entered the queue, `first_queued_at` when it first did.
+    """
+
+    queued_at: float
+    first_queued_at: float
+    attempts: int
+
+
+class Placement(NamedTuple):
+    """One entry in the ledger: a pod that holds room on `pod.node_name`.
+
+    `assumed` is True from the end of Score until the pod is seen bound or, for a placeholder,
+    lands. `holds` are the offered holds whose room an assumed pod took.
+    """
+
+    pod: Pod
+    origin: Literal["own", "foreign", "static", "placeholder"]
+    assumed: bool = False
+    holds: tuple[Pod, ...] = ()

@@ -1,0 +1,234 @@
+"""The hooks. An implementation is a method marked `@hookimpl` that takes any of its arguments.
+
+None means success. A Status that a hook's text does not mention is an error, and so is an
+exception: it fails this attempt alone, which is rolled back and retried after a back-off.
+Only `pre_bind`, `bind` and `post_bind` may be `async`; every queued pod waits for the others.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any
+
+import pluggy
+
+from moorage.hooks.records import QueuedPod, Signature
+from moorage.hooks.state import CycleState
+from moorage.hooks.triggers import Trigger
+from moorage.model.arrays import Column, Mask
+from moorage.model.node import NodeInfo
+from moorage.model.nodes import Nodes
+from moorage.model.pod import Pod
+from moorage.model.preemption import Preemption
+from moorage.model.rejections import Rejections
+from moorage.model.status import Status
+
+PROJECT = "moorage"
+MAX_SCORE = 100
+
+hookimpl = pluggy.HookimplMarker(PROJECT)
+hookspec = pluggy.HookspecMarker(PROJECT)(firstresult=True)
+
+POINTS: Mapping[str, tuple[str, ...]] = {
+    "preEnqueue": ("pre_enqueue",),
+    "queueSort": ("queue_sort",),
+    "preFilter": ("pre_filter",),
+    "filter": ("filter", "filter_nodes"),
+    "postFilter": ("post_filter",),
+    "preScore": ("pre_score",),
+    "score": ("score", "score_nodes"),
+    "reserve": ("reserve", "unreserve"),
+    "permit": ("permit",),
+    "preBind": ("pre_bind",),
+    "bind": ("bind",),
+    "postBind": ("post_bind",),
+}
+"""The extension points that a config can list, and the hooks that put a plugin at each."""
+
+ASYNC_HOOKS = ("pre_bind", "bind", "post_bind")
+
+
+@hookspec
+def pre_enqueue(pod: Pod) -> Status | None:
+    """Decide whether `pod` may enter the active queue.
+
+    Any Status gates it, until one of this plugin's triggers fires or the pod itself changes.
+    """
+
+
+@hookspec
+def queue_sort(pod: QueuedPod) -> Any:
+    """Return a sort key; the lowest goes first, and equal keys go in the order they were queued.
+
+    It is asked each time the pod enters the queue, and again after `handle.resort`.
+    """
+
+
+@hookspec
+def pre_filter(state: CycleState, pod: Pod) -> Status | Set[str] | None:
+    """Look at the pod once, before any node.
+
+    Return a set of node names to have only those considered. Skip drops this plugin's filter,
+    `add_pod`, `remove_pod` and `choose_nodes` for the attempt. Unschedulable and unresolvable
+    fail every node and lead to PostFilter; pending does so without PostFilter.
+    """
+
+
+@hookspec
+def add_pod(state: CycleState, pod: Pod, other: Pod, node: NodeInfo) -> Status | None:
+    """Update `state`, a clone, for a view in which `other` was added to `node`.
+
+    Needed only if `pre_filter` stored something that depends on placed pods. It makes this
+    plugin's filter run row by row on views.
+    """
+
+
+@hookspec
+def remove_pod(state: CycleState, pod: Pod, other: Pod, node: NodeInfo) -> Status | None:
+    """Update `state`, a clone, for a view in which `other` was removed from `node`."""
+
+
+@hookspec
+def signature(state: CycleState, pod: Pod) -> Signature | None:
+    """Say what `filter` and `score` read from the pod, so that their answers can be kept.
+
+    They are then asked again only about nodes that changed. Return None to make no promise
+    for this pod. If outside data changes the answers, call `handle.invalidate`.
+    """
+
+
+@hookspec
+def filter(state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
+    """Decide whether `pod` may run on `node`.
+
+    Runs in profile order. The first rejection decides the node, and later plugins are not asked
+    about it. Only nodes rejected as unschedulable are open to preemption.
+
+    `node` may be a view with victims removed or nominated pods added, so trust it over the
+    handle, and change nothing.
+    """
+
+
+@hookspec
+def filter_nodes(state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | Status | None:
+    """`filter` for all remaining nodes at once; write one or the other. A Status is for all."""
+
+
+@hookspec
+def post_filter(
+    state: CycleState, pod: Pod, nodes: Nodes, rejections: Mapping[str, Status]
+) -> Status | Preemption | Sequence[Preemption] | None:
+    """React to a pod that fits nowhere. It fails this attempt whatever you return.
+
+    `rejections` has every node's status by name, and `nodes` the nodes where eviction might
+    help. Return plans to have the least harmful one carried out; `explain` only shows it.
+    Unschedulable passes on to the next plugin. Unresolvable, or None, ends the chain. If the
+    chain ends in a rejection, the pod loses its nomination; pending ends it and keeps that.
+    """
+
+
+@hookspec
+def spare_victim(state: CycleState, pod: Pod, victim: Pod) -> bool | None:
+    """Return True to keep `victim` from being evicted for `pod`."""
+
+
+@hookspec
+def review_preemption(state: CycleState, pod: Pod, plan: Preemption) -> Status | Preemption | None:
+    """Pass a plan (None), replace it, perhaps with more victims on any node, or refuse it.
+
+    After unschedulable the next best plan is reviewed; after unresolvable none is.
+    """
+
+
+@hookspec
+def choose_nodes(state: CycleState, pod: Pod, nodes: Nodes) -> Mask | None:
+    """Prefer some feasible nodes whatever their scores; only those are scored.
+
+    None, or a mask with no True, leaves all. Every node is filtered, never a sample, unless
+    this plugin's `pre_filter` skipped.
+    """
+
+
+@hookspec
+def pre_score(state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+    """Look at the feasible nodes together. Skip drops this plugin's score for the attempt.
+
+    Nothing is scored when only one node is feasible.
+    """
+
+
+@hookspec
+def score(state: CycleState, pod: Pod, node: NodeInfo) -> int | Status | None:
+    """Rate a feasible node with an integer that is 0 to 100 after `normalize_score`."""
+
+
+@hookspec
+def score_nodes(state: CycleState, pod: Pod, nodes: Nodes) -> Column | int | Status | None:
+    """`score` for all feasible nodes at once; write one or the other. An int is for all."""
+
+
+@hookspec
+def normalize_score(
+    state: CycleState, pod: Pod, nodes: Nodes, scores: Column
+) -> Column | int | Status | None:
+    """Bring this plugin's scores, one per row of `nodes`, into 0 to 100.
+
+    Return the new scores, or change `scores` in place and return None.
+    """
+
+
+@hookspec
+def reserve(state: CycleState, pod: Pod, node_name: str) -> Status | None:
+    """Claim, in memory, what the pod will use. It already holds its room in the ledger.
+
+    A rejection rolls the attempt back, and the pod waits for this plugin's triggers.
+    """
+
+
+@hookspec
+def unreserve(state: CycleState, pod: Pod, node_name: str) -> None:
+    """Undo `reserve` when the attempt fails at Reserve or later.
+
+    Runs in reverse order, also for plugins whose `reserve` was never reached.
+    """
+
+
+@hookspec
+def permit(state: CycleState, pod: Pod, node_name: str) -> Status | None:
+    """Let the pod bind, reject it, or make it wait for `handle.allow` or `handle.reject`.
+
+    A waiting pod keeps its room and delays no other. A wait that times out is a rejection.
+    """
+
+
+@hookspec
+def pre_bind(state: CycleState, pod: Pod, node_name: str) -> Status | None:
+    """Prepare for the Binding, while later pods are scheduled.
+
+    Skip is success. With `skip_bind` the other PreBinds and PostBind run but no Bind does, and
+    the room stays held: for good by a placeholder, and for 30 seconds by a pod that is not seen
+    bound. Pending rolls back quietly until a trigger or a change to the pod retries it at once;
+    unschedulable does the same with a back-off.
+    """
+
+
+@hookspec
+def bind(state: CycleState, pod: Pod, node_name: str) -> Status | None:
+    """Bind the pod, or skip to leave it to the next plugin. A rejection is as at PreBind."""
+
+
+@hookspec
+def post_bind(state: CycleState, pod: Pod, node_name: str) -> None:
+    """Learn that the pod is bound. An exception is logged and changes nothing."""
+
+
+@hookspec
+def attempt_failed(state: CycleState, pod: Pod, status: Status) -> None:
+    """Learn that an attempt failed at any point, after its rollback and before it is requeued."""
+
+
+@hookspec
+def triggers() -> Iterable[Trigger] | None:
+    """Name, once at start-up, the changes that may help a pod that this plugin turned away.
+
+    Without this hook every change to a node, a watched object or the pod itself does, and so
+    does a placed pod that comes, goes or changes. Any pod is retried after five minutes.
+    """

@@ -1,0 +1,1 @@
+"""Pods, nodes and the arithmetic on them. Nothing here does I/O."""

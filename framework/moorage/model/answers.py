@@ -1,0 +1,87 @@
+"""Per-node answers, kept and redone only for the nodes that changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import DTypeLike
+
+from moorage.model.arrays import Column, Mask, Rows, read_only
+from moorage.model.node import NodeInfo
+
+_BYTES = 64 * 2**20
+_OVERHEAD_BYTES = 1024
+
+
+class Stamps:
+    """Per row, a number that changes whenever the row does and is never used again."""
+
+    def __init__(self) -> None:
+        self.latest = 0
+        self.by_row: Column = np.zeros(16, np.int64)
+
+    def touch(self, row: int) -> None:
+        if row >= len(self.by_row):
+            self.by_row = np.concatenate([self.by_row, np.zeros_like(self.by_row)])
+        self.latest += 1
+        self.by_row[row] = self.latest
+
+
+class Answers:
+    """One question's answers. For objects, `truthy` spares a pass over them to find the Nones."""
+
+    __slots__ = ("_complete_at", "_stamps", "_values", "truthy", "values")
+
+    def __init__(self, size: int, dtype: DTypeLike, earlier: Answers | None) -> None:
+        self._stamps: Column = np.zeros(size, np.int64)
+        self._values: Column = np.zeros(size, dtype)
+        self._complete_at = -1
+        self.values = read_only(self._values)
+        self.truthy: Mask = np.zeros(size, bool)
+        if earlier is not None:
+            kept = min(size, len(earlier.values))
+            self._stamps[:kept] = earlier._stamps[:kept]
+            self._values[:kept] = earlier._values[:kept]
+            self.truthy[:kept] = earlier.truthy[:kept]
+
+    def refresh(
+        self,
+        ask: Callable[[NodeInfo], Any],
+        nodes: Sequence[NodeInfo],
+        stamps: Stamps,
+        rows: Rows | None,
+    ) -> None:
+        """Bring `rows` (None for all) up to date. If `ask` raises, nothing of it is kept."""
+        if self._complete_at == stamps.latest:
+            return
+        current = stamps.by_row
+        outdated = self._stamps != current[: len(nodes)]
+        stale = outdated.nonzero()[0] if rows is None else rows[outdated[rows]]
+        for row in stale.tolist():
+            self._values[row] = answer = ask(nodes[row])
+            self.truthy[row] = bool(answer)
+            self._stamps[row] = current[row]
+        if rows is None:
+            self._complete_at = stamps.latest
+
+    def size_in_bytes(self) -> int:
+        return self._stamps.nbytes + self._values.nbytes + self.truthy.nbytes + _OVERHEAD_BYTES
+
+
+class AnswerCache:
+    """Answers by question, the least recently asked dropped first."""
+
+    def __init__(self) -> None:
+        self._answers: LRUCache[Hashable, Answers] = LRUCache(_BYTES, Answers.size_in_bytes)
+
+    def get(self, question: Hashable, size: int, dtype: DTypeLike) -> Answers:
+        try:
+            answers = self._answers[question]
+        except KeyError:
+            answers = None
+        if answers is None or len(answers.values) != size:
+            answers = self._answers[question] = Answers(size, dtype, answers)
+        return answers

@@ -1,0 +1,36 @@
+"""Faults. A pod that does not fit is not one: it gets a Status."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+
+class InputError(Exception):
+    """A user's file, flag or plugin is wrong. The message says where, what and how to fix it."""
+
+
+class ApiError(Exception):
+    """The API server refused a call. `status` is its HTTP code, or 0 when no reply came."""
+
+    def __init__(
+        self, status: int, message: str, reason: str = "", details: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason
+        self.details = details or {}
+
+
+class NodeNotFoundError(Exception):
+    """Raise from any hook of an attempt to fail it and take the node out of the cache."""
+
+    def __init__(self, node_name: str) -> None:
+        super().__init__(f'node "{node_name}" not found')
+        self.node_name = node_name
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with its leading space, that names the nearest choice; empty if none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = get_close_matches(word.strip().casefold(), by_folded, n=1, cutoff=0.7)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

@@ -1,0 +1,208 @@
+"""Many nodes at once, as NumPy columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from moorage.model.affinity import AffinityTerm, PodSelector
+from moorage.model.arrays import EXACT_LIMIT, Column, Mask, Rows
+from moorage.model.census import weight_in
+from moorage.model.domain_counts import DomainCounts
+from moorage.model.node import NodeInfo
+from moorage.model.pod import Pod
+from moorage.model.selectors import NodeSelector, NodeTerm, Requirement, Selector
+from moorage.model.table import NAME_FIELD, NodeTable, Total
+
+
+class Nodes:
+    """Rows of nodes. Each row is independent and may be a view, so a node can appear twice.
+
+    Every method that returns a column returns one value per row, with views taken into account.
+    Columns may be shared and read-only: compute new ones from them. A `Nodes` is good until the
+    hook that got it returns.
+    """
+
+    __slots__ = ("_rows", "_table", "_views")
+
+    def __init__(
+        self, table: NodeTable, rows: Rows | None = None, views: dict[int, NodeInfo] | None = None
+    ) -> None:
+        self._table = table
+        self._rows = rows  # None stands for the whole table, whose columns need no gathering.
+        self._views = views or {}
+
+    def __len__(self) -> int:
+        return len(self._table.nodes if self._rows is None else self._rows)
+
+    def __getitem__(self, position: int) -> NodeInfo:
+        view = self._views.get(position if position >= 0 else position + len(self))
+        return view or self._table.nodes[position if self._rows is None else self._rows[position]]
+
+    def __iter__(self) -> Iterator[NodeInfo]:
+        nodes = self._table.nodes
+        listed = nodes.copy() if self._rows is None else [nodes[r] for r in self._rows.tolist()]
+        for position, view in self._views.items():
+            listed[position] = view
+        return iter(listed)
+
+    @property
+    def names(self) -> list[str]:
+        return [node.name for node in self]
+
+    @property
+    def cluster(self) -> Nodes:
+        """Every node in the cluster, as it is: with no views."""
+        return Nodes(self._table)
+
+    def take(self, which: Mask | Rows) -> Nodes:
+        """The rows where a mask is True, or those at the given positions."""
+        positions: Column = which.nonzero()[0] if which.dtype.kind == "b" else which
+        views = {}
+        if self._views:
+            is_view = np.zeros(len(self), bool)
+            is_view[list(self._views)] = True
+            kept = is_view[positions].nonzero()[0]
+            old = positions[kept].tolist()
+            views = {new: self._views[at] for new, at in zip(kept.tolist(), old, strict=True)}
+        return Nodes(self._table, positions if self._rows is None else self._rows[positions], views)
+
+    def allocatable(self, resource: str) -> Column:
+        """int64, like the two below, or Python integers if `amount * 100` could overflow."""
+        return self._gather(self._table.total("allocatable", resource))
+
+    def requested(self, resource: str, plus: int = 0) -> Column:
+        """What the pods on each node request, `plus` an amount. `pods` is their number."""
+        return self._total("requested", resource, plus)
+
+    def nonzero_requested(self, resource: str, plus: int = 0) -> Column:
+        """As `requested`, but summing `Pod.nonzero_requests`."""
+        return self._total("nonzero_requested", resource, plus)
+
+    def has_label(self, key: str, value: str | None = None) -> Mask:
+        """Whether each node has the label, with this value if one is given."""
+        if value is None:
+            return self._gather(self._table.admitted(Requirement(key, "Exists")))
+        return self._gather(self._table.admitted(Requirement(key, "In", frozenset((value,)))))
+
+    def matching(self, selector: Selector | NodeSelector) -> Mask:
+        terms = (NodeTerm(selector),) if isinstance(selector, Selector) else selector.terms
+        table = self._table
+        matched = np.zeros(len(table.nodes), bool)
+        for term in terms:
+            names = [field._replace(key=NAME_FIELD) for field in term.fields.requirements]
+            meets_all = np.ones(len(table.nodes), bool)
+            for requirement in (*term.labels.requirements, *names):
+                meets_all &= table.admitted(requirement)
+            matched |= meets_all
+        return self._gather(matched)
+
+    def domains(self, key: str) -> Column:
+        """Small integers, equal where the label's value is; 0 where the label is absent."""
+        return self._gather(self._table.domains(key).codes)
+
+    def column(
+        self,
+        read: Callable[..., Any],
+        *args: Hashable,
+        dtype: DTypeLike = np.int64,
+        reads_pods: bool = False,
+    ) -> Column:
+        """`read(node, *args)` for each row, kept until that node changes.
+
+        `read` is a named function that looks at nothing but its arguments. If it looks at the
+        node's pods or totals, say so with `reads_pods`.
+        """
+
+        def ask(node: NodeInfo) -> Any:
+            return read(node, *args)
+
+        question = (read, args, np.dtype(dtype), reads_pods)
+        kept = self._table.answers(question, ask, self._rows, dtype, reads_pods=reads_pods)
+        column = self._gather(kept.values)
+        if reads_pods and self._views:
+            column = column.copy()
+            for position, view in self._views.items():
+                column[position] = ask(view)
+        return column
+
+    def count(self, counted: PodSelector | AffinityTerm) -> Column:
+        """How many pods on each node a selector picks, or how many carry an affinity term."""
+        counts = self._gather(self._table.counts(counted))
+        changes = self._count_changes(counted)
+        return counts if changes is None else counts + changes
+
+    def domain_counts(
+        self, counted: PodSelector | AffinityTerm, key: str, eligible: Mask | None = None
+    ) -> DomainCounts:
+        """`count`, summed per value of the label `key`. `eligible` is a mask over `cluster`."""
+        values, codes = self._table.domains(key)
+        per_node, changes = self._table.counts(counted), self._count_changes(counted)
+        return DomainCounts(per_node, codes, len(values), eligible, self._rows, changes)
+
+    def terms_selecting(self, pod: Pod) -> list[AffinityTerm]:
+        """The distinct terms that select `pod`, of all placed pods and those that views add."""
+        census = self._table.census
+        terms = census.terms_selecting(pod)
+        if not self._views:
+            return terms
+        added = {t for view in self._views.values() for p in view.added for t in p.affinity_terms}
+        return terms + [term for term in added.difference(terms) if census.selects(term, pod)]
+
+    def selector_of(self, term: AffinityTerm) -> PodSelector:
+        """The pods that a term selects, given the namespaces' labels as they are now."""
+        return self._table.census.selector_of(term)
+
+    def _gather(self, column: Column) -> Column:
+        return column if self._rows is None else column[self._rows]
+
+    def _total(self, which: Total, resource: str, plus: int) -> Column:
+        column = self._gather(self._table.total(which, resource))
+        if self._views:
+            amounts = [getattr(view, which).get(resource, 0) for view in self._views.values()]
+            column = column.astype(object if max(amounts) >= EXACT_LIMIT else column.dtype)
+            column[list(self._views)] = amounts
+        if plus:
+            column = (column.astype(object) if plus >= EXACT_LIMIT else column) + plus
+        return column
+
+    def _count_changes(self, counted: PodSelector | AffinityTerm) -> Column | None:
+        if not self._views:
+            return None
+        changes = np.zeros(len(self), np.int64)
+        changes[list(self._views)] = [
+            sum([weight_in(counted, pod) for pod in view.added])
+            - sum([weight_in(counted, pod) for pod in view.removed])
+            for view in self._views.values()
+        ]
+        return changes
+
+    def __deepcopy__(self, _: object) -> Nodes:
+        return self
+
+
+def rows_of(table: NodeTable, nodes: Iterable[NodeInfo]) -> Nodes:
+    """A row for each of these nodes or views."""
+    listed = list(nodes)
+    rows = np.array([table.row_of[node.name] for node in listed], np.intp)
+    return Nodes(table, rows, {at: node for at, node in enumerate(listed) if node.is_view})
+
+
+def with_views(nodes: Nodes, views: Mapping[int, NodeInfo]) -> Nodes:
+    """`nodes`, with the rows at some positions replaced by views of the same nodes."""
+    return Nodes(nodes._table, nodes._rows, {**nodes._views, **views})
+
+
+def positions_of(nodes: Nodes, names: Iterable[str]) -> list[int]:
+    """Where the named nodes are among the rows."""
+    row_of = nodes._table.row_of
+    rows = [row_of[name] for name in names if name in row_of]
+    if nodes._rows is None:
+        return rows
+    wanted = np.zeros(len(row_of), bool)
+    wanted[rows] = True
+    positions: list[int] = wanted[nodes._rows].nonzero()[0].tolist()
+    return positions

@@ -1,0 +1,61 @@
+"""API objects as JSON, and the names of their kinds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from types import MappingProxyType
+from typing import Any
+
+Obj = dict[str, Any]
+"""An API object, or a part of one, as the API server's JSON has it."""
+
+EMPTY: Mapping[str, Any] = MappingProxyType({})
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """A kind of API object. `plural` is needed only where English would guess it wrong."""
+
+    api_version: str
+    name: str
+    namespaced: bool = True
+    plural: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.plural:
+            object.__setattr__(self, "plural", _plural(self.name.lower()))
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+
+def _plural(noun: str) -> str:
+    if noun.endswith(("s", "x", "ch", "sh")):
+        return noun + "es"
+    if noun.endswith("y") and noun[-2:-1] not in "aeiou":
+        return noun[:-1] + "ies"
+    return noun + "s"
+
+
+POD = Kind("v1", "Pod")
+NODE = Kind("v1", "Node", namespaced=False)
+NAMESPACE = Kind("v1", "Namespace", namespaced=False)
+
+
+def key_of(obj: Mapping[str, Any]) -> str:
+    """`namespace/name`, or the bare name of a cluster-scoped object."""
+    metadata = obj["metadata"]
+    name: str = metadata["name"]
+    return f"{namespace}/{name}" if (namespace := metadata.get("namespace")) else name
+
+
+def parse_time(text: str) -> float:
+    """An RFC 3339 timestamp as seconds since the epoch."""
+    moment = datetime.fromisoformat(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def format_time(seconds: float) -> str:
+    """Seconds since the epoch as the API server writes them."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

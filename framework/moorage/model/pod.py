@@ -1,0 +1,160 @@
+"""A pod, decoded as far as scheduling reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from sys import intern
+from typing import Any, NamedTuple, TypeVar, cast
+
+import msgspec
+
+from moorage.model.affinity import REQUIRED, AffinityTerm, affinity_terms
+from moorage.model.objects import EMPTY, Obj
+from moorage.model.requests import pod_requests
+from moorage.model.selectors import ANY_NODE, NodeSelector, Selector
+from moorage.model.taints import Taint, Toleration
+
+T = TypeVar("T")
+
+
+class HostPort(NamedTuple):
+    ip: str
+    protocol: str
+    port: int
+
+
+class Pod:
+    """One version of a pod. Read it, never change it; compare pods by `uid`.
+
+    Requests are integers: millicores for cpu, whole units for the rest. `nonzero_requests`
+    charges 100m and 200Mi for each container that names no cpu or memory, as scores do;
+    `nonzero_container_requests` is the same with pod-level requests left out.
+    Every other field of the API object is under `metadata`, `spec` and `status`.
+    """
+
+    def __init__(self, raw: Obj, *, placeholder: bool = False) -> None:
+        metadata, spec = raw["metadata"], raw.get("spec") or EMPTY
+        status = raw.get("status") or EMPTY
+        self._raw: Obj | bytes = raw
+        self._derived: dict[Callable[[Pod], Any], Any] | None = None
+        self.name: str = metadata["name"]
+        self.namespace: str = intern(metadata.get("namespace") or "default")
+        self.key = f"{self.namespace}/{self.name}"
+        self.uid: str = metadata.get("uid") or self.key
+        self.labels: Mapping[str, str] = metadata.get("labels") or EMPTY
+        self.terminating = bool(metadata.get("deletionTimestamp"))
+        self.node_name: str = intern(spec.get("nodeName") or "")
+        self.scheduler_name: str = intern(spec.get("schedulerName") or "default-scheduler")
+        self.priority: int = spec.get("priority") or 0
+        self.phase: str = intern(status.get("phase") or "Pending")
+        self.start_time: str = status.get("startTime") or ""
+        self.nominated_node_name: str = status.get("nominatedNodeName") or ""
+        self.placeholder = placeholder
+        owners = metadata.get("ownerReferences")
+        self.static = bool(owners) and any(owner.get("kind") == "Node" for owner in owners)
+        self.requests, self.nonzero_requests, self.nonzero_container_requests = pod_requests(
+            spec, status
+        )
+        self.host_ports = _host_ports(spec)
+        affinity = spec.get("affinity")
+        self.affinity_terms: tuple[AffinityTerm, ...] = (
+            affinity_terms(affinity, self.namespace) if affinity else ()
+        )
+
+    @property
+    def raw(self) -> Obj:
+        """The whole API object, without `managedFields`."""
+        if isinstance(self._raw, bytes):
+            self._raw = cast(Obj, msgspec.json.decode(self._raw))
+        return self._raw
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        return self.raw.get("metadata") or EMPTY
+
+    @property
+    def spec(self) -> Mapping[str, Any]:
+        return self.raw.get("spec") or EMPTY
+
+    @property
+    def status(self) -> Mapping[str, Any]:
+        return self.raw.get("status") or EMPTY
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.metadata.get("annotations") or EMPTY
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def tolerations(self) -> tuple[Toleration, ...]:
+        return self.derived(_tolerations)
+
+    @property
+    def node_selector(self) -> NodeSelector:
+        """`spec.nodeSelector` and the required node affinity, as one selector."""
+        return self.derived(_node_selector)
+
+    def tolerates(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+    def derived(self, read: Callable[[Pod], T]) -> T:
+        """`read(self)`, computed once for this version of the pod. Pass a named function."""
+        known = self._derived
+        if known is None:
+            known = self._derived = {}
+        if read not in known:
+            known[read] = read(self)
+        value: T = known[read]
+        return value
+
+    def __deepcopy__(self, _: object) -> Pod:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Pod {self.key}>"
+
+
+def placed_on(pod: Pod, node_name: str) -> Pod:
+    """The pod as it will be once bound."""
+    placed = object.__new__(Pod)
+    placed.__dict__.update(pod.__dict__)
+    placed.node_name = node_name
+    placed._raw = {**pod.raw, "spec": {**pod.spec, "nodeName": node_name}}
+    placed._derived = None
+    return placed
+
+
+def compact(pod: Pod) -> None:
+    """Keep the API object as JSON until it is next read: a fifth of the size, and no GC work."""
+    if not isinstance(pod._raw, bytes):
+        pod._raw = msgspec.json.encode(pod._raw)
+
+
+def _host_ports(spec: Mapping[str, Any]) -> tuple[HostPort, ...]:
+    ports: tuple[HostPort, ...] = ()
+    for field in ("initContainers", "containers"):
+        for container in spec.get(field) or ():
+            if field == "containers" or container.get("restartPolicy") == "Always":
+                for port in container.get("ports") or ():
+                    if number := port.get("hostPort"):
+                        address = port.get("hostIP") or "0.0.0.0"
+                        ports += (HostPort(address, port.get("protocol") or "TCP", number),)
+    return ports
+
+
+def _tolerations(pod: Pod) -> tuple[Toleration, ...]:
+    return tuple(
+        Toleration(*[toleration.get(field) or "" for field in Toleration._fields])
+        for toleration in pod.spec.get("tolerations") or ()
+    )
+
+
+def _node_selector(pod: Pod) -> NodeSelector:
+    spec = pod.spec
+    affinity = (spec.get("affinity") or EMPTY).get("nodeAffinity")
+    selector = NodeSelector.parse(affinity.get(REQUIRED)) if affinity else ANY_NODE
+    labels = spec.get("nodeSelector")
+    return selector.with_labels(Selector.of(labels)) if labels else selector

@@ -1,0 +1,77 @@
+"""What a hook says when it has something other than success (None) to report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Code(Enum):
+    """kube-scheduler's status codes, and SkipBind."""
+
+    ERROR = "Error"
+    UNSCHEDULABLE = "Unschedulable"
+    UNRESOLVABLE = "UnschedulableAndUnresolvable"
+    WAIT = "Wait"
+    SKIP = "Skip"
+    PENDING = "Pending"
+    SKIP_BIND = "SkipBind"
+
+
+_REJECTIONS = (Code.UNSCHEDULABLE, Code.UNRESOLVABLE, Code.PENDING)
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """A hook's verdict. Leave node names out of reasons, so that they can be counted."""
+
+    code: Code
+    reasons: tuple[str, ...] = ()
+    timeout: float = 0
+
+    @classmethod
+    def unschedulable(cls, *reasons: str) -> Status:
+        """The pod does not fit, but might once other pods are evicted."""
+        return cls(Code.UNSCHEDULABLE, reasons)
+
+    @classmethod
+    def unresolvable(cls, *reasons: str) -> Status:
+        """The pod does not fit, and no eviction would help."""
+        return cls(Code.UNRESOLVABLE, reasons)
+
+    @classmethod
+    def pending(cls, *reasons: str) -> Status:
+        """The pod waits for one of this plugin's triggers, then is retried with no back-off."""
+        return cls(Code.PENDING, reasons)
+
+    @classmethod
+    def error(cls, *reasons: str) -> Status:
+        """Something went wrong. The pod is retried after a back-off."""
+        return cls(Code.ERROR, reasons)
+
+    @classmethod
+    def wait(cls, timeout: float) -> Status:
+        """From Permit: hold the pod's room for up to `timeout` seconds (15 minutes at most)."""
+        return cls(Code.WAIT, timeout=timeout)
+
+    @classmethod
+    def skip(cls) -> Status:
+        """This plugin has nothing to do for this pod."""
+        return _SKIP
+
+    @classmethod
+    def skip_bind(cls) -> Status:
+        """From PreBind: keep the pod's room, but make no Binding."""
+        return cls(Code.SKIP_BIND)
+
+    @property
+    def is_rejection(self) -> bool:
+        """Whether this is a verdict on the pod (unschedulable, unresolvable or pending)."""
+        return self.code in _REJECTIONS
+
+    @property
+    def message(self) -> str:
+        return ", ".join(map(str, self.reasons))
+
+
+_SKIP = Status(Code.SKIP)
