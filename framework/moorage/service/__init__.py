@@ -1,0 +1,1 @@
+"""The live process: wiring, leader election and signals."""

@@ -1,0 +1,76 @@
+"""A throwaway etcd that can be put back to a saved state."""
+
+import json
+from base64 import b64decode, b64encode
+from pathlib import Path
+
+import urllib3
+
+from moorage.model.objects import Obj
+from moorage.testing.binaries import binary
+from moorage.testing.process import Process, free_port
+
+_MAX_OPERATIONS = 128  # etcd's limit for one transaction
+
+
+class Etcd:
+    def __init__(self, folder: Path) -> None:
+        self.url, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        self._http = urllib3.PoolManager(timeout=60)
+        self._saved_keys: set[str] = set()
+        self._saved_namespaces: list[Obj] = []
+        argv = [
+            binary("etcd"),
+            f"--data-dir={folder / 'etcd'}",
+            "--unsafe-no-fsync",
+            f"--listen-client-urls={self.url}",
+            f"--advertise-client-urls={self.url}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+        ]
+        self.process = Process(argv, folder / "etcd.log")
+
+    def save(self) -> None:
+        self._saved_keys = {entry["key"] for entry in self._read("/registry/", keys_only=True)}
+        self._saved_namespaces = self._read("/registry/namespaces/")
+
+    def restore(self) -> None:
+        """Delete what is new and undo changes to namespaces; the API server's watches see it.
+
+        Through the API, finalizers and namespaces would wait for controllers that do not run.
+        """
+        new = [
+            entry["key"]
+            for entry in self._read("/registry/", keys_only=True)
+            if entry["key"] not in self._saved_keys
+            and not b64decode(entry["key"]).startswith(b"/registry/leases/kube-system/apiserver-")
+        ]
+        values = {entry["key"]: entry["value"] for entry in self._read("/registry/namespaces/")}
+        operations = [{"request_delete_range": {"key": key}} for key in new] + [
+            {"request_put": {"key": entry["key"], "value": entry["value"]}}
+            for entry in self._saved_namespaces
+            if values.get(entry["key"]) != entry["value"]
+        ]
+        for start in range(0, len(operations), _MAX_OPERATIONS):
+            self._call("txn", {"success": operations[start : start + _MAX_OPERATIONS]})
+
+    def compact(self) -> None:
+        """Forget all history."""
+        revision = self._call("range", {"key": _encode("/")})["header"]["revision"]
+        self._call("compaction", {"revision": revision})
+
+    def _read(self, prefix: str, *, keys_only: bool = False) -> list[Obj]:
+        end = prefix[:-1] + chr(ord(prefix[-1]) + 1)
+        query = {"key": _encode(prefix), "range_end": _encode(end), "keys_only": keys_only}
+        return list(self._call("range", query).get("kvs", ()))
+
+    def _call(self, verb: str, body: Obj) -> Obj:
+        reply = self._http.request("POST", f"{self.url}/v3/kv/{verb}", body=json.dumps(body))
+        if reply.status != 200:
+            raise RuntimeError(f"etcd refused {verb}: {reply.data.decode()}")
+        return dict(reply.json())
+
+
+def _encode(key: str) -> str:
+    return b64encode(key.encode()).decode()
