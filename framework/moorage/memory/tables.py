@@ -1,0 +1,119 @@
+"""Stored objects by kind, and the watches on them."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from moorage.hooks.cluster import Sink
+from moorage.model.objects import Kind, Obj, key_of
+
+GroupKind = tuple[str, str]
+
+_CLUSTER_SCOPED = {
+    "": "Node Namespace PersistentVolume",
+    "apiextensions.k8s.io": "CustomResourceDefinition",
+    "node.k8s.io": "RuntimeClass",
+    "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding",
+    "resource.k8s.io": "DeviceClass ResourceSlice",
+    "scheduling.k8s.io": "PriorityClass",
+    "storage.k8s.io": "StorageClass CSINode CSIDriver VolumeAttachment VolumeAttributesClass",
+}
+
+
+def group_kind(obj: Mapping[str, Any]) -> GroupKind:
+    return obj["apiVersion"].rpartition("/")[0], obj["kind"]
+
+
+def is_built_in(group: str) -> bool:
+    return "." not in group or group in _CLUSTER_SCOPED or group == "coordination.k8s.io"
+
+
+@dataclass
+class Table:
+    """One kind's objects by `key_of`, in all of its versions.
+
+    There are no CRDs here, so `namespaced` is None for a custom kind until a caller names it.
+    """
+
+    group: str
+    name: str
+    namespaced: bool | None
+    objects: dict[str, Obj] = field(default_factory=dict)
+    sinks: list[Sink] = field(default_factory=list)
+
+    def scoped(self, metadata: Obj) -> Obj:
+        """`metadata`, with a namespace if and only if this kind has one."""
+        if self.namespaced and not metadata.get("namespace"):
+            return metadata | {"namespace": "default"}
+        if self.namespaced is False and "namespace" in metadata:
+            return {name: value for name, value in metadata.items() if name != "namespace"}
+        return metadata
+
+    def get(self, name: str, namespace: str = "") -> Obj | None:
+        metadata = self.scoped({"name": name, "namespace": namespace})
+        return self.objects.get(key_of({"metadata": metadata}))
+
+
+class Tables:
+    """A stored object is never changed: a write stores a new one, with the next version."""
+
+    def __init__(self) -> None:
+        self._tables: dict[GroupKind, Table] = {}
+        self._version = 0
+        self._undelivered: deque[tuple[Callable[[Obj], None], Obj]] = deque()
+        self._delivering = False
+
+    def __getitem__(self, kind: GroupKind) -> Table:
+        if kind not in self._tables:
+            group, name = kind
+            namespaced = name not in _CLUSTER_SCOPED.get(group, "").split()
+            self._tables[kind] = Table(group, name, namespaced if is_built_in(group) else None)
+        return self._tables[kind]
+
+    def of(self, kind: Kind) -> Table:
+        table = self[kind.group, kind.name]
+        if table.namespaced is None:
+            table.namespaced = kind.namespaced
+            scoped = [o | {"metadata": table.scoped(o["metadata"])} for o in table.objects.values()]
+            table.objects = {key_of(obj): obj for obj in scoped}
+        return table
+
+    def named(self, kind: Kind | str) -> list[Table]:
+        if isinstance(kind, Kind):
+            return [self.of(kind)]
+        return [table for table in self._tables.values() if table.name == kind]
+
+    def put(self, table: Table, obj: Obj) -> Obj:
+        obj = table.objects[key_of(obj)] = self._versioned(obj)
+        self._deliver([sink.put for sink in table.sinks], obj)
+        return obj
+
+    def drop(self, table: Table, obj: Obj) -> Obj:
+        del table.objects[key_of(obj)]
+        obj = self._versioned(obj)
+        self._deliver([sink.drop for sink in table.sinks], obj)
+        return obj
+
+    def disconnect(self) -> None:
+        self._undelivered.clear()
+        for table in self._tables.values():
+            table.sinks.clear()
+
+    def _versioned(self, obj: Obj) -> Obj:
+        self._version += 1
+        return obj | {"metadata": obj["metadata"] | {"resourceVersion": str(self._version)}}
+
+    def _deliver(self, receivers: list[Callable[[Obj], None]], obj: Obj) -> None:
+        # A sink may write in turn. Queue that, so that all sinks see changes in one order.
+        for receive in receivers:
+            self._undelivered.append((receive, obj))
+        if self._delivering:
+            return
+        self._delivering = True
+        try:
+            while self._undelivered:
+                receive, changed = self._undelivered.popleft()
+                receive(changed)
+        finally:
+            self._delivering = False
