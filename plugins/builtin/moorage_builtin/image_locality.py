@@ -1,0 +1,65 @@
+"""ImageLocality."""
+
+import numpy as np
+
+from moorage import MAX_SCORE, Column, NodeInfo, Nodes, Plugin, Pod, hookimpl
+
+_MIB = 2**20
+_WORTHLESS_BELOW = 23 * _MIB
+_FULL_SCORE_PER_CONTAINER = 1000 * _MIB
+_ABSENT = -1
+
+
+class ImageLocality(Plugin):
+    """Prefer nodes that already have the pod's images."""
+
+    @hookimpl
+    def score_nodes(self, pod: Pod, nodes: Nodes) -> Column | int:
+        cluster = nodes.cluster
+        if not np.count_nonzero(cluster.column(_has_images, dtype=bool)):
+            return 0
+        images = _images_of(pod)
+        saved: Column | None = None
+        for image in images:
+            if worth := _worth(image, cluster):
+                here = (nodes.column(_size_of, image) != _ABSENT) * worth
+                saved = here if saved is None else saved + here
+        if saved is None:
+            return 0
+        span = _FULL_SCORE_PER_CONTAINER * len(images) - _WORTHLESS_BELOW
+        return (saved - _WORTHLESS_BELOW).clip(0, span) * MAX_SCORE // span
+
+
+def _worth(image: str, cluster: Nodes) -> int:
+    """The image's size, scaled by how widespread it is, so that pods do not pile on one node."""
+    sizes = cluster.column(_size_of, image)
+    present = sizes != _ABSENT
+    if not (count := int(np.count_nonzero(present))):
+        return 0
+    size = sizes.max()
+    if np.count_nonzero(sizes == size) < count:
+        # Nodes disagree. kube-scheduler believes the first that it hears from, which at start-up
+        # is the first by name.
+        size = sizes[present][cluster.column(_name, dtype=object)[present].argmin()]
+    return int(float(size) * (count / len(cluster)))
+
+
+def _images_of(pod: Pod) -> list[str]:
+    containers = [*(pod.spec.get("initContainers") or ()), *(pod.spec.get("containers") or ())]
+    names = [container.get("image") or "" for container in containers]
+    return [name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names]
+
+
+def _has_images(node: NodeInfo) -> bool:
+    return bool(node.status.get("images"))
+
+
+def _size_of(node: NodeInfo, image: str) -> int:
+    for held in node.status.get("images") or ():
+        if image in (held.get("names") or ()):
+            return int(held.get("sizeBytes") or 0)
+    return _ABSENT
+
+
+def _name(node: NodeInfo) -> str:
+    return node.name

@@ -1,0 +1,91 @@
+"""NodeResourcesFit."""
+
+import numpy as np
+
+from moorage import (
+    Change,
+    Column,
+    NodeInfo,
+    Nodes,
+    Plugin,
+    Pod,
+    Rejections,
+    Source,
+    Status,
+    Trigger,
+    hookimpl,
+)
+from moorage_builtin.resources.args import FitArgs
+from moorage_builtin.resources.scored import STANDARD
+from moorage_builtin.resources.strategies import Scorer
+
+TOO_MANY_PODS = Status.unschedulable("Too many pods")
+
+
+class NodeResourcesFit(Plugin):
+    """Keep pods off nodes without room for them, and prefer emptier or fuller ones."""
+
+    args: FitArgs
+    also_listed_at = ("preFilter", "preScore")
+
+    def __init__(self) -> None:
+        self._scorer = Scorer(self.args.scoring_strategy)
+
+    @hookimpl
+    def filter_nodes(self, pod: Pod, nodes: Nodes) -> Rejections:
+        full = nodes.requested("pods") >= nodes.allocatable("pods")
+        rejections = Rejections.where(full, TOO_MANY_PODS)
+        for name, amount in self._needs(pod):
+            capacity = nodes.allocatable(name)
+            short = nodes.requested(name, amount) > capacity
+            if np.count_nonzero(short):
+                reason = f"Insufficient {name}"
+                rejections.also(short, Status.unschedulable(reason))
+                rejections.also(capacity < amount, Status.unresolvable(reason))
+        return rejections
+
+    @hookimpl
+    def score_nodes(self, pod: Pod, nodes: Nodes) -> Column | int:
+        return self._scorer.score(pod, nodes)
+
+    @hookimpl
+    def triggers(self) -> list[Trigger]:
+        return [
+            Trigger(Source.NODE, Change.ADD | Change.ALLOCATABLE, self._node_grew),
+            Trigger(Source.PLACED_POD, Change.DELETE | Change.SCALE_DOWN, self._room_was_freed),
+            Trigger(Source.OWN_POD, Change.SCALE_DOWN),
+        ]
+
+    def _needs(self, pod: Pod) -> list[tuple[str, int]]:
+        """What the pod must find free, in the order in which shortfalls are reported."""
+        requests = pod.requests
+        needs = [(name, amount) for name in STANDARD if (amount := requests.get(name))]
+        if len(needs) < len(requests):
+            others = sorted(requests.keys() - STANDARD)
+            needs += [(n, requests[n]) for n in others if requests[n] and not self._ignores(n)]
+        return needs
+
+    def _ignores(self, resource: str) -> bool:
+        group, slash, _ = resource.partition("/")
+        is_extended = bool(slash) and "kubernetes.io/" not in resource
+        return is_extended and (
+            resource in self.args.ignored_resources or group in self.args.ignored_resource_groups
+        )
+
+    def _could_hold(self, pod: Pod, node: NodeInfo) -> bool:
+        """Whether the node is large enough. What is on it may yet be evicted."""
+        return all(node.allocatable.get(n, 0) >= a for n, a in [*self._needs(pod), ("pods", 1)])
+
+    def _node_grew(self, pod: Pod, old: NodeInfo | None, new: NodeInfo) -> bool:
+        if not self._could_hold(pod, new):
+            return False
+        names = ["pods", *dict(self._needs(pod))]
+        return old is None or any(new.allocatable[n] > old.allocatable.get(n, 0) for n in names)
+
+    def _room_was_freed(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        node = self.handle.node(old.node_name or old.nominated_node_name)
+        if node is not None and not self._could_hold(pod, node):
+            return False
+        return new is None or any(
+            new.requests.get(name, 0) < old.requests.get(name, 0) for name, _ in self._needs(pod)
+        )

@@ -1,0 +1,55 @@
+"""The score for ScheduleAnyway constraints."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from moorage import MAX_SCORE, Column, Nodes, Pod
+from moorage_builtin.spread.args import HOSTNAME
+from moorage_builtin.spread.constraints import Constraint, with_every_key
+
+
+def spread_scores(
+    pod: Pod, nodes: Nodes, constraints: Sequence[Constraint], *, needs_every_key: bool
+) -> Column | int:
+    """Highest where the fewest peers are. With `needs_every_key`, a node that lacks one gets 0."""
+    labelled = with_every_key(nodes.cluster, constraints) if needs_every_key else None
+    scored = None if labelled is None else with_every_key(nodes, constraints)
+    if scored is None:
+        return _inverted(_crowding(pod, nodes, constraints, labelled))
+    scores = np.zeros(len(nodes), np.int64)
+    if scored.any():
+        scores[scored] = _inverted(_crowding(pod, nodes.take(scored), constraints, labelled))
+    return scores
+
+
+def _crowding(
+    pod: Pod, nodes: Nodes, constraints: Sequence[Constraint], labelled: Column | None
+) -> Column:
+    total = np.zeros(len(nodes))
+    for constraint in constraints:
+        if constraint.key == HOSTNAME:
+            peers, domains = nodes.count(constraint.counted), len(nodes)
+        else:
+            peers = constraint.count(pod, nodes, labelled).in_own_domain()
+            domains = int(np.count_nonzero(np.bincount(nodes.domains(constraint.key))))
+        # With many domains each has few pods, so each pod is given more weight.
+        crowding = peers.astype(float)
+        crowding *= math.log(domains + 2)
+        crowding += constraint.max_skew - 1
+        if (has_key := with_every_key(nodes, [constraint])) is not None:
+            crowding *= has_key
+        total += crowding
+    total += 0.5  # Halves round up, as in Go.
+    return total.astype(np.int64)
+
+
+def _inverted(crowding: Column) -> Column | int:
+    lowest, highest = int(crowding.min()), int(crowding.max())
+    if lowest == highest:
+        return MAX_SCORE
+    np.subtract(highest + lowest, crowding, out=crowding)
+    crowding *= MAX_SCORE
+    crowding //= highest
+    return crowding
