@@ -12,6 +12,7 @@ class ProfileConfig:
     """`points` has every extension point, each with its plugins' names in running order.
 
     `plugins` and `args` have every plugin that is enabled at some point or under multiPoint.
+    One sorter serves all profiles: `queueSort` is empty in those that do not enable it.
     """
 
     name: str
@@ -41,6 +42,38 @@ class LeaseConfig:
     retry_seconds: float = 2
 
 
+Pem = str | bytes
+"""The path of a PEM file, or its content."""
+
+
+@dataclass(frozen=True)
+class TlsConfig:
+    """With no `ca`, the system's authorities verify the server."""
+
+    verify: bool = True
+    server_name: str = ""
+    ca: Pem | None = None
+    certificate: Pem | None = None
+    key: Pem | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class ExtenderConfig:
+    """An empty verb is never called. With no `managed_resources`, it hears about every pod."""
+
+    url_prefix: str
+    filter_verb: str = ""
+    prioritize_verb: str = ""
+    preempt_verb: str = ""
+    bind_verb: str = ""
+    weight: int = 0
+    timeout_seconds: float = 5
+    node_cache_capable: bool = False
+    ignorable: bool = False
+    managed_resources: frozenset[str] = frozenset()
+    tls: TlsConfig = field(default_factory=TlsConfig)
+
+
 @dataclass(frozen=True)
 class Config:
     profiles: tuple[ProfileConfig, ...]
@@ -48,5 +81,5 @@ class Config:
     max_backoff_seconds: float = 10
     client: ClientConfig = field(default_factory=ClientConfig)
     lease: LeaseConfig = field(default_factory=LeaseConfig)
-    extenders: tuple[Any, ...] = ()
+    extenders: tuple[ExtenderConfig, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -1,0 +1,153 @@
+"""From files, folders and standard input to API objects."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from json import JSONDecodeError
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from moorage.files.encoding import read_utf8
+from moorage.files.from_json import parse_json
+from moorage.files.from_yaml import parse_yaml
+from moorage.files.limits import MAX_BYTES, too_large
+from moorage.model.errors import InputError, did_you_mean
+from moorage.model.objects import Obj
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_OPENS_AS_JSON = re.compile(rb"\s*[{\[]")
+_OPENS_WITH_QUOTED_KEY = re.compile(rb'[\s\[]*\{\s*"')
+_LIST_FIELDS = ("apiVersion", "kind", "metadata", "items")
+
+
+class Document(NamedTuple):
+    """An object, and its place for messages: `cluster.yaml, document 3, item 2`."""
+
+    obj: Obj
+    where: str
+
+
+def read_documents(paths: Sequence[Path | str]) -> Iterator[Document]:
+    """The objects in files, folders and `-` (standard input), with Lists flattened."""
+    for path in paths:
+        if str(path) == "-":
+            yield from parse_documents(read_utf8(sys.stdin.buffer, "stdin"), "stdin")
+            continue
+        try:
+            for file in _files_in(Path(path)):
+                yield from parse_documents(_read(file), str(file))
+        except OSError as error:
+            raise _unreadable(Path(error.filename or path), error) from None
+
+
+def parse_documents(data: bytes, source: str) -> Iterator[Document]:
+    """The objects in UTF-8 text that is YAML or JSON."""
+    values = _parse(data, source)
+    for number, value in enumerate(values, start=1):
+        if value is not None:
+            yield from _flatten(
+                value, f"{source}, document {number}" if len(values) > 1 else source
+            )
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = []
+    for folder, subfolders, names in os.walk(path, onerror=_raise):
+        # Hidden entries are editors' leftovers, or a mounted ConfigMap's second copy.
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        files += [
+            Path(folder, name)
+            for name in names
+            if name.lower().endswith(_SUFFIXES) and not name.startswith(".")
+        ]
+    if not files:
+        raise InputError(f"{path}: this folder has no .yaml, .yml or .json files.")
+    return sorted(files)
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _read(file: Path) -> bytes:
+    if file.stat().st_size > MAX_BYTES:
+        raise too_large(str(file))
+    with file.open("rb") as stream:
+        return read_utf8(stream, str(file))
+
+
+def _unreadable(path: Path, error: OSError) -> InputError:
+    hint = ""
+    if isinstance(error, FileNotFoundError) and os.access(path.parent, os.R_OK):
+        hint = did_you_mean(path.name, set(os.listdir(path.parent)) - {path.name})
+    return InputError(f"{path}: cannot be read: {error.strerror}.{hint}")
+
+
+def _parse(data: bytes, source: str) -> list[Any]:
+    if not _OPENS_AS_JSON.match(data):
+        return parse_yaml(data, source)
+    try:
+        return parse_json(data, source)
+    except JSONDecodeError as error:
+        cut_short = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+        not_json = InputError(
+            f"{source}, line {error.lineno}, column {error.colno}: not valid JSON: "
+            + ("the text ends too soon. Was it cut short?" if cut_short else f"{error.msg}.")
+        )
+    if cut_short or source.lower().endswith(".json"):
+        raise not_json
+    # YAML's flow style opens in the same way.
+    try:
+        return parse_yaml(data, source)
+    except InputError:
+        if _OPENS_WITH_QUOTED_KEY.match(data) and b"\n---" not in data:
+            raise not_json from None
+        raise
+
+
+def _flatten(value: Any, where: str) -> Iterator[Document]:
+    if isinstance(value, list):
+        items = value
+    elif not isinstance(value, dict):
+        raise InputError(
+            f"{where}: expected a Kubernetes object, with apiVersion and kind, "
+            f"but found {value!r:.60}."
+        )
+    elif _is_list(value, where):
+        items = _items(value, where)
+    else:
+        yield Document(value, where)
+        return
+    for number, item in enumerate(items, start=1):
+        yield from _flatten(item, f"{where}, item {number}")
+
+
+def _is_list(obj: Obj, where: str) -> bool:
+    kind = obj.get("kind")
+    if kind is None and "items" in obj:
+        # kubectl prints `kind` after `items`.
+        raise InputError(f"{where}: has items but no 'kind: List'. Was the file cut short?")
+    if not isinstance(kind, str) or not kind.strip().lower().endswith("list"):
+        return False
+    # A custom resource's kind may end in List too.
+    return "items" in obj or "spec" not in obj
+
+
+def _items(obj: Obj, where: str) -> list[Any]:
+    if "items" not in obj:
+        for field in obj:
+            if field not in _LIST_FIELDS and (hint := did_you_mean(field, ["items"])):
+                raise InputError(f"{where}: a {obj['kind']!r} has no field {field!r}.{hint}")
+    items = obj.get("items") or []
+    if not isinstance(items, list):
+        raise InputError(f"{where}: items must be a list. Start each object with a dash.")
+    # The API server leaves the type out of a PodList's items.
+    if kind := obj["kind"].strip()[: -len("List")]:
+        for item in items:
+            if isinstance(item, dict):
+                item.setdefault("kind", kind)
+                item.setdefault("apiVersion", obj.get("apiVersion"))
+    return items

@@ -1,0 +1,161 @@
+"""Finds plugins by name: given classes, then `--plugin` files, then installed packages."""
+
+import inspect
+import itertools
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+
+from moorage.hooks.plugin import Plugin
+from moorage.hooks.validation import hooks_of, mistakes_in
+from moorage.model.errors import InputError, did_you_mean
+
+ENTRY_POINT_GROUP = "moorage.plugins"
+
+_module_numbers = itertools.count(1)
+
+
+class Registry:
+    """An installed plugin is imported only when it is asked for, so a broken one harms no other."""
+
+    def __init__(self, files: Sequence[Path] = (), classes: Sequence[type[Plugin]] = ()) -> None:
+        self._given: dict[str, tuple[type[Plugin], str]] = {}
+        self._checked: dict[str, type[Plugin]] = {}
+        for file in {Path(file).resolve(): Path(file) for file in files}.values():
+            for cls in _plugins_in(file):
+                self._give(cls, str(file))
+        self.from_files = tuple(self._given)
+        for cls in dict.fromkeys(classes):
+            self._give(cls, cls.__module__)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._given or name in self._installed
+
+    def names(self) -> list[str]:
+        return sorted({*self._given, *self._installed})
+
+    def origin(self, name: str) -> str:
+        """The file or the package that the plugin comes from."""
+        if name in self._given:
+            return self._given[name][1]
+        return " and ".join(sorted(map(_package, self._installed[name])))
+
+    def load(self, name: str) -> type[Plugin]:
+        """The validated class. Raises InputError if it is missing or broken."""
+        if name not in self._checked:
+            cls = self._given[name][0] if name in self._given else self._import(name)
+            if mistakes := mistakes_in(cls):
+                separator = "\n  " if len(mistakes) > 1 else " "
+                raise InputError(separator.join([f"{self._title(name)}:", *mistakes]))
+            self._checked[name] = cls
+        return self._checked[name]
+
+    @cached_property
+    def _installed(self) -> dict[str, list[EntryPoint]]:
+        claims: dict[str, list[EntryPoint]] = {}
+        for entry in entry_points(group=ENTRY_POINT_GROUP):
+            claims.setdefault(entry.name, []).append(entry)
+        return claims
+
+    def _give(self, cls: type[Plugin], origin: str) -> None:
+        name = cls.__name__
+        if name in self._given:
+            raise InputError(
+                f"both {self.origin(name)} and {origin} define a plugin {name!r}. Rename one."
+            )
+        self._given[name] = cls, origin
+
+    def _import(self, name: str) -> type[Plugin]:
+        if name not in self._installed:
+            hint = did_you_mean(name, self.names()) or (
+                " Install its package or pass its file with --plugin; "
+                "`moorage plugins` lists what is installed."
+            )
+            raise InputError(f"plugin {name!r} does not exist.{hint}")
+        entry, *rivals = self._installed[name]
+        if rivals:
+            raise InputError(
+                f"the plugin name {name!r} is claimed by {self.origin(name)}. "
+                "Uninstall one, or rename its entry point."
+            )
+        try:
+            cls: type[Plugin] = entry.load()
+        except (Exception, SystemExit) as error:
+            raise InputError(
+                f"{self._title(name)}: {entry.value} cannot be imported: {_failure(error)}"
+            ) from None
+        return cls
+
+    def _title(self, name: str) -> str:
+        return f"plugin {name!r} ({self.origin(name)})"
+
+
+def _package(entry: EntryPoint) -> str:
+    return f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.value
+
+
+def _plugins_in(file: Path) -> list[type[Plugin]]:
+    module = _run(file)
+    defined = dict.fromkeys(
+        value
+        for value in vars(module).values()
+        if isinstance(value, type)
+        and issubclass(value, Plugin)
+        and value.__module__ == module.__name__
+    )
+    plugins = [cls for cls in defined if not _is_scaffolding(cls)]
+    if not plugins:
+        raise InputError(
+            f"{file}: defines no plugin. Write a public class that extends moorage.Plugin."
+        )
+    return plugins
+
+
+def _is_scaffolding(cls: type[Plugin]) -> bool:
+    """Whether the class is private, or only there to be extended."""
+    if cls.__name__.startswith("_"):
+        return True
+    return bool(cls.__subclasses__()) and (inspect.isabstract(cls) or not hooks_of(cls))
+
+
+def _run(file: Path) -> ModuleType:
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"{file}: cannot be read: {error.strerror}.") from None
+    # A name of its own, so that a file called queue.py does not replace the standard module.
+    module = ModuleType(f"_moorage_plugin_{next(_module_numbers)}")
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module
+    if (folder := str(file.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    try:
+        exec(compile(source, file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        del sys.modules[module.__name__]
+        raise InputError(f"{file} cannot be imported: {_failure(error, str(file))}") from None
+    return module
+
+
+def _failure(error: BaseException, file: str = "") -> str:
+    """The exception and the line of the plugin's code that led to it, in place of a traceback."""
+    if isinstance(error, SyntaxError) and error.lineno:
+        return f"{error.filename}, line {error.lineno}: {type(error).__name__}: {error.msg}"
+    what = f"{type(error).__name__}: {error}"
+    places = list(_module_lines(error))
+    in_file = [place for place in places if place.filename == file]
+    if not (places := in_file or places):
+        return what
+    return f"{places[-1].filename}, line {places[-1].lineno}: {what}"
+
+
+def _module_lines(error: BaseException) -> Iterator[traceback.FrameSummary]:
+    """The frames from the first imported module inwards, without the import machinery's."""
+    frames = traceback.extract_tb(error.__traceback__)
+    for frame in itertools.dropwhile(lambda frame: frame.name != "<module>", frames):
+        if not frame.filename.startswith("<"):
+            yield frame
