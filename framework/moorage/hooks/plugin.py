@@ -1,12 +1,13 @@
 """The base classes of plugins and of their arguments."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import msgspec
 
 from moorage.hooks.handle import Handle
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Args(msgspec.Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
     """Base for a plugin's typed `pluginConfig`. The field `max_skew` is read from `maxSkew`.
 

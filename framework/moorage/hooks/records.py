@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from moorage.model.pod import Pod
 
+Origin = Literal["own", "foreign", "static", "placeholder"]
+
 
 @dataclass(slots=True)
 class Signature:
@@ -36,6 +38,6 @@ class Placement(NamedTuple):
     """
 
     pod: Pod
-    origin: Literal["own", "foreign", "static", "placeholder"]
+    origin: Origin
     assumed: bool = False
     holds: tuple[Pod, ...] = ()

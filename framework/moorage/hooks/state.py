@@ -16,13 +16,14 @@ class CycleState(MutableMapping[Hashable, Any]):
     the pod by the Binding itself, so that a claim and its placement are one write.
     """
 
-    __slots__ = ("_holds", "_inherited", "_skipped", "_values", "binding_annotations")
+    __slots__ = ("_holds", "_inherited", "_skipped", "_timings", "_values", "binding_annotations")
 
     def __init__(self) -> None:
         self._values: dict[Hashable, Any] = {}
         self._inherited: set[Hashable] = set()
         self._holds: dict[str, tuple[Pod, ...]] = {}
         self._skipped: set[str] = set()
+        self._timings: list[Any] = []
         self.binding_annotations: dict[str, str] = {}
 
     def offer_hold(self, hold: Pod) -> None:

@@ -21,6 +21,8 @@ class Source(Enum):
     """Another pod that waits for this scheduler."""
     OWN_POD = "Pod"
     """The rejected pod itself."""
+    WATCHED = "Watched"
+    """Any store that any plugin watches."""
 
 
 class Change(Flag):
@@ -30,6 +32,7 @@ class Change(Flag):
     DELETE = auto()
     LABELS = auto()
     ANNOTATIONS = auto()
+    """Of a node or a pending pod."""
     ALLOCATABLE = auto()
     TAINTS = auto()
     """Cordoning and uncordoning too."""

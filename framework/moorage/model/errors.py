@@ -22,7 +22,7 @@ class ApiError(Exception):
 
 
 class NodeNotFoundError(Exception):
-    """Raise from any hook of an attempt to fail it and take the node out of the cache."""
+    """Raise from any hook to fail the attempt. If the API server agrees, the node is forgotten."""
 
     def __init__(self, node_name: str) -> None:
         super().__init__(f'node "{node_name}" not found')

@@ -206,3 +206,30 @@ def positions_of(nodes: Nodes, names: Iterable[str]) -> list[int]:
     wanted[rows] = True
     positions: list[int] = wanted[nodes._rows].nonzero()[0].tolist()
     return positions
+
+
+def views_in(nodes: Nodes) -> Mapping[int, NodeInfo]:
+    """The rows that are views, by position."""
+    return nodes._views
+
+
+def kept_answers(
+    nodes: Nodes,
+    question: Hashable,
+    ask: Callable[[NodeInfo], Any],
+    dtype: DTypeLike,
+    *,
+    reads_pods: bool,
+) -> tuple[Column, Mask]:
+    """`ask(node)` for each row, and whether that is truthy. A view's answer is never kept."""
+    rows = nodes._rows
+    if nodes._views:
+        rows = np.delete(np.arange(len(nodes)) if rows is None else rows, list(nodes._views))
+    kept = nodes._table.answers(question, ask, rows, dtype, reads_pods=reads_pods)
+    values, truthy = nodes._gather(kept.values), nodes._gather(kept.truthy)
+    if nodes._views:
+        values, truthy = values.copy(), truthy.copy()
+        for position, view in nodes._views.items():
+            values[position] = answer = ask(view)
+            truthy[position] = bool(answer)
+    return values, truthy

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from moorage.model.arrays import Mask, Rows
+from moorage.model.arrays import Column, Mask, Rows
 from moorage.model.status import Code, Status
 
 
@@ -16,10 +17,11 @@ class Rejections:
     `mask` is True for each rejected row, or None while there is none.
     """
 
-    __slots__ = ("_rules", "mask")
+    __slots__ = ("_each", "_rules", "mask")
 
     def __init__(self) -> None:
         self._rules: list[tuple[Mask, Status, bool]] = []
+        self._each: Sequence[Status | None] | Column | None = None
         self.mask: Mask | None = None
 
     @classmethod
@@ -49,8 +51,20 @@ class Rejections:
         return self
 
 
+def one_per_row(statuses: Sequence[Status | None] | Column, mask: Mask) -> Rejections:
+    """A plain filter's answers, where `mask` marks those that are not None."""
+    rejections = Rejections()
+    rejections._each, rejections.mask = statuses, mask
+    return rejections
+
+
 def by_status(rejections: Rejections) -> Iterator[tuple[Status, Rows]]:
     """The rejected rows, grouped by their status."""
+    if rejections._each is not None and rejections.mask is not None:
+        grouped: dict[Any, list[int]] = {}
+        for row in rejections.mask.nonzero()[0].tolist():
+            grouped.setdefault(rejections._each[row], []).append(row)
+        yield from ((status, np.array(rows, np.intp)) for status, rows in grouped.items())
     groups: list[tuple[Status, Mask]] = []
     seen: Mask | None = None
     for mask, status, merge in rejections._rules:

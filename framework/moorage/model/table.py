@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
@@ -50,10 +50,21 @@ class NodeTable:
         self._domains: LRUCache[str, Domains] = LRUCache(256)
         self._admitted: LRUCache[Requirement, Mask] = LRUCache(1024)
         self._search_order: Rows | None = None
+        self._names: list[str] | None = None
 
     def get(self, name: str) -> NodeInfo | None:
         row = self.row_of.get(name)
         return None if row is None else self.nodes[row]
+
+    def names(self) -> list[str]:
+        """By row. The list stays as it is when nodes come or go."""
+        if self._names is None:
+            self._names = [node.name for node in self.nodes]
+        return self._names
+
+    def rows_named(self, names: Iterable[str]) -> Rows:
+        row_of = self.row_of
+        return np.array(sorted([row_of[name] for name in names if name in row_of]), np.intp)
 
     def put_node(self, node: NodeInfo) -> None:
         old = self.get(node.name)
@@ -195,7 +206,7 @@ class NodeTable:
     def _drop_columns(self) -> None:
         self._totals = {}
         self._counts = {}
-        self._search_order = None
+        self._search_order = self._names = None
         if self._domains:
             self._domains.clear()
             self._admitted.clear()

@@ -1,0 +1,130 @@
+"""Cluster events, and whether one is worth a retry of a pod that was turned away."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from itertools import islice
+from typing import Any, NamedTuple
+
+from moorage.hooks.store import Store
+from moorage.hooks.triggers import Change, Source, Trigger
+from moorage.queue.entry import Entry
+
+log = logging.getLogger("moorage")
+
+_LOG_LIMIT = 100_000
+_SPEC_OR_METADATA = Change.UPDATE & ~Change.CLAIMS
+_EVERYTHING = (Trigger(Source.NODE),)
+
+
+class ClusterEvent(NamedTuple):
+    source: Source | Store[Any]
+    change: Change
+    old: Any
+    new: Any
+    kind: str = ""
+    """What a store holds, for metrics."""
+    rollback_of: str = ""
+    """The UID of the pod whose attempt, rather than the cluster, caused this."""
+    max_priority: int | None = None
+
+    @property
+    def label(self) -> str:
+        subject = self.source.value if isinstance(self.source, Source) else self.kind
+        verb = {Change.ADD: "Add", Change.DELETE: "Delete"}.get(self.change, "Update")
+        return subject + verb
+
+
+class Wake(IntEnum):
+    NO = 0
+    AFTER_BACKOFF = 1
+    NOW = 2
+
+
+class Hints:
+    """Each profile's plugins' triggers. A plugin that declared none reacts to nearly all."""
+
+    def __init__(self) -> None:
+        self._declared: dict[tuple[str, str], dict[object, list[Trigger]]] = {}
+
+    def declare(self, profile: str, plugin: str, triggers: Iterable[Trigger]) -> None:
+        by_source = self._declared[profile, plugin] = {}
+        for trigger in triggers:
+            by_source.setdefault(trigger.source, []).append(trigger)
+
+    def triggers(self, profile: str, plugin: str, event: ClusterEvent) -> Sequence[Trigger]:
+        declared = self._declared.get((profile, plugin))
+        if declared is None:
+            return () if event.source is Source.PENDING_POD else _EVERYTHING
+        triggers = declared.get(event.source, [])
+        if isinstance(event.source, Store):
+            triggers = triggers + declared.get(Source.WATCHED, [])
+        return [trigger for trigger in triggers if trigger.change & event.change]
+
+    def judge(self, entry: Entry, event: ClusterEvent) -> Wake:
+        """Ask every plugin that turned the pod away."""
+        setback = entry.setback
+        if event.source is Source.OWN_POD:
+            if event.new.uid != entry.pod.uid:
+                return Wake.NO
+            if event.change & _SPEC_OR_METADATA and (setback.pending_on or setback.full_backoff):
+                return Wake.NOW if setback.pending_on else Wake.AFTER_BACKOFF
+        for plugins, wake in (
+            (setback.pending_on, Wake.NOW),
+            (setback.rejected_by, Wake.AFTER_BACKOFF),
+        ):
+            for plugin in plugins:
+                triggers = self.triggers(entry.profile, plugin, event)
+                if triggers and fires(plugin, triggers, entry, event):
+                    return wake
+        return Wake.NO
+
+
+def fires(plugin: str, triggers: Sequence[Trigger], entry: Entry, event: ClusterEvent) -> bool:
+    pod = entry.pod
+    if event.rollback_of and (event.rollback_of == pod.uid or entry.setback.ignore_rollbacks):
+        return False
+    if event.max_priority is not None and pod.priority > event.max_priority:
+        return False
+    if event.source is Source.PENDING_POD and (event.new or event.old).uid == pod.uid:
+        return False
+    try:
+        for trigger in triggers:
+            if trigger.hint is None or trigger.hint(pod, event.old, event.new):
+                return True
+    except Exception:
+        log.exception('A hint of plugin "%s" failed for %s, which is retried', plugin, pod.key)
+        return True
+    return False
+
+
+class InFlightLog:
+    """The events since the oldest attempt that is still under way began."""
+
+    def __init__(self) -> None:
+        self._events: deque[ClusterEvent] = deque(maxlen=_LOG_LIMIT)
+        self._logged = 0
+        self._starts: dict[Entry, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._events)
+
+    def begin(self, entry: Entry) -> None:
+        self._starts[entry] = self._logged
+
+    def append(self, event: ClusterEvent) -> None:
+        if self._starts:
+            self._events.append(event)
+            self._logged += 1
+
+    def missed_by(self, entry: Entry) -> Iterator[ClusterEvent] | None:
+        """The events during its attempt, newest first; None if there were too many to keep."""
+        count = self._logged - self._starts[entry]
+        return islice(reversed(self._events), count) if count <= len(self._events) else None
+
+    def end(self, entry: Entry) -> None:
+        self._starts.pop(entry, None)
+        needed = self._logged - next(iter(self._starts.values()), self._logged)
+        while len(self._events) > needed:
+            self._events.popleft()

@@ -1,0 +1,61 @@
+"""A plugin's hooks as plain callables, validated by pluggy."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import pluggy
+
+from moorage.hooks import specs
+from moorage.hooks.plugin import Plugin
+
+Call = Callable[..., Any]
+
+
+class Calls:
+    """One plugin's hooks. Each takes all of its spec's arguments, in order, whichever it uses.
+
+    There is a manager for each plugin because pluggy cannot order a hook's implementations.
+    """
+
+    def __init__(self, plugin: Plugin) -> None:
+        self.name = plugin.name
+        self._manager = pluggy.PluginManager(specs.PROJECT)
+        self._manager.add_hookspecs(specs)
+        self._manager.register(plugin, plugin.name)
+
+    def get(self, hook: str) -> Call | None:
+        caller: pluggy.HookCaller = getattr(self._manager.hook, hook)
+        if not caller.get_hookimpls() or caller.spec is None:
+            return None
+        offered = caller.spec.argnames
+        lone = self._lone(hook)
+        if lone is None:
+            return lambda *args: caller(**dict(zip(offered, args, strict=True)))
+        # pluggy's dispatch would cost more than most hooks do, and adds nothing without a wrapper.
+        function, taken = lone.function, [offered.index(name) for name in lone.argnames]
+        if taken == list(range(len(offered))):
+            return function
+        if not taken:
+            return lambda *_: function()
+        pick = itemgetter(*taken)
+        if len(taken) == 1:
+            return lambda *args: function(pick(args))
+        return lambda *args: function(*pick(args))
+
+    def per_node(self, hook: str) -> Call | None:
+        """`filter` or `score` as a function of `(state, pod)` that gives a function of `node`."""
+        call, lone = self.get(hook), self._lone(hook)
+        if call is None:
+            return None
+        if lone and lone.argnames == ("pod", "node"):
+            return lambda _, pod: partial(lone.function, pod)
+        if lone and lone.argnames == ("node",):
+            return lambda *_: lone.function
+        return lambda state, pod: partial(call, state, pod)
+
+    def _lone(self, hook: str) -> pluggy.HookImpl | None:
+        found: list[pluggy.HookImpl] = getattr(self._manager.hook, hook).get_hookimpls()
+        plain = len(found) == 1 and not (found[0].wrapper or found[0].hookwrapper)
+        return found[0] if plain else None

@@ -1,0 +1,90 @@
+"""Runs a Scheduler on a virtual clock, step by step and the same way every time."""
+
+import asyncio
+import time
+from weakref import WeakSet
+
+from moorage.hooks.clock import VirtualClock
+from moorage.runtime.scheduler import Scheduler
+
+# Turns of the loop without news after which nothing that is merely scheduled can be left.
+_QUIET_TURNS = 12
+_POLL_SECONDS = 0.002
+_QUIET_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 16 * 60
+
+
+class Driver:
+    """`patience` is the real time that a task may spend on outside I/O before it is left behind."""
+
+    def __init__(self, scheduler: Scheduler, clock: VirtualClock, patience: float = 10) -> None:
+        self._scheduler = scheduler
+        self._background = scheduler.world.background
+        self._clock = clock
+        self._patience = patience
+        self._left_behind: WeakSet[asyncio.Task[None]] = WeakSet()
+        self._started = False
+
+    async def settle(self) -> None:
+        """Do everything that can be done without moving the clock."""
+        if not self._started:
+            self._started = True
+            self._scheduler.start()
+            self._scheduler.lead()
+        while True:
+            await self._drain()
+            if not await self._wait_for_outside():
+                return
+
+    async def advance(self, seconds: float) -> None:
+        end = self._clock.now() + seconds
+        await self.settle()
+        while (due := self._clock.next_due()) is not None and due <= end:
+            self._clock.move_to(due)
+            await self.settle()
+        self._clock.move_to(end)
+
+    async def run_to_rest(self) -> None:
+        """Move the clock until no pod is pending, or none has been placed or evicted for a minute.
+
+        A pod that waits at Permit or PreBind is given the longest time that it may wait.
+        """
+        world, claims = self._scheduler.world, self._scheduler.binder.claims
+        await self.settle()
+        progress, progressed_at = self._progress(), self._clock.now()
+        while world.queue.entries and (due := self._clock.next_due()) is not None:
+            if due > progressed_at + (_LONGEST_WAIT_SECONDS if claims.attempts else _QUIET_SECONDS):
+                return
+            await self.advance(due - self._clock.now())
+            if progress != (progress := self._progress()):
+                progressed_at = self._clock.now()
+
+    async def stop(self) -> None:
+        await self._scheduler.shutdown(0)
+
+    def _progress(self) -> tuple[int, int]:
+        return len(self._scheduler.world.queue.entries), len(self._scheduler.pods)
+
+    async def _drain(self) -> None:
+        quiet_turns = 0
+        while quiet_turns < _QUIET_TURNS:
+            activity = self._background.activity
+            due = self._clock.next_due()
+            if timer_is_due := due is not None and due <= self._clock.now():
+                self._clock.move_to(self._clock.now())
+            scheduled = await self._scheduler.schedule_one()
+            await asyncio.sleep(0)
+            busy = scheduled or timer_is_due or activity != self._background.activity
+            quiet_turns = 0 if busy else quiet_turns + 1
+
+    async def _wait_for_outside(self) -> bool:
+        """Wait for the tasks that wait for neither the scheduler nor its clock; False if none."""
+        deadline, activity = time.monotonic() + self._patience, self._background.activity
+        jobs = self._background.jobs
+        outside = [t for t, job in jobs.items() if not job.waits and t not in self._left_behind]
+        while outside and activity == self._background.activity:
+            if time.monotonic() >= deadline:
+                self._left_behind.update(outside)
+                break
+            await asyncio.sleep(_POLL_SECONDS)
+        return bool(outside)

@@ -1,0 +1,210 @@
+"""The real engine on the embedded backend and a virtual clock."""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, cast
+
+from moorage.config import Config, load_config, resolve_config
+from moorage.files import read_documents
+from moorage.hooks.clock import VirtualClock
+from moorage.hooks.cluster import Cluster
+from moorage.hooks.discovery import Registry
+from moorage.hooks.handle import Handle
+from moorage.hooks.plugin import Plugin
+from moorage.memory import MemoryCluster
+from moorage.model.defaults import default_pod
+from moorage.model.objects import Obj
+from moorage.model.pod import Pod
+from moorage.model.status import Status
+from moorage.runtime import Driver, Explanation, Scheduler
+
+_PATIENCE_SECONDS = 2
+
+
+class Harness:
+    """A scheduler with `plugins`, given as classes or by name, enabled in each profile.
+
+    `args` has their `pluginConfig` by name. `config` is a KubeSchedulerConfiguration, as a dict
+    or a file; without it the profile is the default one, or with `defaults=False` only
+    PrioritySort and DefaultBinder. `nodes` and `objects` are in the cluster from the start.
+
+    Every answer that is kept under a signature is worked out again, and a difference fails the
+    test, unless `check_signatures` is False.
+    """
+
+    def __init__(
+        self,
+        *plugins: type[Plugin] | str,
+        nodes: Iterable[Obj] = (),
+        objects: Iterable[Obj] = (),
+        args: Mapping[str, Obj] | None = None,
+        defaults: bool = True,
+        config: Obj | Path | None = None,
+        seed: int = 0,
+        check_signatures: bool = True,
+    ) -> None:
+        self.clock = VirtualClock()
+        self.cluster = MemoryCluster(self.clock)
+        self._config = _configure(plugins, args or {}, config, defaults=defaults)
+        self._seed = seed
+        self._stale: list[str] | None = [] if check_signatures else None
+        for obj in (*nodes, *objects):
+            self.cluster.apply(obj)
+        self._start()
+
+    @property
+    def handle(self) -> Handle:
+        """The scheduler as a plugin of the first profile sees it."""
+        return self._scheduler.handle_for(self._config.profiles[0].name, "Harness")
+
+    @property
+    def bindings(self) -> dict[str, str]:
+        """By pod name, the node of each pod that the scheduler bound and that still exists."""
+        bound = {}
+        for key, node_name in self.cluster.bindings:
+            namespace, name = key.split("/")
+            pod = self.cluster.find("Pod", name, namespace)
+            if pod and pod["spec"].get("nodeName") == node_name:
+                bound[name] = node_name
+        return bound
+
+    def plugin(self, name: str, profile: str | None = None) -> Any:
+        """A plugin's instance, in the first profile unless another is named."""
+        return self._scheduler.world.profiles[profile or self._config.profiles[0].name].plugins[
+            name
+        ]
+
+    def message(self, name: str, namespace: str = "default") -> str | None:
+        """Why a pod is not bound: what its PodScheduled condition, or else its gate, says."""
+        pod = self.cluster.find("Pod", name, namespace) or {}
+        for condition in pod.get("status", {}).get("conditions") or ():
+            failed = condition.get("reason") in ("Unschedulable", "SchedulerError")
+            if condition["type"] == "PodScheduled" and failed:
+                return str(condition["message"])
+        key = f"{namespace}/{name}"
+        return next((m for p, m in self._scheduler.pending() if p.key == key and m), None)
+
+    def explain(self, pod: Obj) -> Explanation:
+        """Judge a pod against every node. It is not created, and nothing changes."""
+        metadata = pod["metadata"]
+        existing = self.cluster.find("Pod", metadata["name"], metadata.get("namespace", "default"))
+        explanation = self._scheduler.explain(Pod(self._admitted(pod, existing)))
+        self._check_signatures()
+        return explanation
+
+    def verdicts(self, pod: Obj) -> dict[str, Status | None]:
+        """By node, the status that rejects the pod, or None where it fits."""
+        explanation = self.explain(pod)
+        rejected = {name: status for name, (_, status) in explanation.rejected.items()}
+        return dict(sorted((dict.fromkeys(explanation.feasible) | rejected).items()))
+
+    def scores(self, pod: Obj, plugin: str) -> dict[str, int]:
+        """By feasible node, one plugin's weighted score; 0 if it skipped."""
+        explanation = self.explain(pod)
+        assert explanation.feasible, explanation.message
+        return {name: scores.get(plugin, 0) for name, scores in explanation.feasible.items()}
+
+    async def submit(self, *objects: Obj) -> None:
+        """Create or replace the objects, then settle."""
+        for obj in objects:
+            self.cluster.apply(obj)
+        await self.settle()
+
+    async def delete(self, *objects: Obj) -> None:
+        """Remove the objects at once, then settle."""
+        for obj in objects:
+            self.cluster.remove(obj)
+        await self.settle()
+
+    async def settle(self) -> None:
+        """Let the scheduler do all that it can without time passing."""
+        await self._driver.settle()
+        self._check_signatures()
+
+    async def advance(self, seconds: float) -> None:
+        """Move the clock, settling at each timer on the way."""
+        await self._driver.advance(seconds)
+        self._check_signatures()
+
+    async def restart(self) -> None:
+        """Kill the scheduler, which gets to write nothing more, and start a new one."""
+        self.cluster.disconnect()
+        self._connection.cut()
+        await self._driver.stop()
+        self._start()
+        await self.settle()
+
+    def _start(self) -> None:
+        self._connection = _Connection(self.cluster)
+        self._scheduler = Scheduler(
+            self._config,
+            cast(Cluster, self._connection),
+            self.clock,
+            seed=self._seed,
+            on_stale=None if self._stale is None else self._stale.append,
+        )
+        self._scheduler.start()
+        self._driver = Driver(self._scheduler, self.clock, _PATIENCE_SECONDS)
+
+    def _admitted(self, pod: Obj, existing: Obj | None) -> Obj:
+        def by_name(kind: str) -> dict[str, Obj]:
+            return {obj["metadata"]["name"]: obj for obj in self.cluster.objects(kind)}
+
+        admitted = default_pod(pod, by_name("PriorityClass"), by_name("RuntimeClass"))
+        if existing:
+            admitted["metadata"] = {**admitted["metadata"], "uid": existing["metadata"]["uid"]}
+        return admitted
+
+    def _check_signatures(self) -> None:
+        if self._stale:
+            first = self._stale[0]
+            self._stale.clear()
+            raise AssertionError(first)
+
+
+class _Connection:
+    """One scheduler process's access to the cluster."""
+
+    def __init__(self, cluster: MemoryCluster) -> None:
+        self._cluster = cluster
+
+    def cut(self) -> None:
+        self._cluster = MemoryCluster(VirtualClock())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cluster, name)
+
+
+def _configure(
+    plugins: Iterable[type[Plugin] | str],
+    args: Mapping[str, Obj],
+    config: Obj | Path | None,
+    *,
+    defaults: bool,
+) -> Config:
+    registry = Registry(classes=[plugin for plugin in plugins if not isinstance(plugin, str)])
+    names = [plugin if isinstance(plugin, str) else plugin.__name__ for plugin in plugins]
+    if isinstance(config, Path):
+        if not (names or args):
+            return load_config(config, registry)
+        config = next(iter(read_documents([config]))).obj
+    document: Obj = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "profiles": [{}],
+        **deepcopy(config or {}),
+    }
+    for profile in document["profiles"]:
+        profile.setdefault("schedulerName", "moorage")
+        multi_point = profile.setdefault("plugins", {}).setdefault("multiPoint", {})
+        enabled = multi_point.setdefault("enabled", [])
+        wanted = names
+        if not defaults:
+            multi_point["disabled"] = [{"name": "*"}]
+            wanted = ["PrioritySort", *names, "DefaultBinder"]
+        listed = {plugin["name"] for plugin in enabled}
+        enabled += [{"name": name} for name in dict.fromkeys(wanted) if name not in listed]
+        configs = profile.setdefault("pluginConfig", [])
+        configs += [{"name": name, "args": values} for name, values in args.items()]
+    return resolve_config(document, registry, "the harness's config")
