@@ -1,0 +1,264 @@
+"""DynamicResources: allocate the devices that a pod's ResourceClaims ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from moorage import (
+    ApiError,
+    Args,
+    Change,
+    CycleState,
+    NodeInfo,
+    NodeSelector,
+    Obj,
+    Plugin,
+    Pod,
+    Signature,
+    Source,
+    Status,
+    Trigger,
+    hookimpl,
+    parse_duration,
+)
+from moorage_builtin.devices.allocator import Allocator
+from moorage_builtin.devices.inventory import Inventory
+from moorage_builtin.devices.objects import API, Claim, devices_taken
+from moorage_builtin.devices.references import claims_of, read_references
+from moorage_builtin.devices.search import AllocationError, Deadline
+from moorage_builtin.devices.writer import ClaimChangedError, Writer
+
+NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
+TIMED_OUT = Status.unresolvable("timed out trying to allocate devices")
+NOT_SERVED = Status.unresolvable(f"pod has resourceClaims, but the cluster does not serve {API}")
+IN_USE = Status.unresolvable("resourceclaim in use")
+ROLLING_BACK = Status.pending("waiting for the last attempt's resource claims to be unreserved")
+_SKIP, _NOTHING_TO_DO = Status.skip(), Status.unschedulable()
+_MAX_CONSUMERS = 256
+
+
+class DynamicResourcesArgs(Args):
+    filter_timeout: str = "10s"
+
+    def __post_init__(self) -> None:
+        try:
+            seconds = parse_duration(self.filter_timeout)
+        except ValueError as problem:
+            raise ValueError(f"filterTimeout: {problem}") from None
+        if seconds < 0:
+            raise ValueError("filterTimeout must be zero or positive; 0s means no limit")
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One pod's claims. `reach` has, for those that are allocated, the nodes that can use them."""
+
+    unallocated: list[Claim]
+    reach: list[tuple[Claim, NodeSelector]]
+    allocator: Allocator
+    verdicts: dict[Hashable, Status | None] = field(default_factory=dict)
+    held: list[tuple[Claim, Obj]] = field(default_factory=list)
+    began_writing: bool = False
+
+    def clone(self) -> Attempt:
+        # Nothing here depends on which pods a view has.
+        return self
+
+
+class DynamicResources(Plugin):
+    """Place a pod where its claims are allocated or can be, and allocate them."""
+
+    args: DynamicResourcesArgs
+
+    def __init__(self) -> None:
+        self._inventory = self.handle.shared(Inventory)
+        self._writer = self.handle.shared(Writer)
+        self._timeout = parse_duration(self.args.filter_timeout)
+        self._timeouts = 0
+        self._inventory.subscribe(self.handle.invalidate)
+        self._inventory.classes.subscribe(lambda *_: self.handle.invalidate())
+
+    @hookimpl
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        # Without the API the pod goes on to PreFilter, whose verdict is written on it.
+        if not pod.derived(read_references) or pod.placeholder or not self._inventory.claims.served:
+            return None
+        claims = claims_of(pod, self._inventory)
+        return claims if isinstance(claims, Status) else None
+
+    @hookimpl
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        if not pod.derived(read_references):
+            return _SKIP
+        attempt = self._attempt(state, pod)
+        return attempt if isinstance(attempt, Status) else None
+
+    @hookimpl
+    def signature(self, state: CycleState, pod: Pod) -> Signature:
+        attempt = self._attempt(state, pod)
+        if isinstance(attempt, Status):
+            return Signature(attempt, reads_pods=False)
+        demands = tuple(claim.demand for claim in attempt.unallocated)
+        reach = tuple(selector for _, selector in attempt.reach)
+        # Counting timeouts keeps one from being remembered as a node's answer.
+        return Signature((demands, reach, self._timeouts), reads_pods=False)
+
+    @hookimpl
+    def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
+        attempt = self._attempt(state, pod)
+        if isinstance(attempt, Status):
+            return attempt
+        if attempt.unallocated and (verdict := self._search(attempt, node)):
+            return verdict
+        return None if all(reach.matches(node) for _, reach in attempt.reach) else NOT_AVAILABLE
+
+    @hookimpl
+    def post_filter(self, state: CycleState, pod: Pod, rejections: Mapping[str, Status]) -> Status:
+        """Free one claim that only this pod uses and that kept it off a node."""
+        attempt = state.get(self)
+        if not isinstance(attempt, Attempt) or pod.placeholder:
+            return _NOTHING_TO_DO
+        for claim, reach in attempt.reach:
+            if self._writer.is_only_user(pod, claim) and any(
+                status == NOT_AVAILABLE
+                and (node := self.handle.node(name))
+                and not reach.matches(node)
+                for name, status in rejections.items()
+            ):
+                self.handle.spawn(partial(self._writer.deallocate, pod, claim))
+                return Status.unschedulable(f"deallocating ResourceClaim {claim.key}")
+        return _NOTHING_TO_DO
+
+    @hookimpl
+    def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        if not pod.derived(read_references) or pod.placeholder:
+            return None
+        # Judged afresh, since the cluster may have moved while an extender was asked.
+        attempt = state[self] = self._begin(pod)
+        node = self.handle.node(node_name)
+        if isinstance(attempt, Status):
+            return attempt
+        if node is None or not all(reach.matches(node) for _, reach in attempt.reach):
+            return NOT_AVAILABLE
+        try:
+            allocations = attempt.allocator.allocate(node)
+        except AllocationError as problem:
+            return Status.error(str(problem))
+        except TimeoutError:
+            return TIMED_OUT
+        if isinstance(allocations, Status):
+            return allocations
+        for claim in [*attempt.unallocated, *(claim for claim, _ in attempt.reach)]:
+            allocation = allocations.get(claim.key) or self._inventory.allocation(claim) or {}
+            self._inventory.hold(claim, allocation, pod.uid)
+            attempt.held.append((claim, allocation))
+        return None
+
+    @hookimpl
+    def unreserve(self, state: CycleState, pod: Pod) -> None:
+        attempt = state.get(self)
+        if not isinstance(attempt, Attempt):
+            return
+        if attempt.began_writing:
+            self._writer.roll_back(pod, [claim for claim, _ in attempt.held])
+        else:
+            self._release(attempt, pod)
+
+    @hookimpl
+    async def pre_bind(self, state: CycleState, pod: Pod) -> Status | None:
+        attempt = state.get(self)
+        if not isinstance(attempt, Attempt) or not attempt.held:
+            return None
+        attempt.began_writing = True
+        for claim, allocation in attempt.held:
+            try:
+                await self._writer.reserve(pod, claim, allocation)
+            except ClaimChangedError as problem:
+                return Status.error(str(problem))
+            except ApiError as problem:
+                return Status.error(f"update claim {claim.key}: {problem}")
+        self._release(attempt, pod)
+        return None
+
+    @hookimpl
+    def triggers(self) -> list[Trigger]:
+        inventory = self._inventory
+        return [
+            Trigger(Source.NODE, Change.ADD | Change.LABELS | Change.ALLOCATABLE),
+            Trigger(Source.OWN_POD, Change.CLAIMS),
+            Trigger(Source.PLACED_POD, Change.DELETE, self._may_have_held_devices),
+            Trigger(inventory.claims, Change.ANY, _is_own_or_freed_devices),
+            Trigger(inventory.classes, Change.ADD | Change.UPDATE),
+            Trigger(inventory.slices),
+        ]
+
+    def _attempt(self, state: CycleState, pod: Pod) -> Attempt | Status:
+        attempt: Attempt | Status | None = state.get(self)
+        if attempt is None:
+            attempt = state[self] = self._begin(pod)
+        return attempt
+
+    def _begin(self, pod: Pod) -> Attempt | Status:
+        inventory = self._inventory
+        if pod.derived(read_references) and not inventory.claims.served:
+            return NOT_SERVED
+        claims = claims_of(pod, inventory)
+        if isinstance(claims, Status):
+            return claims
+        if claims and self._writer.is_rolling_back(pod):
+            return ROLLING_BACK
+        unallocated, reach = [], []
+        for claim in claims:
+            if len(claim.consumer_uids) >= _MAX_CONSUMERS and pod.uid not in claim.consumer_uids:
+                return IN_USE
+            if (allocation := inventory.allocation(claim)) is not None:
+                reach.append((claim, NodeSelector.parse(allocation.get("nodeSelector"))))
+            elif problem := claim.unsupported or self._missing_class(claim):
+                return Status.unresolvable(problem)
+            else:
+                unallocated.append(claim)
+        return Attempt(
+            unallocated, reach, Allocator(unallocated, inventory, Deadline(self._timeout))
+        )
+
+    def _missing_class(self, claim: Claim) -> str:
+        classes = self._inventory.classes
+        for options in claim.demand.requests:
+            for option in options:
+                if option.class_name not in classes:
+                    flaw = classes.malformed.get(option.class_name)
+                    problem = f"is malformed: {flaw}" if flaw else "does not exist"
+                    return f"request {option.name}: device class {option.class_name} {problem}"
+        return ""
+
+    def _search(self, attempt: Attempt, node: NodeInfo) -> Status | None:
+        """Whether the unallocated claims fit. Nodes that reach the same slices share one search."""
+        slices = self._inventory.slices_for(node)
+        key = (self._inventory.revision, *(one.name for one in slices))
+        if key not in attempt.verdicts:
+            try:
+                picks = attempt.allocator.pick(slices)
+            except AllocationError as problem:
+                return Status.error(str(problem))
+            except TimeoutError:
+                self._timeouts += 1
+                picks = TIMED_OUT
+            attempt.verdicts[key] = picks if isinstance(picks, Status) else None
+        return attempt.verdicts[key]
+
+    def _release(self, attempt: Attempt, pod: Pod) -> None:
+        for claim, _ in attempt.held:
+            self._inventory.release(claim, pod.uid)
+
+    def _may_have_held_devices(self, _: Pod, gone: Pod, __: None) -> bool:
+        """A hint for rollbacks: devices that were only held come free with no change to a claim."""
+        claims = (self._inventory.claim(one.key) for one in gone.derived(read_references))
+        return any(claim is None or claim.allocation is None for claim in claims)
+
+
+def _is_own_or_freed_devices(pod: Pod, old: Claim | None, new: Claim | None) -> bool:
+    if old and devices_taken(old.allocation) - devices_taken(new.allocation if new else None):
+        return True
+    return new is not None and any(one.key == new.key for one in pod.derived(read_references))

@@ -1,0 +1,165 @@
+"""NodeVolumeLimits: how many volumes a CSI driver can attach to a node."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from moorage import (
+    Change,
+    Handle,
+    NodeInfo,
+    Plugin,
+    Pod,
+    Signature,
+    Source,
+    Status,
+    Store,
+    Trigger,
+    hookimpl,
+)
+from moorage_builtin.indexes import Index
+from moorage_builtin.volumes.in_tree import DRIVER_OF_PLUGIN, Attachable
+from moorage_builtin.volumes.mounts import NO_MOUNTS, Mounts, read_mounts
+from moorage_builtin.volumes.objects import ATTACHMENT, Claim, Volume, parse_attachment
+from moorage_builtin.volumes.storage import Storage, UnusableError, check_owner, is_own_claim
+
+T = TypeVar("T")
+
+TOO_MANY_VOLUMES = Status.unschedulable("node(s) exceed max volume count")
+_SKIP = Status.skip()
+
+
+class Slots:
+    """Which volumes take attachment slots, and on which nodes. One for each process."""
+
+    def __init__(self, handle: Handle) -> None:
+        self.storage = storage = handle.shared(Storage)
+        self.attachments = handle.watch(ATTACHMENT, parse_attachment)
+        self._attachments_on = Index(self.attachments, lambda a: a.node_name)
+        self._attachments_of = Index(self.attachments, lambda a: a.volume_name)
+        self._claims_of = Index(storage.claims, lambda claim: claim.volume_name)
+        self._volumes_of = Index(storage.volumes, lambda volume: volume.attachable)
+
+    def needed_by(self, mounts: Mounts) -> set[Attachable]:
+        needed = set(mounts.inline)
+        for key in mounts.claims:
+            if (claim := self.storage.claims.get(key)) and (volume := self._behind(claim)):
+                needed.add(volume)
+        return needed
+
+    def mounted_on(self, node: NodeInfo) -> set[Attachable]:
+        return set().union(*map(self.needed_by, self.storage.users.mounts_on(node)))
+
+    def attached_to(self, node: NodeInfo) -> set[Attachable]:
+        """What VolumeAttachments say: a volume keeps its slot for a while after its pod is gone."""
+        attached = set()
+        for attachment in self._attachments_on[node.name]:
+            volume = self.storage.volumes.get(attachment.volume_name)
+            if volume and volume.attachable and not volume.in_tree_plugin:
+                attached.add(Attachable(attachment.driver, volume.attachable.handle))
+        return attached
+
+    def is_mounted(self, volume: Attachable) -> bool:
+        """Whether any placed pod may use the volume: inline, unbound, or by any claim to it."""
+        users = self.storage.users
+        return bool(users.of(volume) or users.of(volume.handle)) or any(
+            users.of(claim.key)
+            for persistent in self._volumes_of[volume]
+            for claim in self._claims_of[persistent.name]
+        )
+
+    def subscribe(self, on_change: Callable[[str | None], None]) -> None:
+        """Hear of each node whose slots change other than by its pods. None is every node."""
+
+        def follow(store: Store[T], nodes_of: Callable[[T], Iterable[str | None]]) -> None:
+            def changed(*versions: T | None) -> None:
+                for name in {name for one in versions if one for name in nodes_of(one)}:
+                    on_change(name)
+
+            store.subscribe(changed)
+
+        follow(self.storage.claims, self._nodes_using_claim)
+        follow(self.storage.volumes, self._nodes_using_volume)
+        follow(self.storage.classes, lambda _: [None])
+        follow(self.storage.csi_nodes, lambda csi_node: [csi_node.name])
+        follow(self.attachments, lambda attachment: [attachment.node_name])
+
+    def _behind(self, claim: Claim) -> Attachable | None:
+        if volume := self.storage.volumes.get(claim.volume_name):
+            return volume.attachable
+        if storage_class := self.storage.classes.get(claim.class_name):
+            # The volume is yet to be made, so the claim stands for it.
+            provisioner = storage_class.provisioner
+            return Attachable(DRIVER_OF_PLUGIN.get(provisioner, provisioner), claim.key)
+        return None
+
+    def _nodes_using_claim(self, claim: Claim) -> Iterable[str]:
+        return self.storage.users.of(claim.key).values()
+
+    def _nodes_using_volume(self, volume: Volume) -> Iterable[str]:
+        for claim in self._claims_of[volume.name]:
+            yield from self._nodes_using_claim(claim)
+        for attachment in self._attachments_of[volume.name]:
+            yield attachment.node_name
+
+
+class NodeVolumeLimits(Plugin):
+    """Keep each driver's volumes on a node within the count that its CSINode gives."""
+
+    def __init__(self) -> None:
+        self._slots = self.handle.shared(Slots)
+        self._storage = self._slots.storage
+        self._slots.subscribe(self.handle.invalidate)
+
+    @hookimpl
+    def pre_filter(self, pod: Pod) -> Status | None:
+        mounts = pod.derived(read_mounts)
+        return None if mounts.claims or mounts.inline else _SKIP
+
+    @hookimpl
+    def signature(self, pod: Pod) -> Signature:
+        needed = self._needed(pod)
+        if isinstance(needed, Status):
+            return Signature(needed, reads_pods=False)
+        # Volumes that no placed pod uses are all alike, so that most pods share one signature.
+        mounted = frozenset(filter(self._slots.is_mounted, needed))
+        drivers = tuple(sorted(volume.driver for volume in needed - mounted))
+        return Signature((mounted, drivers), reads_pods=bool(needed))
+
+    @hookimpl
+    def filter(self, pod: Pod, node: NodeInfo) -> Status | None:
+        needed = self._needed(pod)
+        if isinstance(needed, Status):
+            return needed
+        csi_node = self._storage.csi_nodes.get(node.name)
+        if not (needed and csi_node and csi_node.limits):
+            return None
+        mounted = self._slots.mounted_on(node)
+        taken = Counter(volume.driver for volume in mounted | self._slots.attached_to(node))
+        for driver, count in Counter(volume.driver for volume in needed - mounted).items():
+            if driver in csi_node.limits and taken[driver] + count > csi_node.limits[driver]:
+                return TOO_MANY_VOLUMES
+        return None
+
+    @hookimpl
+    def triggers(self) -> list[Trigger]:
+        return [
+            Trigger(self._storage.csi_nodes),
+            Trigger(Source.PLACED_POD, Change.DELETE, _had_volumes),
+            Trigger(self._storage.claims, Change.ADD | Change.UPDATE, is_own_claim),
+            Trigger(self._slots.attachments, Change.DELETE),
+        ]
+
+    def _needed(self, pod: Pod) -> set[Attachable] | Status:
+        mounts = pod.derived(read_mounts)
+        for key in mounts.claims:
+            try:
+                check_owner(pod, self._storage.claim(key))
+            except UnusableError as problem:
+                context = "" if key in self._storage.claims else f"looking up PVC {key}: "
+                return Status.unresolvable(f"{context}{problem}")
+        return self._slots.needed_by(mounts)
+
+
+def _had_volumes(_: Pod, gone: Pod, __: None) -> bool:
+    return gone.derived(read_mounts) is not NO_MOUNTS

@@ -1,0 +1,151 @@
+"""What unbound claims can draw on: free volumes and storage capacity, by class and by place."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from moorage import Handle, NodeSelector
+from moorage_builtin.indexes import Index, discard
+from moorage_builtin.volumes import objects
+from moorage_builtin.volumes.objects import Capacity, Claim, Volume
+from moorage_builtin.volumes.storage import Storage
+
+T = TypeVar("T", Volume, Capacity)
+
+
+class Shelf(Generic[T]):
+    """One class's volumes or capacities, found by the labels of a node that can reach them.
+
+    `label_keys` are all the labels that their affinities read.
+    """
+
+    def __init__(self) -> None:
+        self.label_keys: Counter[str] = Counter()
+        self._by_label: dict[tuple[str, str | None] | None, dict[str, T]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_label)
+
+    def add(self, item: T) -> None:
+        self.label_keys += Counter(label_keys(item.affinity))
+        for label in _telltale_labels(item.affinity):
+            self._by_label.setdefault(label, {})[item.name] = item
+
+    def remove(self, item: T) -> None:
+        self.label_keys -= Counter(label_keys(item.affinity))
+        for label in _telltale_labels(item.affinity):
+            discard(self._by_label, label, item.name)
+
+    def near(self, labels: Mapping[str, str]) -> list[T]:
+        """All that such a node can reach, and perhaps more: check each one's affinity."""
+        by_label = self._by_label
+        found = list(by_label[None].values()) if None in by_label else []
+        for key in self.label_keys:
+            if items := by_label.get((key, labels.get(key))):
+                found += items.values()
+        return found
+
+
+def label_keys(affinity: NodeSelector) -> set[str]:
+    return {requirement.key for term in affinity.terms for requirement in term.labels.requirements}
+
+
+def admits(affinity: NodeSelector, labels: Mapping[str, str]) -> bool:
+    for term in affinity.terms:
+        if term.labels.matches(labels):
+            return True
+    return False
+
+
+def _telltale_labels(affinity: NodeSelector) -> Iterable[tuple[str, str] | None]:
+    """Labels of which a matching node has at least one. None is for a term that names none."""
+    for term in affinity.terms:
+        listed = [r for r in term.labels.requirements if r.operator == "In"]
+        if not listed:
+            yield None
+            continue
+        narrowest = min(listed, key=lambda r: (r.key != "kubernetes.io/hostname", r.key))
+        yield from ((narrowest.key, value) for value in narrowest.values)
+
+
+class Choice(NamedTuple):
+    """How an unbound claim is to be met on a node: by `volume`, or with None by provisioning."""
+
+    claim: Claim
+    volume: Volume | None
+
+
+@dataclass(slots=True)
+class Promise:
+    """A choice that has been reserved, for the pods with these UIDs, and may not be written yet."""
+
+    volume_name: str
+    node_name: str
+    pods: set[str] = field(default_factory=set)
+
+
+class Supply:
+    """Free volumes, capacity and what has been promised. One for each process.
+
+    A promise lasts until the watch shows its claim bound or the attempt fails. After that the
+    API server decides: a write names the version that it was planned on.
+    """
+
+    def __init__(self, handle: Handle) -> None:
+        self.storage = storage = handle.shared(Storage)
+        self.drivers = handle.watch(objects.CSI_DRIVER, objects.tracks_capacity)
+        self.capacities = handle.watch(objects.CAPACITY, objects.parse_capacity)
+        self.free_volumes: dict[str, Shelf[Volume]] = {}
+        self.free_capacity: dict[str, Shelf[Capacity]] = {}
+        self.promised_volumes: set[str] = set()
+        self._promises: dict[str, Promise] = {}
+        self._volumes_naming = Index(storage.volumes, lambda volume: volume.claim_key)
+        storage.volumes.subscribe(
+            lambda *versions: _restock(self.free_volumes, *map(_if_free, versions))
+        )
+        self.capacities.subscribe(lambda old, new: _restock(self.free_capacity, old, new))
+
+    def reserved_for(self, claim: Claim) -> list[Volume]:
+        """The volumes that name this claim, or that have been promised to it."""
+        volumes = [v for v in self._volumes_naming[claim.key] if v.is_reserved_for(claim)]
+        promise = self._promises.get(claim.uid)
+        promised = self.storage.volumes.get(promise.volume_name) if promise else None
+        return [promised] if promised and not promised.claim_key else volumes
+
+    def selected_node(self, claim: Claim) -> str:
+        """The node for which the claim's volume is being provisioned, or ""."""
+        promise = self._promises.get(claim.uid)
+        return promise.node_name if promise and not promise.volume_name else claim.selected_node
+
+    def promise(self, pod_uid: str, node_name: str, choices: Iterable[Choice]) -> None:
+        for claim, volume in choices:
+            promise = self._promises.setdefault(claim.uid, Promise("", node_name))
+            self.promised_volumes.discard(promise.volume_name)
+            promise.volume_name, promise.node_name = volume.name if volume else "", node_name
+            promise.pods.add(pod_uid)
+            if volume:
+                self.promised_volumes.add(volume.name)
+
+    def release(self, pod_uid: str, choices: Iterable[Choice]) -> None:
+        for claim, _ in choices:
+            if promise := self._promises.get(claim.uid):
+                promise.pods.discard(pod_uid)
+                if not promise.pods:
+                    self.promised_volumes.discard(promise.volume_name)
+                    del self._promises[claim.uid]
+
+
+def _if_free(volume: Volume | None) -> Volume | None:
+    return volume if volume and volume.available and not volume.claim_key else None
+
+
+def _restock(shelves: dict[str, Shelf[T]], old: T | None, new: T | None) -> None:
+    if old is not None:
+        shelves[old.class_name].remove(old)
+    if new is not None:
+        if new.class_name not in shelves:
+            shelves[new.class_name] = Shelf()
+        shelves[new.class_name].add(new)
