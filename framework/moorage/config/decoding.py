@@ -71,8 +71,11 @@ def _narrow(shape: shapes.Type, value: Any) -> shapes.Type:
 
 def _mismatch(value: Any, shape: shapes.Type) -> str:
     if isinstance(shape, shapes.LiteralType | shapes.EnumType):
-        literal = isinstance(shape, shapes.LiteralType)
-        choices = list(shape.values) if literal else [member.value for member in shape.cls]
+        choices = (
+            list(shape.values)
+            if isinstance(shape, shapes.LiteralType)
+            else [member.value for member in shape.cls]
+        )
         if value in choices:
             return ""
         hint = did_you_mean(str(value), map(str, choices))

@@ -20,9 +20,9 @@ def read_args(name: str, cls: type[Plugin], written: Obj, path: str, report: Rep
 
 def _names_its_type(args: Obj, declared: Any) -> bool:
     """Whether `apiVersion` and `kind` describe the args, and are not settings of the plugin."""
-    if declared is None:
+    if declared is None or has_field(declared, "apiVersion") or has_field(declared, "kind"):
         return GROUP in str(args.get("apiVersion")) or str(args.get("kind")).endswith("Args")
-    return not (has_field(declared, "apiVersion") or has_field(declared, "kind"))
+    return True
 
 
 def _check_type(name: str, api_version: Any, kind: Any, path: str, report: Report) -> None:

@@ -19,17 +19,17 @@ class Section(msgspec.Struct, rename="camel", frozen=True):
     pass
 
 
-class PluginEntry(Section):
+class PluginEntry(Section, frozen=True):
     name: str = ""
     weight: Int32 = 0
 
 
-class PluginSet(Section):
+class PluginSet(Section, frozen=True):
     enabled: tuple[PluginEntry, ...] = ()
     disabled: tuple[PluginEntry, ...] = ()
 
 
-class Plugins(Section):
+class Plugins(Section, frozen=True):
     multi_point: PluginSet = PluginSet()
     pre_enqueue: PluginSet = PluginSet()
     queue_sort: PluginSet = PluginSet()
@@ -48,19 +48,19 @@ class Plugins(Section):
         return dict(zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True))
 
 
-class PluginConfig(Section):
+class PluginConfig(Section, frozen=True):
     name: str = ""
     args: dict[str, Any] = {}
 
 
-class Profile(Section):
+class Profile(Section, frozen=True):
     scheduler_name: str | None = None
     percentage_of_nodes_to_score: Int32 | None = None
     plugins: Plugins = Plugins()
     plugin_config: tuple[PluginConfig, ...] = ()
 
 
-class ClientConnection(Section):
+class ClientConnection(Section, frozen=True):
     kubeconfig: str = ""
     accept_content_types: str = ""
     content_type: str = ""
@@ -68,7 +68,7 @@ class ClientConnection(Section):
     burst: Int32 = 0
 
 
-class LeaderElection(Section):
+class LeaderElection(Section, frozen=True):
     leader_elect: bool = True
     lease_duration: Duration = None
     renew_deadline: Duration = None
@@ -78,7 +78,7 @@ class LeaderElection(Section):
     resource_namespace: str = ""
 
 
-class Tls(Section):
+class Tls(Section, frozen=True):
     insecure: bool = False
     server_name: str = ""
     cert_file: str = ""
@@ -89,12 +89,12 @@ class Tls(Section):
     ca_data: str = ""
 
 
-class ManagedResource(Section):
+class ManagedResource(Section, frozen=True):
     name: str = ""
     ignored_by_scheduler: bool = False
 
 
-class Extender(Section):
+class Extender(Section, frozen=True):
     url_prefix: str = ""
     filter_verb: str = ""
     preempt_verb: str = ""
@@ -109,7 +109,7 @@ class Extender(Section):
     ignorable: bool = False
 
 
-class Configuration(Section):
+class Configuration(Section, frozen=True):
     api_version: str = ""
     kind: str = ""
     parallelism: Int32 = 16
@@ -125,6 +125,6 @@ class Configuration(Section):
     delay_cache_until_active: bool = False
 
 
-class V1Beta2Configuration(Configuration):
+class V1Beta2Configuration(Configuration, frozen=True):
     healthz_bind_address: str = ""
     metrics_bind_address: str = ""

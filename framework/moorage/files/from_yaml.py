@@ -66,7 +66,7 @@ class _Builder:
             except ValueError as error:
                 raise self._error(event, str(error)) from None
         elif kind is yaml.AliasEvent:
-            return self._expand(event)
+            return self._expand(event, depth)
         elif depth > MAX_DEPTH:
             raise too_deep(self._where(event))
         elif kind is yaml.MappingStartEvent:
@@ -76,9 +76,7 @@ class _Builder:
             while type(item := self._next_event()) is not yaml.SequenceEndEvent:
                 value.append(self._value(item, depth + 1))
         if event.anchor is not None:
-            self._anchors[event.anchor] = encoded = msgspec.json.encode(value)
-            if len(encoded) > MAX_DEPTH:
-                check_depth(value, encoded, self._where(event))
+            self._anchors[event.anchor] = msgspec.json.encode(value)
         return value
 
     def _scalar(self, event: Any) -> Scalar:
@@ -123,7 +121,7 @@ class _Builder:
             raise self._error(event, "<< merges only a mapping or a list of mappings.")
         return {key: item for part in reversed(parts) for key, item in part.items()}
 
-    def _expand(self, event: Any) -> Any:
+    def _expand(self, event: Any, depth: int) -> Any:
         if (encoded := self._anchors.get(event.anchor)) is None:
             raise self._error(
                 event, f"the alias *{event.anchor} has no finished anchor above it in its document."
@@ -135,7 +133,9 @@ class _Builder:
                 f"aliases expand past the limit of {ALIAS_BYTES // 2**20} MiB plus "
                 f"{ALIAS_FACTOR} times the file's size.",
             )
-        return msgspec.json.decode(encoded)
+        value = msgspec.json.decode(encoded)
+        check_depth(value, encoded, self._where(event), MAX_DEPTH - depth + 1)
+        return value
 
     def _where(self, event: Any) -> str:
         return f"{self._source}, line {event.start_mark.line + 1}"
@@ -147,6 +147,8 @@ class _Builder:
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, source: str) -> InputError:
     mark = error.problem_mark
     assert mark is not None
+    if "nesting depth" in str(error.problem):  # libyaml reads ahead, and has a limit of its own.
+        return too_deep(f"{source}, line {mark.line + 1}")
     context = ""
     if error.context and error.context_mark and error.context_mark.line != mark.line:
         context = f" {error.context} from line {error.context_mark.line + 1}"

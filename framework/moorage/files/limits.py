@@ -26,14 +26,14 @@ def too_deep(where: str) -> InputError:
     return InputError(f"{where}: nesting is deeper than the limit of {MAX_DEPTH} levels.")
 
 
-def check_depth(value: Any, as_json: bytes, where: str) -> None:
-    """Refuse `value` if it is nested too deeply. `as_json` is its encoding."""
+def check_depth(value: Any, as_json: bytes, where: str, levels: int = MAX_DEPTH) -> None:
+    """Refuse `value` if it has more than `levels` of nesting. `as_json` is its encoding."""
     steps = np.frombuffer(as_json.translate(_STEPS, _NOT_BRACKETS), np.int8)
-    if steps.cumsum(dtype=np.int32).max(initial=0) <= MAX_DEPTH:
+    if len(steps) <= levels or steps.cumsum(dtype=np.int32).max(initial=0) <= levels:
         return
     # Brackets inside strings were counted too, so only a walk can tell.
     level = [value]
-    for _ in range(MAX_DEPTH):
+    for _ in range(levels):
         level = [
             child
             for parent in level

@@ -5,6 +5,7 @@ import itertools
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -71,11 +72,11 @@ class Registry:
 
     def _import(self, name: str) -> type[Plugin]:
         if name not in self._installed:
-            hint = did_you_mean(name, self.names()) or (
-                " Install its package or pass its file with --plugin; "
-                "`moorage plugins` lists what is installed."
+            raise InputError(
+                f"plugin {name!r} does not exist.{did_you_mean(name, self.names())} "
+                "`moorage plugins` lists what is installed; add a package with pip, "
+                "or a file with --plugin."
             )
-            raise InputError(f"plugin {name!r} does not exist.{hint}")
         entry, *rivals = self._installed[name]
         if rivals:
             raise InputError(
@@ -83,7 +84,8 @@ class Registry:
                 "Uninstall one, or rename its entry point."
             )
         try:
-            cls: type[Plugin] = entry.load()
+            with redirect_stdout(sys.stderr):
+                cls: type[Plugin] = entry.load()
         except (Exception, SystemExit) as error:
             raise InputError(
                 f"{self._title(name)}: {entry.value} cannot be imported: {_failure(error)}"
@@ -134,7 +136,9 @@ def _run(file: Path) -> ModuleType:
     if (folder := str(file.resolve().parent)) not in sys.path:
         sys.path.append(folder)
     try:
-        exec(compile(source, file, "exec"), vars(module))
+        # Standard output is for a command's result, which a stray print would spoil.
+        with redirect_stdout(sys.stderr):
+            exec(compile(source, file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         del sys.modules[module.__name__]
         raise InputError(f"{file} cannot be imported: {_failure(error, str(file))}") from None

@@ -1,0 +1,43 @@
+"""`moorage plugins`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from moorage.hooks.discovery import Registry
+from moorage.hooks.validation import points_of
+from moorage.model.errors import InputError
+from moorage_cli.listing import print_table
+from moorage_cli.options import output_option, plugin_option
+
+
+@click.command("plugins")
+@plugin_option
+@output_option
+def command(plugin_files: tuple[Path, ...], output: str) -> None:
+    """List the installed plugins, and say which are broken and why."""
+    registry = Registry(plugin_files)
+    plugins = [_describe(name, registry) for name in registry.names()]
+    if output == "json":
+        click.echo(json.dumps({"plugins": plugins}, indent=2))
+        return
+    print_table(
+        ["NAME", "PACKAGE", "POINTS"],
+        [
+            [p["name"], p["package"], "BROKEN" if "error" in p else ", ".join(p["points"]) or "-"]
+            for p in plugins
+        ],
+    )
+    for plugin in plugins:
+        if "error" in plugin:
+            click.echo(f"\n{plugin['error']}")
+
+
+def _describe(name: str, registry: Registry) -> dict[str, Any]:
+    described = {"name": name, "package": registry.origin(name)}
+    try:
+        return {**described, "points": points_of(registry.load(name))}
+    except InputError as error:
+        return {**described, "points": (), "error": str(error)}
