@@ -27,7 +27,8 @@ class ImageLocality(Plugin):
         if saved is None:
             return 0
         span = _FULL_SCORE_PER_CONTAINER * len(images) - _WORTHLESS_BELOW
-        return (saved - _WORTHLESS_BELOW).clip(0, span) * MAX_SCORE // span
+        scores: Column = (saved - _WORTHLESS_BELOW).clip(0, span) * MAX_SCORE // span
+        return scores
 
 
 def _worth(image: str, cluster: Nodes) -> int:

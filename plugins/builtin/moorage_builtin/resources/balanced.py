@@ -47,7 +47,8 @@ def _fraction_used(nodes: Nodes, resource: str, amount: int) -> Column:
 def _deviation(fractions: list[Column]) -> Column:
     """Per node, the standard deviation of the fractions that it has, in upstream's float order."""
     if len(fractions) == 2:
-        gap: Column = np.subtract(*fractions, out=fractions[0])
+        gap = fractions[0]
+        gap -= fractions[1]
         np.abs(gap, out=gap)
         gap *= 0.5
         gap[np.isnan(gap)] = 0
@@ -58,4 +59,5 @@ def _deviation(fractions: list[Column]) -> Column:
     offsets = stacked - np.nansum(stacked, axis=0) / divisors
     of_many = np.sqrt(np.nansum(offsets * offsets, axis=0) / divisors)
     of_two = (np.fmax.reduce(stacked) - np.fmin.reduce(stacked)) / 2
-    return np.where(counts == 2, of_two, of_many)
+    deviation: Column = np.where(counts == 2, of_two, of_many)
+    return deviation

@@ -42,14 +42,17 @@ class Constraint(NamedTuple):
             not self.honours_taints or tolerates_node(pod, node)
         )
 
-    def count(self, pod: Pod, nodes: Nodes, labelled: Mask | None) -> DomainCounts:
-        """Pods per domain, on the nodes that `includes` admits and that are `labelled`."""
-        masks = [] if labelled is None else [labelled]
+    def eligible(self, pod: Pod, nodes: Nodes, among: Mask | None) -> Mask | None:
+        """`includes` for the whole cluster, or for those `among` it. None stands for all."""
+        masks = [] if among is None else [among]
         if self.honours_affinity and not pod.node_selector.matches_all:
             masks.append(nodes.cluster.matching(pod.node_selector))
         if self.honours_taints and (barred := barred_by_taints(pod, nodes.cluster)) is not None:
             masks.append(~barred)
-        return nodes.domain_counts(self.counted, self.key, reduce(and_, masks) if masks else None)
+        return reduce(and_, masks) if masks else None
+
+    def counts(self, pod: Pod, nodes: Nodes, among: Mask | None) -> DomainCounts:
+        return nodes.domain_counts(self.counted, self.key, self.eligible(pod, nodes, among))
 
 
 def own_constraints(

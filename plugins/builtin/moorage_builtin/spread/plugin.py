@@ -54,7 +54,7 @@ class PodTopologySpread(Plugin):
         for constraint in constraints:
             if labelled is not None:
                 rejections.otherwise(~nodes.has_label(constraint.key), UNLABELLED)
-            counts = constraint.count(pod, nodes, labelled)
+            counts = constraint.counts(pod, nodes, labelled)
             too_few = constraint.min_domains > 1 and counts.domain_count() < constraint.min_domains
             lowest = 0 if too_few else counts.minimum()
             most = lowest + constraint.max_skew - constraint.selector.matches(pod.labels)

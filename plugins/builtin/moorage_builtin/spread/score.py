@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from moorage import MAX_SCORE, Column, Nodes, Pod
+from moorage import MAX_SCORE, Column, Mask, Nodes, Pod
 from moorage_builtin.spread.args import HOSTNAME
 from moorage_builtin.spread.constraints import Constraint, with_every_key
 
@@ -25,15 +25,14 @@ def spread_scores(
 
 
 def _crowding(
-    pod: Pod, nodes: Nodes, constraints: Sequence[Constraint], labelled: Column | None
+    pod: Pod, nodes: Nodes, constraints: Sequence[Constraint], labelled: Mask | None
 ) -> Column:
     total = np.zeros(len(nodes))
     for constraint in constraints:
         if constraint.key == HOSTNAME:
             peers, domains = nodes.count(constraint.counted), len(nodes)
         else:
-            peers = constraint.count(pod, nodes, labelled).in_own_domain()
-            domains = int(np.count_nonzero(np.bincount(nodes.domains(constraint.key))))
+            peers, domains = _peers_by_domain(pod, nodes, constraint, labelled)
         # With many domains each has few pods, so each pod is given more weight.
         crowding = peers.astype(float)
         crowding *= math.log(domains + 2)
@@ -43,6 +42,22 @@ def _crowding(
         total += crowding
     total += 0.5  # Halves round up, as in Go.
     return total.astype(np.int64)
+
+
+def _peers_by_domain(
+    pod: Pod, nodes: Nodes, constraint: Constraint, labelled: Mask | None
+) -> tuple[Column, int]:
+    """The peers in each node's domain, and how many domains the nodes span."""
+    key = constraint.key
+    peers = constraint.counts(pod, nodes, labelled).in_own_domain()
+    sizes = np.bincount(nodes.domains(key))
+    domains = int(np.count_nonzero(sizes))
+    if labelled is None and np.count_nonzero(blank := nodes.has_label(key, "")):
+        # Upstream reads a missing label as an empty one, so the two make one domain.
+        unlabelled = constraint.eligible(pod, nodes, ~nodes.cluster.has_label(key))
+        peers = peers + blank * nodes.cluster.count(constraint.counted)[unlabelled].sum()
+        domains -= bool(sizes[0])
+    return peers, domains
 
 
 def _inverted(crowding: Column) -> Column | int:
