@@ -6,7 +6,7 @@ import builtins
 import itertools
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Set
 from functools import lru_cache
 from typing import Any
 
@@ -28,6 +28,20 @@ _SET_BY_THE_SERVER = (
     "deletionGracePeriodSeconds",
 )
 _timestamp = lru_cache(maxsize=1)(format_time)
+
+
+class _Follower:
+    def __init__(self, put: Callable[[Obj], None], drop: Callable[[Obj], None]) -> None:
+        self._put, self._drop = put, drop
+
+    def put(self, obj: Obj) -> None:
+        self._put(obj)
+
+    def drop(self, obj: Obj) -> None:
+        self._drop(obj)
+
+    def listed(self, keys: Set[str], *, served: bool) -> None:
+        pass
 
 
 class MemoryCluster:
@@ -96,6 +110,12 @@ class MemoryCluster:
         """A live view of a kind's objects by `key_of`. They must not be changed."""
         return self._tables.of(kind).objects
 
+    def follow(
+        self, kind: Kind, put: Callable[[Obj], None], drop: Callable[[Obj], None] = lambda _: None
+    ) -> None:
+        """Watch with plain functions, as a stand-in for a controller does."""
+        self._tables.watch(kind, _Follower(put, drop))
+
     def fail_next_bind(self, error: ApiError | None = None, *, takes_effect: bool = False) -> None:
         """Make one more Binding fail. With `takes_effect`, only its reply is lost."""
         usual = ApiError(0 if takes_effect else 500, "injected failure")
@@ -108,12 +128,7 @@ class MemoryCluster:
     # The Cluster protocol
 
     def watch(self, kind: Kind, sink: Sink) -> None:
-        table = self._tables.of(kind)
-        table.sinks.append(sink)
-        for key in list(table.objects):
-            if obj := table.objects.get(key):
-                sink.put(obj)
-        sink.listed(set(table.objects), served=True)
+        self._tables.watch(kind, sink)
 
     async def get(self, kind: Kind, name: str, namespace: str = "") -> Obj:
         return copy_of(self._existing(kind, name, namespace))

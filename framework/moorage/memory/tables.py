@@ -84,6 +84,14 @@ class Tables:
             return [self.of(kind)]
         return [table for table in self._tables.values() if table.name == kind]
 
+    def watch(self, kind: Kind, sink: Sink) -> None:
+        table = self.of(kind)
+        table.sinks.append(sink)
+        for key in list(table.objects):
+            if obj := table.objects.get(key):
+                sink.put(obj)
+        sink.listed(set(table.objects), served=True)
+
     def put(self, table: Table, obj: Obj) -> Obj:
         obj = table.objects[key_of(obj)] = self._versioned(obj)
         self._deliver([sink.put for sink in table.sinks], obj)

@@ -1,0 +1,92 @@
+"""`moorage compare`."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from moorage.config import Config, load_config
+from moorage.hooks.discovery import Registry
+from moorage.offline.outcome import Outcome
+from moorage.offline.simulation import simulate
+from moorage_cli import what_if
+from moorage_cli.options import output_option, plugin_option
+from moorage_cli.progress import progress_bar
+
+_DEFAULT = "default"
+
+
+@click.command()
+@what_if.files_option()
+@click.option(
+    "--config",
+    "config_names",
+    multiple=True,
+    metavar="FILE",
+    help="A KubeSchedulerConfiguration, or 'default'. Give one for each column.",
+)
+@plugin_option
+@what_if.seed_option
+@what_if.replay_option
+@what_if.report_option
+@output_option
+def command(
+    files: tuple[str, ...],
+    config_names: tuple[str, ...],
+    plugin_files: tuple[Path, ...],
+    seed: int,
+    replay: bool,
+    report: Path | None,
+    output: str,
+) -> None:
+    """Simulate one input under several configs, side by side.
+
+    A lone --config is compared with the default profile, and so is --plugin with no --config.
+    """
+    outcomes: dict[str, Outcome] = {}
+    with what_if.stdout_kept_for_results():
+        configs = _configs(config_names, plugin_files)
+        manifests = what_if.read_manifests(files)
+        for name, config in configs.items():
+            with progress_bar(name) as progress:
+                run = simulate(manifests, config, seed=seed, replay=replay, progress=progress)
+                outcomes[name] = asyncio.run(run)
+    everywhere = set.intersection(*(set(outcome.notes) for outcome in outcomes.values()))
+    what_if.print_notes(
+        note if note in everywhere else f"{name}: {note}"
+        for name, outcome in outcomes.items()
+        for note in outcome.notes
+    )
+    if output == "json":
+        runs = [{"config": name} | outcome.as_json() for name, outcome in outcomes.items()]
+        click.echo(what_if.as_json({"runs": runs}))
+    else:
+        from moorage_cli.outcome_tables import print_comparison
+
+        print_comparison(outcomes)
+    if report:
+        from moorage_cli.report import write_report
+
+        write_report(report, outcomes)
+
+
+def _configs(names: Sequence[str], plugin_files: Sequence[Path]) -> dict[str, Config]:
+    """By the shortest label that tells them apart. All are read before the first one runs."""
+    registry = Registry(plugin_files)
+    if not names and plugin_files:
+        extended = " + ".join([_DEFAULT, *registry.from_files])
+        return {_DEFAULT: load_config(None, Registry()), extended: load_config(None, registry)}
+    if not names or names == (_DEFAULT,):
+        raise click.UsageError(
+            "There is nothing to compare. Give --config FILE or --plugin FILE.py."
+        )
+    names = [_DEFAULT, *names] if len(names) == 1 else names
+    short = [Path(name).name for name in names]
+    configs = {}
+    for number, name in enumerate(names, start=1):
+        label = short[number - 1] if len(set(short)) == len(short) else name
+        configs[f"{label} ({number})" if label in configs else label] = (
+            load_config(None, Registry()) if name == _DEFAULT else load_config(Path(name), registry)
+        )
+    return configs

@@ -1,0 +1,76 @@
+"""`moorage explain`."""
+
+import asyncio
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from moorage.config import load_config
+from moorage.hooks.discovery import Registry
+from moorage.offline.explaining import as_json, explain
+from moorage.offline.live import read_cluster
+from moorage.runtime.explanation import Explanation
+from moorage_cli import what_if
+from moorage_cli.options import config_option, output_option, plugin_option
+
+
+@click.command()
+@what_if.files_option(required=False)
+@what_if.more_files_argument
+@what_if.kubeconfig_option
+@click.option(
+    "--pod", "pods", multiple=True, metavar="NS/NAME", help="Only this pod. May be repeated."
+)
+@config_option
+@plugin_option
+@what_if.seed_option
+@output_option
+def command(
+    files: tuple[str, ...],
+    more_files: tuple[str, ...],
+    kubeconfig: Path | None,
+    pods: tuple[str, ...],
+    config_path: Path | None,
+    plugin_files: tuple[Path, ...],
+    seed: int,
+    output: str,
+) -> None:
+    """Show how every node does for each pending pod, and why.
+
+    Each pod is judged alone, and nothing is placed. With both -f and --kubeconfig, the files'
+    objects are laid over the cluster's.
+    """
+    if not files and not kubeconfig:
+        raise click.UsageError("Give manifests with -f PATH, or a cluster with --kubeconfig FILE.")
+    results = sys.stdout
+
+    async def run() -> None:
+        config = load_config(config_path, Registry(plugin_files))
+        manifests = what_if.read_manifests(files + more_files)
+        if kubeconfig:
+            objects, notes = await read_cluster(kubeconfig, config)
+            manifests.add_live(objects)
+            what_if.print_notes(notes)
+        explanations, notes = await explain(manifests, config, seed=seed, only=pods)
+        what_if.print_notes(notes)
+        if output == "json":
+            _write_json(explanations, results.buffer)
+        else:
+            from moorage_cli.explanation_tables import print_explanations
+
+            print_explanations(explanations, results)
+
+    with what_if.stdout_kept_for_results():
+        asyncio.run(run())
+
+
+def _write_json(explanations: Iterator[Explanation], stream: BinaryIO) -> None:
+    """A pod at a time, since all pods on all nodes may not fit in memory."""
+    stream.write(b'{"pods": [')
+    for index, explanation in enumerate(explanations):
+        stream.write(b", " * bool(index) + what_if.as_json(as_json(explanation)))
+    stream.write(b"]}\n")
+    stream.flush()

@@ -1,0 +1,56 @@
+"""`moorage simulate`."""
+
+import asyncio
+from pathlib import Path
+
+import click
+
+from moorage.config import load_config
+from moorage.hooks.discovery import Registry
+from moorage.offline.simulation import simulate
+from moorage_cli import what_if
+from moorage_cli.options import config_option, output_option, plugin_option
+from moorage_cli.progress import progress_bar
+
+
+@click.command()
+@what_if.files_option()
+@what_if.more_files_argument
+@config_option
+@plugin_option
+@what_if.seed_option
+@what_if.replay_option
+@what_if.report_option
+@click.option("--fail-on-pending", is_flag=True, help="Exit with 1 if any pod stays pending.")
+@output_option
+def command(
+    files: tuple[str, ...],
+    more_files: tuple[str, ...],
+    config_path: Path | None,
+    plugin_files: tuple[Path, ...],
+    seed: int,
+    replay: bool,
+    report: Path | None,
+    fail_on_pending: bool,
+    output: str,
+) -> None:
+    """Schedule the pending pods in some manifests, with no cluster."""
+    with what_if.stdout_kept_for_results():
+        config = load_config(config_path, Registry(plugin_files))
+        manifests = what_if.read_manifests(files + more_files)
+        with progress_bar("Simulating") as progress:
+            run = simulate(manifests, config, seed=seed, replay=replay, progress=progress)
+            outcome = asyncio.run(run)
+    what_if.print_notes(outcome.notes)
+    if output == "json":
+        click.echo(what_if.as_json(outcome.as_json()))
+    else:
+        from moorage_cli.outcome_tables import print_outcome
+
+        print_outcome(outcome)
+    if report:
+        from moorage_cli.report import write_report
+
+        write_report(report, {config_path.name if config_path else "default": outcome})
+    if fail_on_pending and outcome.pending:
+        raise SystemExit(1)

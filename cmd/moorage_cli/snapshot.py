@@ -1,0 +1,67 @@
+"""`moorage snapshot`."""
+
+import asyncio
+from collections import Counter
+from pathlib import Path
+
+import click
+import yaml
+
+from moorage.config import load_config
+from moorage.files.scalars import resolve
+from moorage.hooks.discovery import Registry
+from moorage.offline.live import read_cluster
+from moorage.offline.scrubbing import scrubbed
+from moorage_cli import what_if
+from moorage_cli.options import config_option, plugin_option
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """Also quotes what kubectl, unlike PyYAML, would read as no string: `y`, `1e3`, `0o7`."""
+
+    def represent_text(self, text: str) -> yaml.Node:
+        try:
+            plain = isinstance(resolve(text), str)
+        except ValueError:
+            plain = False
+        node: yaml.Node = self.represent_scalar(
+            "tag:yaml.org,2002:str", text, None if plain else '"'
+        )
+        return node
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+@click.command()
+@what_if.kubeconfig_option
+@config_option
+@plugin_option
+@click.option(
+    "-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml", show_default=True
+)
+def command(
+    kubeconfig: Path | None, config_path: Path | None, plugin_files: tuple[Path, ...], output: str
+) -> None:
+    """Print what scheduling needs from a live cluster, for simulate, explain and compare.
+
+    Containers' environments, commands and arguments are left out, and so are secrets. With
+    --config or --plugin, the kinds that those plugins watch are included.
+
+    \b
+        moorage snapshot > cluster.yaml
+    """
+    with what_if.stdout_kept_for_results():
+        config = load_config(config_path, Registry(plugin_files))
+        listed, notes = asyncio.run(read_cluster(kubeconfig, config))
+    objects = [scrubbed(obj) for obj in listed if obj["kind"] != "Secret"]
+    if len(objects) < len(listed):
+        notes.append("a plugin watches Secrets, which a snapshot never holds")
+    if output == "json":
+        click.echo(what_if.as_json({"apiVersion": "v1", "kind": "List", "items": objects}))
+    else:
+        yaml.dump_all(objects, click.get_text_stream("stdout"), Dumper=_Dumper, sort_keys=False)
+    counts = Counter(obj["kind"] for obj in objects)
+    what_if.print_notes(
+        [*notes, f"saved {', '.join(f'{n:,} {kind}' for kind, n in counts.items())}"]
+    )

@@ -1,0 +1,89 @@
+"""What the offline commands share: their options, their input, and their two streams."""
+
+import gc
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from moorage.offline.manifests import Manifests
+
+
+def files_option(*, required: bool = True) -> Callable[[Any], Any]:
+    return click.option(
+        "-f",
+        "--filename",
+        "files",
+        multiple=True,
+        required=required,
+        metavar="PATH",
+        help="A YAML or JSON file, a folder of them, or - for standard input. May be repeated.",
+    )
+
+
+# So that `-f *.yaml` works, which the shell turns into one option and many arguments.
+more_files_argument = click.argument("more_files", nargs=-1, metavar="[PATH]...")
+seed_option = click.option(
+    "--seed", type=int, default=0, show_default=True, help="Breaks ties between equal nodes."
+)
+replay_option = click.option(
+    "--replay",
+    is_flag=True,
+    help="Follow pods' arrival and run times, instead of taking them as one backlog.",
+)
+report_option = click.option(
+    "--report",
+    type=click.Path(path_type=Path, dir_okay=False, writable=True),
+    metavar="FILE.html",
+    help="Also write a self-contained page with pictures of the result.",
+)
+kubeconfig_option = click.option(
+    "--kubeconfig",
+    type=click.Path(path_type=Path),
+    help="Read this live cluster. Nothing is written to it.",
+)
+
+
+def read_manifests(files: Sequence[str]) -> Manifests:
+    manifests = Manifests()
+    # The input lives to the end, so the collector would only walk it again and again.
+    gc.disable()
+    try:
+        manifests.read(files)
+    finally:
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)
+        gc.enable()
+    return manifests
+
+
+@contextmanager
+def stdout_kept_for_results() -> Iterator[None]:
+    """While plugins run, so that a `print` in one cannot spoil the JSON."""
+    with redirect_stdout(sys.stderr):
+        yield
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters spelt out, so that it cannot drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in dict.fromkeys(notes):
+        click.echo(f"Note: {printable(note)}", err=True)
+
+
+def as_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=_plain), indent=2)
+
+
+def _plain(value: Any) -> object:
+    """A plugin may answer with a NumPy number, or give any object as a reason."""
+    return value.item() if hasattr(value, "item") else str(value)

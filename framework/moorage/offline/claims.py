@@ -1,0 +1,71 @@
+"""Stands in for the controllers that make claims from a pod's templates and release devices."""
+
+from moorage.memory import MemoryCluster
+from moorage.model.objects import EMPTY, POD, Obj, key_of
+from moorage.offline.schema import KNOWN
+from moorage.offline.workloads import controlled_by, from_template
+
+_CLAIM, _TEMPLATE = KNOWN["ResourceClaim"].kind, KNOWN["ResourceClaimTemplate"].kind
+_VOLUME_CLAIM = KNOWN["PersistentVolumeClaim"].kind
+
+
+class ClaimController:
+    def __init__(self, cluster: MemoryCluster) -> None:
+        self._cluster = cluster
+        cluster.follow(POD, self._pod_changed, self._release)
+
+    def _pod_changed(self, pod: Obj) -> None:
+        spec = pod["spec"]
+        if (pod.get("status") or EMPTY).get("phase") in ("Succeeded", "Failed"):
+            self._release(pod)
+        elif not spec.get("nodeName"):
+            if spec.get("volumes"):
+                self._make_volume_claims(pod)
+            if spec.get("resourceClaims"):
+                self._make_resource_claims(pod)
+
+    def _release(self, pod: Obj) -> None:
+        if not pod["spec"].get("resourceClaims"):
+            return
+        uid = pod["metadata"]["uid"]
+        for claim in list(self._cluster.stored(_CLAIM).values()):
+            users = claim["status"].get("reservedFor") or ()
+            others = [user for user in users if user.get("uid") != uid]
+            if len(others) < len(users):
+                status = claim["status"] | {"reservedFor": others} if others else {}
+                self._cluster.load(claim | {"status": status})
+
+    def _make_volume_claims(self, pod: Obj) -> None:
+        for volume in pod["spec"]["volumes"]:
+            if template := (volume.get("ephemeral") or EMPTY).get("volumeClaimTemplate"):
+                name = f"{pod['metadata']['name']}-{volume['name']}"
+                claim = _owned_claim(template, "PersistentVolumeClaim", name, pod)
+                if key_of(claim) not in self._cluster.stored(_VOLUME_CLAIM):
+                    self._cluster.load(claim)
+
+    def _make_resource_claims(self, pod: Obj) -> None:
+        status = pod.get("status") or {}
+        statuses = status.get("resourceClaimStatuses") or []
+        settled, made = {entry["name"] for entry in statuses}, []
+        for wanted in pod["spec"]["resourceClaims"]:
+            key = f"{pod['metadata']['namespace']}/{wanted.get('resourceClaimTemplateName')}"
+            template = self._cluster.stored(_TEMPLATE).get(key)
+            if template and wanted["name"] not in settled:
+                name = f"{pod['metadata']['name']}-{wanted['name']}"
+                claim = _owned_claim(template["spec"], "ResourceClaim", name, pod)
+                metadata = claim["metadata"]
+                metadata["annotations"]["resource.kubernetes.io/pod-claim-name"] = wanted["name"]
+                if key_of(claim) in self._cluster.stored(_CLAIM):
+                    metadata["generateName"] = f"{metadata.pop('name')}-"
+                name = self._cluster.load(claim)["metadata"]["name"]
+                made.append({"name": wanted["name"], "resourceClaimName": name})
+        if made:
+            self._cluster.load(
+                pod | {"status": status | {"resourceClaimStatuses": statuses + made}}
+            )
+
+
+def _owned_claim(template: Obj, kind: str, name: str, pod: Obj) -> Obj:
+    claim = from_template(template, kind, name, pod)
+    claim["metadata"]["ownerReferences"] = controlled_by(pod)
+    return claim

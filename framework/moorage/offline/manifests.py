@@ -1,0 +1,139 @@
+"""Objects from files, checked and sorted by kind."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from moorage.files import read_documents
+from moorage.memory.admission import came_from_a_cluster
+from moorage.memory.tables import GroupKind, group_kind, is_built_in
+from moorage.model.errors import InputError, did_you_mean
+from moorage.model.objects import Kind, Obj, parse_time
+from moorage.offline.schema import ANY_OBJECT, KNOWN
+from moorage.offline.shapes import Reading, Shape, ShapeError, nearest
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    """An object and where it came from. A `live` one has its controllers running elsewhere."""
+
+    obj: Obj
+    where: str
+    position: int
+    live: bool = False
+
+    def __str__(self) -> str:
+        metadata = self.obj.get("metadata")
+        parts = [metadata.get("namespace"), metadata.get("name")] if type(metadata) is dict else []
+        name = "/".join(str(part) for part in parts if part)
+        return f"{self.where}: {self.obj.get('kind') or 'object'} {name}".rstrip()
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self}: {problem}")
+
+
+class Manifests:
+    """The input of an offline command. `notes` are what its user should know about it.
+
+    A built-in kind that scheduling reads is checked at once, any other when it is asked for.
+    """
+
+    def __init__(self) -> None:
+        self._unchecked: dict[GroupKind, list[Manifest]] = {}
+        self._checked: dict[GroupKind, dict[str, Manifest]] = {}
+        self._unknown: Counter[str] = Counter()
+        self._first_with: dict[str, Manifest] = {}
+        self._count = 0
+
+    def read(self, paths: Sequence[Path | str]) -> None:
+        before = self._count
+        for document in read_documents(paths):
+            self._add(document.obj, document.where, live=False)
+        if paths and self._count == before:
+            raise InputError(f"{', '.join(map(str, paths))}: there are no Kubernetes objects here")
+
+    def add_live(self, objects: Iterable[Obj]) -> None:
+        """Add a live cluster's objects. One that the files also have is left out."""
+        for obj in objects:
+            self._add(obj, "the cluster", live=True)
+
+    def of(self, kind: Kind) -> list[Manifest]:
+        for manifest in self._unchecked.pop((kind.group, kind.name), ()):
+            self._check(manifest, kind, ANY_OBJECT)
+        for (group, name), others in self._unchecked.items():
+            if (group.lower(), name.strip().lower()) == (kind.group, kind.name.lower()):
+                raise others[0].error(f"write kind: {kind.name} and apiVersion: {kind.api_version}")
+        return list(self._checked.get((kind.group, kind.name), {}).values())
+
+    def latest_creation(self) -> float:
+        """When the newest object was created, in seconds since the epoch; 0 if none says."""
+        objects = [m.obj for manifests in self._checked.values() for m in manifests.values()]
+        stamps = {obj["metadata"].get("creationTimestamp") for obj in objects}
+        return max(map(parse_time, filter(None, stamps)), default=0)
+
+    def counts(self) -> dict[GroupKind, int]:
+        return {kind: len(found) for kind, found in (self._checked | self._unchecked).items()}
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{self._first_with[what]}{f' (and {count - 1} more)' if count > 1 else ''} "
+            f"has the {what}, which Kubernetes 1.34 does not know there; it has no effect"
+            for what, count in self._unknown.items()
+        ]
+
+    def _add(self, obj: Obj, where: str, *, live: bool) -> None:
+        self._count += 1
+        manifest = Manifest(obj, where, self._count, live)
+        if known_name := _known_name(manifest):
+            self._check(manifest, *KNOWN[known_name])
+        else:
+            self._unchecked.setdefault(group_kind(obj), []).append(manifest)
+
+    def _check(self, manifest: Manifest, kind: Kind, shape: Shape) -> None:
+        if not manifest.live:
+            self._check_shape(manifest, shape)
+        metadata = manifest.obj.get("metadata") or {}
+        if not (metadata.get("name") or metadata.get("generateName")):
+            raise manifest.error("metadata.name: is required")
+        key = metadata.get("name") or f"generated {manifest.position}"
+        if kind.namespaced:
+            metadata["namespace"] = metadata.get("namespace") or "default"
+            key = f"{metadata['namespace']}/{key}"
+        first = self._checked.setdefault((kind.group, kind.name), {}).setdefault(key, manifest)
+        if first is not manifest and not manifest.live:
+            raise manifest.error(f"metadata.name: is a duplicate; the first is in {first.where}")
+
+    def _check_shape(self, manifest: Manifest, shape: Shape) -> None:
+        obj = manifest.obj
+        mappings = type(obj.get("metadata")) is dict and type(obj.get("spec", {})) is dict
+        reading = Reading(dumped=mappings and came_from_a_cluster(obj))
+        try:
+            shape(obj, reading)
+        except ShapeError as error:
+            raise manifest.error(f"{error.path.lstrip('.')}: {error}") from None
+        for what in dict.fromkeys(reading.unknown):
+            self._unknown[what] += 1
+            self._first_with.setdefault(what, manifest)
+
+
+def _known_name(manifest: Manifest) -> str | None:
+    """The object's kind if it is one in `KNOWN`. A near miss is an error, not another kind."""
+    obj = manifest.obj
+    for field in ("kind", "apiVersion"):
+        if not obj.get(field) or type(obj[field]) is not str:
+            advice = did_you_mean(field, (str(name) for name in obj if name != field))
+            found = advice.replace(" Did you mean", " Is it misspelt as")
+            raise manifest.error(f"{field}: is required, as a string.{found}")
+    name: str = obj["kind"]
+    if name in KNOWN and obj["apiVersion"] == KNOWN[name].kind.api_version:
+        return name
+    if not is_built_in(group_kind(obj)[0].strip().lower()):
+        return None
+    if name in KNOWN:
+        wanted = KNOWN[name].kind.api_version
+        raise manifest.error(f"apiVersion: {obj['apiVersion']!r} is not read; write {wanted!r}")
+    if meant := nearest(name, tuple(KNOWN), 0.75):
+        raise manifest.error(f"kind: {name!r} is not a known kind. Did you mean {meant!r}?")
+    return None

@@ -1,0 +1,90 @@
+"""The result of a simulation."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from moorage.model.objects import Obj
+from moorage.offline.history import Bound
+from moorage.offline.usage import Usage
+
+_TALLY = re.compile(r"0/\d+ nodes are available: (.*?)\.(?: |$)", re.DOTALL)
+_COUNT = re.compile(r"(?:^|, )\d+ ")
+
+
+class Pending(NamedTuple):
+    pod: str
+    message: str
+
+
+class Victim(NamedTuple):
+    pod: str
+    node: str
+    preemptor: str
+
+
+class Placeholder(NamedTuple):
+    """Room that a plugin holds on `node` or, with a `message` instead, could not get."""
+
+    name: str
+    node: str | None
+    message: str | None = None
+
+
+class WarningEvent(NamedTuple):
+    regarding: str
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`bound` has the pods that this run bound and did not evict again, in order."""
+
+    bound: list[Bound]
+    pending: list[Pending]
+    preempted: list[Victim]
+    placeholders: list[Placeholder]
+    warnings: list[WarningEvent]
+    usage: Usage
+    replay: bool
+    notes: list[str]
+
+    def causes(self) -> list[tuple[tuple[str, ...], list[Pending]]]:
+        """Pending pods by their reasons, whatever the number of nodes for each; most first."""
+        groups = defaultdict(list)
+        for pending in self.pending:
+            tally = _TALLY.match(pending.message)
+            reasons = filter(None, _COUNT.split(tally[1])) if tally else [pending.message]
+            groups[tuple(sorted(reasons))].append(pending)
+        return sorted(groups.items(), key=lambda group: -len(group[1]))
+
+    def summary(self) -> Obj:
+        usage = self.usage
+        return {
+            "bound": len(self.bound),
+            "pending": len(self.pending),
+            "preempted": len(self.preempted),
+            "nodes": len(usage.nodes),
+            "nodesInUse": sum(node.requested["pods"] > 0 for node in usage.nodes),
+            "seconds": usage.seconds,
+            "busiestAt": usage.busiest.seconds,
+            "utilisation": usage.utilisation(),
+            "waitSeconds": usage.waits,
+            "gpus": {name: gpus._asdict() for name, gpus in usage.gpus.items()},
+        }
+
+    def as_json(self) -> Obj:
+        return {
+            "bound": [
+                {"pod": bound.pod.key, "node": bound.pod.node_name}
+                | ({"arrivedAt": bound.arrived, "boundAt": bound.seconds} if self.replay else {})
+                for bound in self.bound
+            ],
+            "pending": [pending._asdict() for pending in self.pending],
+            "preempted": [victim.pod for victim in self.preempted],
+            "placeholders": [placeholder._asdict() for placeholder in self.placeholders],
+            "warnings": [warning._asdict() for warning in self.warnings],
+            "summary": self.summary(),
+        }

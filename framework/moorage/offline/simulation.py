@@ -1,0 +1,95 @@
+"""`simulate`: the pending pods scheduled until nothing can change."""
+
+from collections.abc import Callable
+
+from moorage.config import Config
+from moorage.model.objects import POD, key_of
+from moorage.model.pod import Pod
+from moorage.offline.cluster import OfflineCluster
+from moorage.offline.engine import awaits_a_node, config_notes, synced_scheduler, why_not_taken
+from moorage.offline.history import History
+from moorage.offline.manifests import Manifests
+from moorage.offline.outcome import Outcome, Pending, Placeholder, Victim, WarningEvent
+from moorage.offline.replay import Replay
+from moorage.offline.usage import measure
+from moorage.offline.volumes import VolumeController
+from moorage.runtime import Driver, Scheduler
+
+Progress = Callable[[int, int], object]
+"""Hears how many pods have been bound, and of how many."""
+
+
+async def simulate(
+    manifests: Manifests,
+    config: Config,
+    *,
+    seed: int = 0,
+    replay: bool = False,
+    progress: Progress = lambda bound, total: None,
+) -> Outcome:
+    cluster = OfflineCluster(manifests, replay=replay)
+    volumes = VolumeController(cluster)
+    scheduler = await synced_scheduler(config, cluster, seed)
+    notes = config_notes(config) + cluster.notes()
+    total = sum(map(awaits_a_node, scheduler.pods.values())) + len(cluster.arrivals)
+    history = History(scheduler, cluster.clock, lambda: progress(len(cluster.bindings), total))
+    victims: dict[str, tuple[Pod, Pod]] = {}
+    scheduler.preempted = lambda victim, by: victims.update({victim.uid: (victim, by)})
+    progress(0, total)
+
+    driver = Driver(scheduler, cluster.clock)
+    try:
+        await (Replay(cluster).run(driver) if replay else driver.run_to_rest())
+        present = {pod["metadata"]["uid"] for pod in cluster.stored(POD).values()}
+        messages = {pod.uid: message for pod, message in scheduler.pending()}
+        return Outcome(
+            bound=[bound for bound in history.bound if bound.pod.uid in present],
+            pending=[
+                Pending(pod.key, why_not_taken(scheduler, pod) or messages.get(pod.uid, ""))
+                for pod in filter(awaits_a_node, scheduler.pods.values())
+            ],
+            preempted=[
+                Victim(victim.key, victim.node_name, by.key)
+                for victim, by in victims.values()
+                # One that waited at Permit only went back to the queue.
+                if not victim.placeholder and _was_evicted(scheduler, victim)
+            ],
+            placeholders=_placeholders(scheduler, messages),
+            warnings=_warnings(cluster),
+            usage=measure(history, list(scheduler.nodes), replay=replay),
+            replay=replay,
+            notes=notes + volumes.notes(),
+        )
+    finally:
+        await driver.stop()
+
+
+def _was_evicted(scheduler: Scheduler, victim: Pod) -> bool:
+    now = scheduler.pods.get(victim.uid)
+    return now is None or now.terminating
+
+
+def _placeholders(scheduler: Scheduler, messages: dict[str, str]) -> list[Placeholder]:
+    landed = {
+        uid: Placeholder(entry.pod.key, entry.pod.node_name)
+        for uid, entry in scheduler.ledger.items()
+        if entry.origin == "placeholder" and not entry.assumed
+    }
+    return [*landed.values()] + [
+        Placeholder(pod.key, None, messages.get(uid, ""))
+        for uid, pod in scheduler.pods.items()
+        if pod.placeholder and uid not in landed
+    ]
+
+
+def _warnings(cluster: OfflineCluster) -> list[WarningEvent]:
+    """Each once, and without FailedScheduling, which a pending pod's message repeats."""
+    events = (e for e in cluster.events if e.type == "Warning" and e.reason != "FailedScheduling")
+    return list(
+        dict.fromkeys(
+            WarningEvent(
+                f"{e.regarding['kind']} {key_of({'metadata': e.regarding})}", e.reason, e.note
+            )
+            for e in events
+        )
+    )
