@@ -1,0 +1,5 @@
+"""NUMA-aware placement for moorage."""
+
+from moorage_numa.plugin import NodeResourceTopologyMatch
+
+__all__ = ["NodeResourceTopologyMatch"]

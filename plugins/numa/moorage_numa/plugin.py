@@ -1,0 +1,146 @@
+"""The hooks."""
+
+from collections.abc import Iterator
+
+from moorage import (
+    MAX_SCORE,
+    Change,
+    CycleState,
+    NodeInfo,
+    Placement,
+    Plugin,
+    Pod,
+    Signature,
+    Source,
+    Status,
+    Trigger,
+    hookimpl,
+)
+from moorage_numa.accounts import Accounts
+from moorage_numa.args import TopologyArgs
+from moorage_numa.book import Book
+from moorage_numa.demand import Demand, demand_of, is_dedicated
+from moorage_numa.fitting import Rules, Step, fit_in, plan_for
+from moorage_numa.scoring import score_in
+from moorage_numa.zones import Policy, Room
+
+_INVALID_DATA = "invalid node topology data"
+_MALFORMED = Status.unresolvable(_INVALID_DATA)
+_RESERVED = Status.unschedulable(_INVALID_DATA)
+_OVERTAKEN = Status.unschedulable("another scheduler's pod took the NUMA zone")
+_UNCONCERNED = Signature(None, reads_pods=False)
+
+
+class NodeResourceTopologyMatch(Plugin):
+    """Keep a pod off nodes whose NUMA zones cannot hold it, and rank the rest by their zones."""
+
+    args: TopologyArgs
+    also_listed_at = ("postBind",)
+
+    def __init__(self) -> None:
+        args = self.args
+        self._rules = Rules(args.resource_plugin_policy == "native", args.aligned_resources)
+        evicts = args.preemption_mode == "Enabled"
+        self._refuse = Status.unschedulable if evicts else Status.unresolvable
+        self._accounts = self.handle.shared(Accounts)
+        self._accounts.join(self.handle.profile, self._rules, self.handle.invalidate)
+        self._books = self._accounts.books
+
+    @hookimpl
+    def pre_filter(self, pod: Pod) -> Status | None:
+        demand = demand_of(pod) if self._books or is_dedicated(pod) else None
+        if demand is None:
+            return Status.skip()
+        return Status.unresolvable(demand.problem) if demand.problem else None
+
+    @hookimpl
+    def signature(self, pod: Pod) -> Signature:
+        demand = demand_of(pod)
+        return Signature(demand, reads_pods=True) if demand else _UNCONCERNED
+
+    @hookimpl
+    def filter(self, pod: Pod, node: NodeInfo) -> Status | None:
+        demand = demand_of(pod)
+        if demand is None:
+            return None
+        if demand.problem:
+            return Status.unresolvable(demand.problem)
+        for book in self._books.get(node.name, ()):
+            if verdict := self._judge(demand, node, book):
+                return verdict
+        return None
+
+    @hookimpl
+    def pre_score(self, pod: Pod) -> Status | None:
+        return None if self._books and _is_scored(demand_of(pod)) else Status.skip()
+
+    @hookimpl
+    def score(self, pod: Pod, node: NodeInfo) -> int:
+        demand = demand_of(pod)
+        if demand is None or not _is_scored(demand):
+            return MAX_SCORE
+        for book in self._books.get(node.name, ()):
+            if not book.report.problem:
+                room = self._room(node, book)
+                points = score_in(room, demand, self._rules, self.args.scoring_strategy)
+                if points is not None:
+                    return points
+        return 0
+
+    @hookimpl
+    def reserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        # The pod was charged as it entered the ledger. This only tells the next process where.
+        for book in reversed(self._books.get(node_name, ())):
+            if tenant := book.tenants.get(pod.uid):
+                state.binding_annotations.update(tenant.record())
+
+    @hookimpl
+    def pre_bind(self, pod: Pod, node_name: str) -> Status | None:
+        for book in self._books.get(node_name, ()):
+            if book.was_overtaken(pod.uid):
+                return _OVERTAKEN
+        return None
+
+    @hookimpl
+    def triggers(self) -> Iterator[Trigger]:
+        yield from map(Trigger, self._accounts.reports)
+        yield Trigger(Source.NODE, Change.ADD | Change.ALLOCATABLE)
+        yield Trigger(Source.PLACED_POD, Change.DELETE | Change.SCALE_DOWN)
+        yield Trigger(Source.OWN_POD, Change.UPDATE)
+        yield Trigger(self.handle.pods, hint=self._may_end_a_charge)
+        if self.args.discard_reserved_nodes:
+            yield Trigger(self.handle.ledger, hint=_was_bound)
+
+    def _judge(self, demand: Demand, node: NodeInfo, book: Book) -> Status | None:
+        layout = book.report.layout
+        if layout.policy is Policy.OTHER or plan_for(layout, demand, self._rules) is None:
+            return None
+        if book.report.problem:
+            return _MALFORMED
+        if self.args.discard_reserved_nodes and any(
+            tenant.placement.assumed for tenant in book.tenants.values()
+        ):
+            return _RESERVED
+        if demand.scalars and not demand.scalars <= node.allocatable.keys():
+            return self._refuse(f"cannot align {'pod' if layout.pod_scope else 'container'}")
+        fit = fit_in(self._room(node, book), demand, self._rules)
+        return self._refuse(f"cannot align {fit.subject}") if isinstance(fit, Step) else None
+
+    def _room(self, node: NodeInfo, book: Book) -> Room:
+        if not node.is_view:
+            return book.room()
+        return book.room({pod.uid for pod in node.removed}, self._accounts.tenants_for(node.added))
+
+    def _may_end_a_charge(self, _: Pod, old: Pod | None, new: Pod | None) -> bool:
+        """A pod that starts, ends or goes can show that a report counts others, or itself."""
+        pod = new or old
+        changed = new is None or new.phase != (old.phase if old else "Pending")
+        return changed and pod is not None and pod.node_name in self._books
+
+
+def _is_scored(demand: Demand | None) -> bool:
+    return demand is not None and (demand.guaranteed or demand.binding)
+
+
+def _was_bound(_: Pod, old: Placement | None, new: Placement | None) -> bool:
+    return old is not None and old.assumed and not (new and new.assumed)

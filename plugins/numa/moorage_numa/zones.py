@@ -1,0 +1,138 @@
+"""The one model of NUMA zones that both kinds of report are read into."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from itertools import combinations, islice
+from typing import NamedTuple
+
+import msgspec
+
+from moorage import Obj
+
+Amounts = Mapping[str, int]
+"""By resource name, in the units of `Pod.requests`."""
+
+Free = dict[int, dict[str, int]]
+"""What is left in each zone, by zone number."""
+
+DEFAULT_MAX_ZONES = 8
+
+# Every set of up to 12 zones is tried. Larger machines would otherwise stall the queue.
+_MAX_SETS_OF_ONE_SIZE = 1000
+
+
+class Policy(Enum):
+    SINGLE = "single-numa-node"
+    NUMERIC = "numeric"
+    OTHER = "other"
+    """`none`, `best-effort` or `restricted`, under which no pod is filtered."""
+
+
+class Zone(NamedTuple):
+    id: int
+    socket: str
+    capacity: Amounts
+    allocatable: Amounts
+    costs: Mapping[int, int]
+
+
+@dataclass(eq=False)
+class ByValue:
+    """Equal when `key` is, so that the many nodes and pods that are alike share cached answers."""
+
+    key: bytes = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        parts = [
+            msgspec.Raw(part.key) if isinstance(part, ByValue) else part
+            for part in vars(self).values()
+        ]
+        self.key = msgspec.json.encode(parts)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ByValue) and self.key == other.key
+
+
+@dataclass(eq=False)
+class Layout(ByValue):
+    """What does not change as pods come and go. `zones` are in ascending order."""
+
+    katalyst: bool
+    policy: Policy = Policy.SINGLE
+    pod_scope: bool = False
+    max_zones: int = DEFAULT_MAX_ZONES
+    zones: tuple[Zone, ...] = ()
+
+    def lists(self, resource: str) -> bool:
+        return any(resource in zone.capacity for zone in self.zones)
+
+
+@dataclass(eq=False)
+class Room(ByValue):
+    """A node's zones with every charge taken off. Never changed once made."""
+
+    layout: Layout
+    free: Free
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """One NodeResourceTopology or CustomNodeResource. With a `problem` it has no zones."""
+
+    node_name: str
+    reference: Obj
+    layout: Layout
+    problem: str = ""
+    available: Free = field(default_factory=dict)
+    version: str = ""
+    fingerprint: str = ""
+    allocations: Mapping[str, Free] = field(default_factory=dict)
+    """What each pod was given, by UID. `available` does not have these taken off."""
+
+
+def copy_of(free: Free) -> Free:
+    return {zone: amounts.copy() for zone, amounts in free.items()}
+
+
+def total(parts: Iterable[Amounts]) -> dict[str, int]:
+    summed: dict[str, int] = {}
+    for part in parts:
+        for name, amount in part.items():
+            summed[name] = summed.get(name, 0) + amount
+    return summed
+
+
+def covers(room: Amounts, wanted: Amounts) -> bool:
+    for name, amount in wanted.items():
+        if room.get(name, 0) < amount:
+            return False
+    return True
+
+
+def take(free: Free, zones: Iterable[int], wanted: Amounts) -> None:
+    """Draw on the zones in turn, emptying each before the next. What none has is left owing."""
+    owed = dict(wanted)
+    for zone in zones:
+        left = free[zone]
+        for name in owed.keys() & left.keys():
+            drawn = min(owed[name], left[name])
+            left[name] -= drawn
+            owed[name] -= drawn
+
+
+def close(free: Free, zones: Iterable[int], resources: Sequence[str]) -> None:
+    for zone in zones:
+        free[zone].update({name: 0 for name in resources if name in free[zone]})
+
+
+def sets_of(zones: Sequence[Zone], size: int) -> Iterator[tuple[Zone, ...]]:
+    """Sets of `size` zones, the lowest-numbered first."""
+    return islice(combinations(zones, size), _MAX_SETS_OF_ONE_SIZE)
+
+
+def pooled(free: Free, zones: Sequence[Zone]) -> Amounts:
+    return free[zones[0].id] if len(zones) == 1 else total(free[zone.id] for zone in zones)
