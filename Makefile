@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := $(addprefix plugins/,gang numa reservation sandbox)
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint bench soak pins
+
+demo: $(INSTALLED)
+	$(BIN)/moorage simulate -f config/examples/cluster.yaml
+	$(BIN)/moorage simulate -f config/examples/gpu-story/cluster.yaml --config config/examples/gpu-story/profile.yaml
+
+test: lint
+	$(BIN)/python -m moorage.testing.binaries
+	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.soak $(ARGS)
+
+# Rewrites constraints.txt from what .venv holds.
+pins:
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt $(PACKAGES:=/pyproject.toml)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]' $(addprefix -e ,$(PACKAGES))
+	touch $@

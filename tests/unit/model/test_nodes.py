@@ -1,0 +1,88 @@
+"""Columns and counts, on the table and on views."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from moorage import NodeInfo, Nodes, Pod, PodSelector, Rejections, Selector, Status
+from moorage.model.nodes import rows_of
+from moorage.model.rejections import by_status
+from moorage.model.table import NodeTable
+from moorage.testing import make_node, make_pod
+
+WEB = PodSelector(Selector.of({"app": "web"}))
+
+
+def table_of(zones, pods=()):
+    table = NodeTable()
+    for i, zone in enumerate(zones):
+        table.put_node(NodeInfo(make_node(f"n{i}", labels={"zone": zone} if zone else {})))
+    for pod in pods:
+        table.add_pod(pod)
+    return table
+
+
+def web(name, node, **fields):
+    return Pod(make_pod(name, node=node, labels={"app": "web"}, **fields))
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["a", "b", "c", None]), st.integers(0, 2), st.booleans()),
+        min_size=1,
+        max_size=5,
+    ),
+    st.data(),
+)
+def test_each_row_counts_as_if_its_view_alone_were_real(layout, data):
+    zones, counts, eligible = zip(*layout, strict=True)
+    pods = [web(f"p{i}-{k}", f"n{i}") for i, count in enumerate(counts) for k in range(count)]
+    table = table_of(zones, pods)
+    views = [
+        node.view(
+            remove=list(node.pods)[: data.draw(st.integers(0, 2))],
+            add=[web("new", node.name)] * data.draw(st.integers(0, 1)),
+        )
+        for node in table.nodes
+    ]
+    found = rows_of(table, views).domain_counts(WEB, "zone", np.array(eligible))
+    own, minimum, total = np.broadcast_arrays(found.in_own_domain(), found.minimum(), found.total())
+    for row, view in enumerate(views):
+        by_zone = {}
+        for i, zone in enumerate(zones):
+            if zone and eligible[i]:
+                by_zone[zone] = by_zone.get(zone, 0) + (len(view.pods) if i == row else counts[i])
+        assert own[row] == by_zone.get(zones[row], 0)
+        assert minimum[row] == min(by_zone.values(), default=0)
+        assert total[row] == sum(by_zone.values())
+        assert found.domain_count() == len(by_zone)
+
+
+def test_a_count_follows_pods_and_is_dropped_once_unused():
+    table = table_of("ab", [web("a", "n0")])
+    assert Nodes(table).count(WEB).tolist() == [1, 0]
+    table.add_pod(web("b", "n1"))
+    table.drop_node("n0")
+    assert Nodes(table).count(WEB).tolist() == [1]
+    table.drop_unused_counts()
+    assert WEB in table.census.tallies
+    table.drop_unused_counts()
+    assert not table.census.tallies
+
+
+def test_huge_amounts_stay_exact():
+    table = table_of("a")
+    assert Nodes(table).requested("memory").dtype == np.int64
+    table.add_pod(web("huge", "n0", memory="50E"))
+    assert (Nodes(table).requested("memory", plus=1) * 100).tolist() == [5 * 10**21 + 100]
+
+
+def test_rejections_keep_the_first_status_or_merge_reasons():
+    a, b, c = Status.unschedulable("a"), Status.unresolvable("b"), Status.unschedulable("c")
+    rejections = Rejections.where([1, 1, 0, 0], a).also([0, 1, 0, 0], b).otherwise([1, 1, 1, 0], c)
+    assert {status: rows.tolist() for status, rows in by_status(rejections)} == {
+        a: [0],
+        Status.unresolvable("a", "b"): [1],
+        c: [2],
+    }
