@@ -179,7 +179,8 @@ class Live:
             [
                 binary("kube-controller-manager"),
                 f"--kubeconfig={self.control_plane.kubeconfig}",
-                "--controllers=persistentvolume-binder-controller,resourceclaim-controller",
+                "--controllers=persistentvolume-binder-controller,ephemeral-volume-controller,"
+                "resourceclaim-controller",
                 "--pvclaimbinder-sync-period=1s",
                 f"--flex-volume-plugin-dir={self.control_plane.new_path('flex')}",
                 "--leader-elect=false",

@@ -1,0 +1,78 @@
+"""Paged lists, and the shape in which objects leave this backend."""
+
+import logging
+from collections.abc import AsyncIterator, Iterator
+from urllib.parse import urlencode
+
+import aiohttp
+import msgspec
+
+from moorage.kube.paths import collection_path, group_path
+from moorage.kube.transport import Transport
+from moorage.model.errors import ApiError
+from moorage.model.objects import Kind, Obj
+
+log = logging.getLogger("moorage")
+
+UNDECODABLE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+
+_PAGE_SIZE = 1000
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=30)
+
+
+class _ListMeta(msgspec.Struct):
+    version: str = msgspec.field(name="resourceVersion", default="")
+    next_page: str = msgspec.field(name="continue", default="")
+
+
+class Page(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None
+
+    def objects(self, kind: Kind) -> Iterator[Obj]:
+        """Decoded one at a time, so that a bad one spoils nothing and few are in memory."""
+        for raw in self.items or ():
+            try:
+                yield tidy(kind, msgspec.json.decode(raw))
+            except UNDECODABLE as error:
+                log.error("Skipping a %s that cannot be decoded: %r", kind.name, error)
+
+
+def tidy(kind: Kind, obj: Obj) -> Obj:
+    obj["metadata"].pop("managedFields", None)
+    obj["apiVersion"], obj["kind"] = kind.api_version, kind.name
+    return obj
+
+
+async def pages(
+    transport: Transport, kind: Kind, namespace: str = "", label_selector: str = ""
+) -> AsyncIterator[Page]:
+    """One consistent list. If it takes so long that its snapshot is compacted, that is a 410."""
+    path = collection_path(kind, namespace)
+    query = {"limit": str(_PAGE_SIZE)}
+    if label_selector:
+        query["labelSelector"] = label_selector
+    while True:
+        body = await transport.call("GET", f"{path}?{urlencode(query)}", timeout=_TIMEOUT)
+        try:
+            page = msgspec.json.decode(body, type=Page)
+        except ValueError as error:
+            raise ApiError(0, f"GET {path}: the reply is not a list: {error}") from None
+        yield page
+        if not page.metadata.next_page:
+            return
+        query["continue"] = page.metadata.next_page
+
+
+async def is_unserved(transport: Transport, kind: Kind, refusal: ApiError) -> bool:
+    """Whether a list was refused because the cluster does not have the kind."""
+    if refusal.status != 403:
+        return refusal.status == 404
+    # Authorization comes first, so a 403 says nothing of the kind. Discovery is open to all.
+    try:
+        resources = msgspec.json.decode(await transport.call("GET", group_path(kind)))["resources"]
+        return all(resource["name"] != kind.plural for resource in resources)
+    except ApiError as error:
+        return error.status == 404
+    except UNDECODABLE:
+        return False

@@ -1,0 +1,179 @@
+"""Keeps one sink up to date: list, watch, and recover from whatever interrupts them."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections.abc import Callable
+from urllib.parse import urlencode
+
+import aiohttp
+import msgspec
+
+from moorage.hooks.cluster import Sink
+from moorage.kube.listing import UNDECODABLE, is_unserved, pages, tidy
+from moorage.kube.paths import collection_path, resource_name
+from moorage.kube.transport import NETWORK_ERRORS, Transport
+from moorage.model.errors import ApiError, InputError
+from moorage.model.objects import Kind, Obj, key_of
+
+log = logging.getLogger("moorage")
+
+_UNSERVED_POLL_SECONDS = 1
+_FIRST_PAUSE_SECONDS = 0.2
+_MAX_PAUSE_SECONDS = 5
+_START_UP_REFUSALS = 4  # A role that was applied a moment ago may not be in force yet.
+
+
+class Watch:
+    """The server is asked to end each watch request within `period` seconds, so one that stays
+    silent for longer is on a dead connection."""
+
+    def __init__(self, transport: Transport, kind: Kind, sink: Sink, period: float) -> None:
+        self._transport = transport
+        self._kind = kind
+        self._sink = sink
+        self._period = period
+        self._version = ""  # Empty until listed, and again once the server has forgotten it.
+        self._served = True
+        self._started = False
+        self._failures = 0
+        self._stream: aiohttp.ClientResponse | None = None
+        self._catching_up: asyncio.Event | None = None
+
+    async def run(self) -> None:
+        """Runs until cancelled. Raises `InputError` if it is forbidden from the start."""
+        while True:
+            verb = "watch" if self._version else "list"
+            try:
+                await (self._watch() if self._version else self._list())
+            except ApiError as error:
+                await self._recover(verb, error)
+
+    async def catch_up(self) -> None:
+        """Return once the sink has had what happened before this call."""
+        if self._served:
+            self._catching_up = caught_up = self._catching_up or asyncio.Event()
+            stream, self._stream = self._stream, None
+            if stream:
+                stream.close()
+            await caught_up.wait()
+
+    async def _list(self) -> None:
+        keys: set[str] = set()
+
+        def put(obj: Obj) -> None:
+            keys.add(key_of(obj))
+            self._sink.put(obj)
+
+        async for page in pages(self._transport, self._kind):
+            for obj in page.objects(self._kind):
+                self._deliver(put, obj)
+        self._version = page.metadata.version or "0"
+        self._listed(keys, served=True)
+
+    async def _watch(self) -> None:
+        # A short watch on a new connection replays all that the sink has missed, and then ends.
+        caught_up = self._catching_up
+        seconds = 1 if caught_up else math.ceil(self._period * random.uniform(0.75, 1))
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": seconds,
+        }
+        silence = seconds + max(1, self._period / 4)
+        began = time.monotonic()
+        stream = await self._transport.open(
+            "GET",
+            f"{collection_path(self._kind)}?{urlencode(query)}",
+            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=silence),
+        )
+        self._started = True
+        try:
+            if self._catching_up is not caught_up:
+                return
+            self._stream = None if caught_up else stream
+            await self._read(stream)
+        except NETWORK_ERRORS as error:
+            if self._catching_up is caught_up:  # Otherwise `catch_up` has closed it.
+                raise self._transport.no_reply(error) from error
+            return
+        finally:
+            stream.close()
+            if time.monotonic() - began > 1:
+                self._failures = 0
+        if caught_up:
+            self._catching_up = None
+            caught_up.set()
+        elif time.monotonic() - began < 1:
+            await self._pause()
+
+    async def _read(self, stream: aiohttp.ClientResponse) -> None:
+        rest = b""
+        while chunk := await stream.content.readany():
+            *lines, rest = (rest + chunk).split(b"\n")
+            for line in lines:
+                if line:
+                    self._apply(line)
+
+    def _apply(self, line: bytes) -> None:
+        try:
+            event = msgspec.json.decode(line)
+            change, obj = event["type"], event["object"]
+            if change == "ERROR":
+                raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
+            self._version = obj["metadata"]["resourceVersion"]
+        except UNDECODABLE as error:
+            log.error("Skipping a %s that cannot be decoded: %r", self._kind.name, error)
+            return
+        if change != "BOOKMARK":
+            deliver = self._sink.drop if change == "DELETED" else self._sink.put
+            self._deliver(deliver, tidy(self._kind, obj))
+
+    def _deliver(self, deliver: Callable[[Obj], None], obj: Obj) -> None:
+        try:
+            deliver(obj)
+        except Exception:
+            log.exception("Skipping %s %r", self._kind.name, obj["metadata"].get("name"))
+
+    def _listed(self, keys: set[str], *, served: bool) -> None:
+        if served != self._served:
+            state = "is served now" if served else "is not served; waiting for it"
+            log.info("%s %s %s", self._kind.api_version, self._kind.name, state)
+        self._served = served
+        self._sink.listed(keys, served=served)
+
+    async def _recover(self, verb: str, error: ApiError) -> None:
+        resource = resource_name(self._kind)
+        if error.status not in (0, 401, 403, 429, 502, 503):
+            self._version = ""
+        if await is_unserved(self._transport, self._kind, error):
+            self._version = ""
+            if verb == "list":
+                self._started = True
+                if self._served:
+                    self._listed(set(), served=False)
+                if self._catching_up:
+                    self._catching_up.set()
+                    self._catching_up = None
+                await asyncio.sleep(_UNSERVED_POLL_SECONDS)
+                return
+        elif error.status == 410:
+            log.info("Listing %s again: %s", resource, error)
+        elif error.status in (401, 403) and not self._started:
+            if self._failures >= _START_UP_REFUSALS:
+                raise InputError(
+                    f"cannot {verb} {resource}: {error}. Grant that to the user of "
+                    f"{self._transport.credentials.source}. moorage's roles are in "
+                    "config/deploy/rbac.yaml, and each plugin package has its own."
+                )
+        else:
+            log.warning("Cannot %s %s, will try again: %s", verb, resource, error)
+        await self._pause()
+
+    async def _pause(self) -> None:
+        seconds = min(_FIRST_PAUSE_SECONDS * 2 ** min(self._failures, 10), _MAX_PAUSE_SECONDS)
+        self._failures += 1
+        await asyncio.sleep(seconds * random.uniform(0.5, 1))

@@ -1,0 +1,166 @@
+"""The life of `moorage run`: connect, sync, win the Lease, schedule, hand over."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import uvloop
+
+from moorage.config import Config
+from moorage.extenders import HttpExtenders
+from moorage.hooks.clock import WallClock
+from moorage.kube import KubeCluster, connect
+from moorage.model.pod import Pod
+from moorage.runtime import Scheduler
+from moorage.service.election import Election, LeaseLostError
+from moorage.service.watchdog import Watchdog
+
+T = TypeVar("T")
+
+log = logging.getLogger("moorage")
+
+_CONNECT_SECONDS = 10
+_CATCH_UP_SECONDS = 10
+_GRACE_SECONDS = 10
+_FORCED_EXIT_SECONDS = 5
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+@dataclass(frozen=True)
+class Options:
+    """What comes from flags, since a KubeSchedulerConfiguration has no field for it."""
+
+    kubeconfig: Path | None
+    secure_port: int
+    watch_seconds: float
+    stall_seconds: float
+
+
+def run(config: Config, options: Options) -> int:
+    """Schedule until told to stop, and return the exit code. Raises `InputError`."""
+    # Nearly all that the scheduler allocates is freed by reference counts or kept for long.
+    gc.set_threshold(20_000, 10, 10)
+    for warning in config.warnings:
+        log.warning("%s", warning)
+    try:
+        with suppress(asyncio.CancelledError):
+            uvloop.run(_serve(config, options))
+    except LeaseLostError:
+        return 1
+    return 0
+
+
+async def _serve(config: Config, options: Options) -> None:
+    _cancel_on_signals()
+    async with AsyncExitStack() as stack:
+        watchdog = stack.enter_context(Watchdog(options.stall_seconds))
+        cluster = await stack.enter_async_context(
+            connect(
+                options.kubeconfig,
+                config.client,
+                wait_seconds=_CONNECT_SECONDS,
+                watch_seconds=options.watch_seconds,
+            )
+        )
+        election = None
+        if config.lease.enabled:
+            election = Election(config.lease, cluster.credentials, watchdog.alive)
+            cluster.fence = election.fence
+        extenders = None
+        if config.extenders:
+            extenders = _FencedExtenders(config.extenders)
+            extenders.fence = cluster.fence
+            stack.push_async_callback(extenders.close)
+        scheduler = Scheduler(config, cluster, WallClock(), extenders=extenders)
+
+        scheduler.start()
+        await scheduler.synced()
+        gc.freeze()  # No later collection need walk the modules or the cluster as first listed.
+        log.info("Synced %d nodes and %d pods", len(scheduler.nodes), len(scheduler.pods))
+
+        if election:
+            stack.push_async_callback(election.resign)
+            await _win(election, cluster)
+        log.info("Scheduling for %s", ", ".join(profile.name for profile in config.profiles))
+        await _lead(scheduler, election)
+
+
+async def _win(election: Election, cluster: KubeCluster) -> None:
+    election.ended.add_done_callback(_exit_if_lost)
+    election.start()
+    if await _while_elected(asyncio.wrap_future(election.won), election):
+        # Our watches may not have shown us the last leader's last Bindings yet.
+        catching_up = asyncio.create_task(asyncio.wait_for(cluster.catch_up(), _CATCH_UP_SECONDS))
+        try:
+            await _while_elected(catching_up, election)
+        except TimeoutError:
+            log.warning("Some watches are failing, so the cache may be behind")
+
+
+async def _lead(scheduler: Scheduler, election: Election | None) -> None:
+    try:
+        await _while_elected(asyncio.create_task(scheduler.run()), election)
+    finally:
+        await scheduler.shutdown(0 if election and not election.leading else _GRACE_SECONDS)
+
+
+async def _while_elected(work: asyncio.Future[T], election: Election | None) -> T:
+    """Await `work`, but cancel it and raise if the election fails first."""
+    if election is None:
+        return await work
+    ended = asyncio.wrap_future(election.ended)
+    try:
+        either: list[asyncio.Future[Any]] = [work, ended]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if ended.done():
+            ended.result()
+        return work.result()
+    finally:
+        ended.cancel()
+        work.cancel()
+        await asyncio.wait([work])
+
+
+def _exit_if_lost(ended: Future[None]) -> None:
+    """Runs on the election's thread, because the scheduler's may be stuck for good."""
+    if isinstance(ended.exception(), LeaseLostError):
+        log.error("Exiting: %s", ended.exception())
+        timer = threading.Timer(_FORCED_EXIT_SECONDS, os._exit, [1])
+        timer.daemon = True
+        timer.start()
+
+
+def _cancel_on_signals() -> None:
+    """The first signal cancels the current task, and a second ends the process at once."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+
+    def stop(number: int, _: object) -> None:
+        for each in _STOP_SIGNALS:
+            signal.signal(each, lambda again, _: os._exit(128 + again))
+        loop.call_soon_threadsafe(log.info, "Stopping on %s", signal.Signals(number).name)
+        if task:
+            loop.call_soon_threadsafe(task.cancel)
+
+    # Not the loop's own handlers: they would never run while a plugin is stuck.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)
+
+
+class _FencedExtenders(HttpExtenders):
+    """An extender's bind is a write too."""
+
+    fence: Callable[[], None] | None = None
+
+    async def bind(self, pod: Pod, node_name: str) -> bool:
+        if self.fence:
+            self.fence()
+        return await super().bind(pod, node_name)

@@ -1,0 +1,152 @@
+"""What only the HTTP backend has to get right, against the real API server."""
+
+import asyncio
+
+import pytest
+
+from moorage import ApiError
+from moorage.hooks.cluster import Event
+from moorage.kube import connect, listing
+from moorage.model.errors import InputError
+from moorage.model.objects import NODE, POD, Kind
+from moorage.testing import make_node, make_pod
+from tests.contract.support import Mirror, eventually, mirror, refused
+from tests.e2e.proxy import BINDING
+from tests.e2e.widgets import WIDGET, WIDGET_CRD, make_widget
+
+
+@pytest.fixture
+def kubeconfig(live, proxy):
+    return proxy.kubeconfig({"token": live.control_plane.token})
+
+
+def event_about(obj, note="no room"):
+    reference = {"apiVersion": "v1", "kind": obj["kind"], "name": obj["metadata"]["name"]}
+    if namespace := obj["metadata"].get("namespace"):
+        reference["namespace"] = namespace
+    return Event("moorage", "Warning", "FailedScheduling", "Scheduling", note, reference)
+
+
+async def test_lists_are_paged_and_start_over_when_a_page_expires(
+    cluster, live, proxy, monkeypatch
+):
+    monkeypatch.setattr(listing, "_PAGE_SIZE", 2)
+    live.create(*(make_node(f"n{i}") for i in range(5)))
+    expired = proxy.refuse(".*continue=", 410, times=1)
+
+    assert len((await mirror(cluster, NODE)).objects) == 5
+    assert (expired.hits, len(proxy.seen("GET /api/v1/nodes.limit"))) == (1, 5)
+    assert len(await cluster.list(NODE)) == 5
+
+
+async def test_a_kind_comes_and_goes_with_its_crd(cluster, live):
+    widgets = await mirror(cluster, WIDGET)
+    assert widgets.served is False
+
+    await asyncio.to_thread(live.create, WIDGET_CRD, make_widget("w"))
+    await eventually(lambda: widgets.served and widgets.objects)
+
+    live.delete(WIDGET_CRD)
+    await eventually(lambda: not widgets.served)
+    assert widgets.objects == {}
+
+
+async def test_a_forbidden_kind_is_an_error_only_if_it_is_served(live):
+    kubeconfig = live.control_plane.write_kubeconfig({"token": live.service_account_token()})
+
+    async def watch_secrets():
+        async with connect(kubeconfig) as cluster:
+            assert (await mirror(cluster, WIDGET)).served is False
+            with refused(404):
+                await cluster.list(WIDGET)
+            await mirror(cluster, Kind("v1", "Secret"))
+
+    with pytest.raises(InputError, match="cannot list secrets"):
+        await watch_secrets()
+
+
+async def test_a_sink_that_raises_loses_only_that_object(cluster, live, proxy):
+    class Picky(Mirror):
+        def put(self, obj):
+            if obj["metadata"]["name"].startswith("bad"):
+                raise ValueError("no")
+            super().put(obj)
+
+    live.create(make_node("bad1"), make_node("good1"))
+    cluster.watch(NODE, nodes := Picky())
+    await eventually(lambda: nodes.served)
+    live.create(make_node("bad2"), make_node("good2"))
+
+    await eventually(lambda: list(nodes.objects) == ["good1", "good2"])
+    assert len(proxy.seen("GET /api/v1/nodes")) == 2
+
+
+@pytest.mark.parametrize("name", ["", ".", "..", "a/../.."])
+async def test_a_name_cannot_reach_the_collection(cluster, proxy, name):
+    with refused(400):
+        await cluster.delete(POD, name, "default")
+    assert proxy.seen("DELETE") == []
+
+
+async def test_a_binding_that_may_have_happened_is_not_sent_again(cluster, live, proxy):
+    uid = live.create(make_pod())[0]["metadata"]["uid"]
+    proxy.refuse(BINDING, 503, times=1, retry_after=0)
+    proxy.lose_reply(BINDING)
+
+    for status in (503, 0):
+        with refused(status):
+            await cluster.bind("default", "pod", uid, "n1", {})
+    assert len(proxy.seen(BINDING)) == 2
+
+
+async def test_bindings_in_flight_are_bounded_and_do_not_block_other_calls(cluster, proxy):
+    held = proxy.hold(BINDING)
+    calls = [cluster.bind("default", f"p{i}", "uid", "n1", {}) for i in range(50)]
+    bindings = asyncio.gather(*calls, return_exceptions=True)
+
+    await eventually(lambda: held.hits >= 32)
+    assert await cluster.list(POD) == []
+    assert held.hits == 32
+    held.end()
+    assert [error.status for error in await bindings] == [404] * 50
+
+
+async def test_the_fence_has_the_last_word_before_the_socket(cluster, live, proxy):
+    uid = live.create(make_pod())[0]["metadata"]["uid"]
+    leading = [True]
+
+    def fence():
+        if not leading:
+            raise ApiError(503, "not leading")
+        asyncio.get_running_loop().call_soon(leading.clear)
+
+    proxy.cut()  # The term ends while the Binding waits for a new connection.
+    await asyncio.sleep(0.05)
+    cluster.fence = fence
+    with pytest.raises(ApiError):
+        await cluster.bind("default", "pod", uid, "n1", {})
+    with refused(503):
+        await cluster.delete(POD, "pod", "default")
+
+    assert len(await cluster.list(POD)) == 1
+    assert [e.line for e in proxy.exchanges if not e.line.startswith("GET")] == []
+
+
+async def test_events_become_series_and_are_flushed_on_close(kubeconfig, live):
+    pod, node = make_pod("x" * 253), make_node()
+    async with connect(kubeconfig) as cluster:
+        cluster.record(event_about(node, "é" * 2000))
+        for count in (1, 2):
+            cluster.record(event_about(pod))
+            await eventually(
+                lambda: (
+                    [e.get("series", {"count": 1})["count"] for e in live.events(pod)] == [count]
+                )
+            )
+        for _ in range(3):
+            cluster.record(event_about(pod))
+        cluster.record(event_about(pod, "another reason"))
+
+    counts = {e["note"]: e.get("series", {}).get("count") for e in live.events(pod)}
+    assert counts == {"no room": 5, "another reason": None}
+    assert [e["note"] for e in live.events(node)] == ["é" * 510 + " ..."]
