@@ -1,0 +1,170 @@
+"""A Reservation's spec, checked."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from moorage import Obj, Selector, parse_duration, parse_time
+from moorage_reservation.names import digest
+from moorage_reservation.owners import Owner, Reference
+from moorage_reservation.shapes import Shape
+from moorage_reservation.template_schema import LabelSelector, PodTemplate
+
+DEFAULT_SCHEDULER = "moorage"
+MAX_REPLICAS = 2000  # Each is listed in the status, and etcd stores 1.5 MiB an object.
+
+_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    replicas: int
+    template: Obj
+    template_hash: str
+    preferred_nodes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """With a `problem`, it has no tasks and no owners."""
+
+    scheduler_name: str
+    single_use: bool
+    with_pods: bool
+    restricted: bool = False
+    tasks: tuple[Task, ...] = ()
+    min_available: int = 0
+    owners: tuple[Owner, ...] = ()
+    deadline: float | None = None
+    problem: str = ""
+
+
+class _Written(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """A part of the spec as its author wrote it."""
+
+
+class _WrittenTask(_Written):
+    template: dict[str, Any]
+    name: str = ""
+    replicas: _Count = 1
+    reservation_node_names: list[str] | None = None
+
+
+class _WrittenOwner(_Written):
+    object: Reference | None = None
+    controller: Reference | None = None
+    label_selector: dict[Literal["matchLabels", "matchExpressions"], Any] | None = None
+
+
+class _WrittenSpec(_Written):
+    tasks: list[_WrittenTask]
+    scheduler_name: str = ""
+    min_available: _Count | None = None
+    owners: list[_WrittenOwner] | None = None
+    ttl: str | int | None = None
+    expires: str | None = None
+    allocate_once: bool = True
+    allocate_policy: Literal["", "Aligned", "Restricted"] = "Aligned"
+    hold_with: Literal["", "Memory", "Pod"] = "Memory"
+
+
+def parse_spec(reservation: Obj) -> Spec:
+    """Never raises: a bad edit must not cost a Reservation the room that it already holds."""
+    raw = reservation.get("spec")
+    try:
+        return _checked(raw, reservation["metadata"].get("creationTimestamp"))
+    except ValueError as error:
+        fields = raw if isinstance(raw, dict) else {}
+        return Spec(
+            scheduler_name=_scheduler_name(fields),
+            single_use=fields.get("allocateOnce") is not False,
+            with_pods=fields.get("holdWith") == "Pod",
+            problem=str(error),
+        )
+
+
+def _checked(raw: Any, created: str | None) -> Spec:
+    with _field("spec"):
+        written = msgspec.convert(raw, _WrittenSpec)
+    tasks = tuple(_task(task, position) for position, task in enumerate(written.tasks))
+    if len({task.name for task in tasks}) < len(tasks):
+        raise ValueError("spec.tasks: two tasks have one name; give each its own")
+    replicas = sum(task.replicas for task in tasks)
+    if not 1 <= replicas <= MAX_REPLICAS:
+        raise ValueError(f"spec.tasks: {replicas} replicas in all; ask for 1 to {MAX_REPLICAS}")
+    if (written.min_available or 0) > replicas:
+        raise ValueError(
+            f"spec.minAvailable: {written.min_available} is more than the {replicas} replicas; "
+            "lower it or add replicas"
+        )
+    return Spec(
+        scheduler_name=_scheduler_name(raw),
+        single_use=written.allocate_once,
+        with_pods=written.hold_with == "Pod",
+        restricted=written.allocate_policy == "Restricted",
+        tasks=tasks,
+        min_available=written.min_available or replicas,
+        owners=tuple(_owner(owner, at) for at, owner in enumerate(written.owners or ())),
+        deadline=_deadline(written, created),
+    )
+
+
+def _scheduler_name(raw: Obj) -> str:
+    name = raw.get("schedulerName")
+    with suppress(LookupError, TypeError):
+        name = name or raw["tasks"][0]["template"]["spec"]["schedulerName"]
+    return name if name and isinstance(name, str) else DEFAULT_SCHEDULER
+
+
+def _task(written: _WrittenTask, position: int) -> Task:
+    path, name = f"spec.tasks[{position}]", written.name or f"task{position}"
+    if not _DNS_LABEL.fullmatch(name):
+        raise ValueError(f"{path}.name: use up to 63 lower-case letters, digits and inner dashes")
+    with _field(f"{path}.template"):
+        msgspec.convert(written.template, PodTemplate)
+        if written.template["spec"].get("resourceClaims"):
+            raise ValueError("spec.resourceClaims: claimed devices cannot be held; leave them out")
+        Shape(written.template)
+    text = json.dumps(written.template, sort_keys=True, separators=(",", ":"), default=str)
+    preferred = tuple(dict.fromkeys(written.reservation_node_names or ()))
+    return Task(name, written.replicas, written.template, digest(text), preferred)
+
+
+def _owner(written: _WrittenOwner, position: int) -> Owner:
+    with _field(f"spec.owners[{position}].labelSelector"):
+        selector = msgspec.convert(written.label_selector or {}, LabelSelector)
+        return Owner(written.object, written.controller, Selector.parse(selector))
+
+
+def _deadline(written: _WrittenSpec, created: str | None) -> float | None:
+    deadlines = []
+    with _field("spec.ttl"):
+        ttl = parse_duration(str(written.ttl or 0))
+        if not 0 <= ttl < 2**63 / 1e9:  # Go's longest duration.
+            raise ValueError(f"{written.ttl} is out of range; write 0 for no limit")
+        if ttl and created:
+            deadlines.append(parse_time(created) + ttl)
+    if written.expires:
+        try:
+            deadlines.append(parse_time(written.expires))
+        except ValueError:
+            advice = "write it as 2030-01-31T12:00:00Z"
+            raise ValueError(f"spec.expires: {written.expires!r} is not a time; {advice}") from None
+    return min(deadlines, default=None)
+
+
+@contextmanager
+def _field(path: str) -> Iterator[None]:
+    """Put the field's whole path in front of an error's message."""
+    try:
+        yield
+    except (ValueError, msgspec.ValidationError) as error:
+        what, _, where = str(error).partition(" - at `$")
+        raise ValueError(f"{path}{where.rstrip('`')}: {what}") from None
