@@ -32,7 +32,7 @@ class Book(ABC):
             if tenant.placement.holds:
                 tenant.zones = self._zones_inherited_by(tenant)
             elif isinstance(fit := fit_in(self.room(), tenant.demand, tenant.rules), Fit):
-                tenant.zones, room = fit.zones, Room(self.report.layout, fit.free)
+                tenant.zones, room = fit.zones, Room(self.report.layout, fit.free).interned()
         self.tenants[tenant.pod.uid] = tenant
         self._room = room
 
@@ -138,4 +138,4 @@ class Book(ABC):
             free = fit.free
             if remember and not tenant.zones:
                 tenant.zones = fit.zones
-        return Room(self.report.layout, free)
+        return Room(self.report.layout, free).interned()

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from moorage import Pod, parse_resources
-from moorage_numa.zones import Amounts, ByValue
+from moorage_numa.zones import Amounts
 
 ZONES = "scheduling.moorage.dev/numa-zones"
 QOS_LEVEL = "katalyst.kubewharf.io/qos_level"
@@ -30,8 +30,8 @@ class Container(NamedTuple):
         return self.role != "init container"
 
 
-@dataclass(eq=False)
-class Demand(ByValue):
+@dataclass(frozen=True, eq=False)
+class Demand:
     """`containers` are in starting order, and `main` is the one that Katalyst aligns.
 
     `holds_zones` marks a placeholder that was given zones. What is left of it once an owner has

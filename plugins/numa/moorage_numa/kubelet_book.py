@@ -49,10 +49,6 @@ class KubeletBook(Book):
         elif pod.phase != "Pending":
             tenant.found_running = True
             self._note_start(tenant, None if tenant.placed_under is None else version)
-        elif tenant.placed_under is None and not pod.status.get("phase"):
-            # Only a hand-written file has no phase. The report's totals say if it is running.
-            tenant.found_running = True
-            self._note_start(tenant, version)
         super().admit(tenant)
         for hold in tenant.placement.holds:
             if held := self.tenants.get(hold.uid):

@@ -7,7 +7,6 @@ from moorage import (
     Change,
     CycleState,
     NodeInfo,
-    Placement,
     Plugin,
     Pod,
     Signature,
@@ -98,6 +97,7 @@ class NodeResourceTopologyMatch(Plugin):
     def pre_bind(self, pod: Pod, node_name: str) -> Status | None:
         for book in self._books.get(node_name, ()):
             if book.was_overtaken(pod.uid):
+                self.handle.activate([pod])  # Another node may fit, and no event would say so.
                 return _OVERTAKEN
         return None
 
@@ -106,10 +106,8 @@ class NodeResourceTopologyMatch(Plugin):
         yield from map(Trigger, self._accounts.reports)
         yield Trigger(Source.NODE, Change.ADD | Change.ALLOCATABLE)
         yield Trigger(Source.PLACED_POD, Change.DELETE | Change.SCALE_DOWN)
+        yield Trigger(Source.PLACED_POD, Change.ADD | Change.UPDATE, self._may_reopen)
         yield Trigger(Source.OWN_POD, Change.UPDATE)
-        yield Trigger(self.handle.pods, hint=self._may_end_a_charge)
-        if self.args.discard_reserved_nodes:
-            yield Trigger(self.handle.ledger, hint=_was_bound)
 
     def _judge(self, demand: Demand, node: NodeInfo, book: Book) -> Status | None:
         layout = book.report.layout
@@ -131,16 +129,14 @@ class NodeResourceTopologyMatch(Plugin):
             return book.room()
         return book.room({pod.uid for pod in node.removed}, self._accounts.tenants_for(node.added))
 
-    def _may_end_a_charge(self, _: Pod, old: Pod | None, new: Pod | None) -> bool:
-        """A pod that starts, ends or goes can show that a report counts others, or itself."""
-        pod = new or old
-        changed = new is None or new.phase != (old.phase if old else "Pending")
-        return changed and pod is not None and pod.node_name in self._books
+    def _may_reopen(self, _: Pod, old: Pod | None, new: Pod | None) -> bool:
+        """Whether a placed pod has started, which can end its charge, or has left Reserve."""
+        if new is None or new.node_name not in self._books:
+            return False
+        if old is None:
+            return self.args.discard_reserved_nodes or new.phase != "Pending"
+        return new.phase != old.phase
 
 
 def _is_scored(demand: Demand | None) -> bool:
     return demand is not None and (demand.guaranteed or demand.binding)
-
-
-def _was_bound(_: Pod, old: Placement | None, new: Placement | None) -> bool:
-    return old is not None and old.assumed and not (new and new.assumed)

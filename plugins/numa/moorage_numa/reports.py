@@ -154,7 +154,7 @@ def read_custom_node_resource(obj: Obj) -> Report:
 def _report(obj: Obj, layout: Layout, **fields: Any) -> Report:
     metadata = {name: obj["metadata"].get(name, "") for name in ("name", "uid")}
     reference = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
-    return Report(metadata["name"], reference, layout, **fields)
+    return Report(metadata["name"], reference, layout.interned(), **fields)
 
 
 def _kubelet_layout(attributes: Mapping[str, str], deprecated: Sequence[str]) -> Layout:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from itertools import combinations, islice
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -37,28 +38,8 @@ class Zone(NamedTuple):
     costs: Mapping[int, int]
 
 
-@dataclass(eq=False)
-class ByValue:
-    """Equal when `key` is, so that the many nodes and pods that are alike share cached answers."""
-
-    key: bytes = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        parts = [
-            msgspec.Raw(part.key) if isinstance(part, ByValue) else part
-            for part in vars(self).values()
-        ]
-        self.key = msgspec.json.encode(parts)
-
-    def __hash__(self) -> int:
-        return hash(self.key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ByValue) and self.key == other.key
-
-
-@dataclass(eq=False)
-class Layout(ByValue):
+@dataclass(frozen=True, eq=False)
+class Layout:
     """What does not change as pods come and go. `zones` are in ascending order."""
 
     katalyst: bool
@@ -70,13 +51,24 @@ class Layout(ByValue):
     def lists(self, resource: str) -> bool:
         return any(resource in zone.capacity for zone in self.zones)
 
+    def interned(self) -> "Layout":
+        return _LAYOUTS.setdefault(msgspec.json.encode(self), self)
 
-@dataclass(eq=False)
-class Room(ByValue):
+
+@dataclass(frozen=True, eq=False)
+class Room:
     """A node's zones with every charge taken off. Never changed once made."""
 
     layout: Layout
     free: Free
+
+    def interned(self) -> "Room":
+        return _ROOMS.setdefault((self.layout, msgspec.json.encode(self.free)), self)
+
+
+# Nodes that are alike share one object, so an answer that is cached for one serves them all.
+_LAYOUTS: WeakValueDictionary[bytes, Layout] = WeakValueDictionary()
+_ROOMS: WeakValueDictionary[tuple[Layout, bytes], Room] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, slots=True)
