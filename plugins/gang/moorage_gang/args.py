@@ -1,0 +1,20 @@
+"""The plugin's `pluginConfig`."""
+
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from moorage import Args
+
+_Seconds = Annotated[int, Meta(ge=0)]
+
+
+class CoschedulingArgs(Args):
+    permit_waiting_time_seconds: _Seconds = 60
+    pod_group_backoff_seconds: _Seconds = 0
+    pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 0
+    denied_seconds: _Seconds = field(default=0, name="deniedPGExpirationTimeSeconds")
+    """What scheduler-plugins called the back-off in its older configs."""
+    evict_whole_gangs: bool = True
+    write_status: bool = True
+    enqueue_volcano_groups: bool = False

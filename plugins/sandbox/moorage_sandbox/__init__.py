@@ -1,0 +1,5 @@
+"""Tasks for the pods of an OpenSandbox BatchSandbox."""
+
+from moorage_sandbox.plugin import BatchSandbox
+
+__all__ = ["BatchSandbox"]

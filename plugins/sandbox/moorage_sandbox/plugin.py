@@ -1,0 +1,79 @@
+"""BatchSandbox: the hooks."""
+
+from moorage import Change, CycleState, Plugin, Pod, Source, Status, Trigger, hookimpl
+from moorage_sandbox.claims import TASK, Claims, Owner, owner_of
+from moorage_sandbox.dispatch import BatchSandboxArgs, Dispatcher
+from moorage_sandbox.sandboxes import Sandbox
+
+_SKIP = Status.skip()
+
+
+class BatchSandbox(Plugin):
+    """Give each pod of a BatchSandbox its task, and see that the task runs."""
+
+    args: BatchSandboxArgs
+
+    def __init__(self) -> None:
+        self._claims = self.handle.shared(Claims)
+        self.handle.shared(Dispatcher).profiles[self.handle.profile] = self.args
+
+    @hookimpl
+    def pre_filter(self, pod: Pod) -> Status:
+        """Nobody is evicted for a pod that would get no task."""
+        found = self._task_for(pod)
+        return found if isinstance(found, Status) else _SKIP
+
+    @hookimpl
+    def reserve(self, state: CycleState, pod: Pod) -> Status | None:
+        found = self._task_for(pod)
+        if found is None or isinstance(found, Status):
+            return found
+        owner, index, name = found
+        self._claims.take(owner, index, pod)
+        state.binding_annotations[TASK] = name
+        return None
+
+    @hookimpl
+    def unreserve(self, pod: Pod) -> None:
+        claim = self._claims.by_pod.get(pod.uid)
+        if claim and not claim.pod.node_name:
+            self._claims.give_back(pod.uid)
+
+    @hookimpl
+    def triggers(self) -> list[Trigger]:
+        return [
+            Trigger(self._claims.sandboxes, hint=_is_own_sandbox_edited),
+            Trigger(Source.PLACED_POD, Change.DELETE, _is_sibling),
+        ]
+
+    def _task_for(self, pod: Pod) -> tuple[Owner, int, str] | Status | None:
+        owner = None if pod.placeholder else owner_of(pod)
+        if owner is None:
+            return None
+        sandboxes, subject = self._claims.sandboxes, f"BatchSandbox {owner.key}"
+        sandbox = sandboxes.get(owner.key)
+        if error := sandboxes.malformed.get(owner.key):
+            return Status.pending(f"{subject} is malformed: {error}")
+        if sandbox is None or not owner.is_(sandbox):
+            # The pod may be seen first, and once bound it can get no task.
+            return Status.pending(f"{subject} not found")
+        if sandbox.template is None:
+            return None
+        index = self._claims.free_task(sandbox, pod)
+        if index is None:
+            return Status.pending(f"{subject} has no free task for this pod")
+        try:
+            return owner, index, sandbox.task(index)["name"]
+        except ValueError as invalid:
+            return Status.pending(f"{subject} is malformed: {invalid}")
+
+
+def _is_own_sandbox_edited(pod: Pod, old: Sandbox | None, new: Sandbox | None) -> bool:
+    sandbox, owner = new or old, owner_of(pod)
+    if old and new and old._replace(status=None) == new._replace(status=None):
+        return False
+    return bool(sandbox and owner and sandbox.key == owner.key)
+
+
+def _is_sibling(pod: Pod, old: Pod, _: None) -> bool:
+    return old.namespace == pod.namespace and owner_of(old) == owner_of(pod)
