@@ -7,8 +7,8 @@ import click
 
 from moorage.config import Config, load_config
 from moorage.hooks.discovery import Registry
-from moorage_cli.listing import print_table
 from moorage_cli.options import output_option, plugin_option
+from moorage_cli.tables import Printer
 
 Points = dict[str, list[str] | dict[str, int]]
 
@@ -35,14 +35,11 @@ def check(file: Path | None, plugin_files: tuple[Path, ...], output: str) -> Non
     if output == "json":
         click.echo(json.dumps({"profiles": profiles}, indent=2))
         return
-    print_table(
-        ["PROFILE", "POINT", "PLUGINS (WEIGHT)"],
-        [
-            ["" if row else name, point, _listed(plugins)]
-            for name, points in profiles.items()
-            for row, (point, plugins) in enumerate(points.items())
-        ],
-    )
+    printer = Printer()
+    for name, points in profiles.items():
+        printer.line(f"Profile {name}", "bold")
+        rows = [[point, _listed(plugins)] for point, plugins in points.items()]
+        printer.table(["Point", "Plugins (weight)"], rows)
 
 
 def _describe(config: Config) -> dict[str, Points]:

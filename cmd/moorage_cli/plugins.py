@@ -9,8 +9,8 @@ import click
 from moorage.hooks.discovery import Registry
 from moorage.hooks.validation import points_of
 from moorage.model.errors import InputError
-from moorage_cli.listing import print_table
 from moorage_cli.options import output_option, plugin_option
+from moorage_cli.tables import Printer
 
 
 @click.command("plugins")
@@ -23,16 +23,15 @@ def command(plugin_files: tuple[Path, ...], output: str) -> None:
     if output == "json":
         click.echo(json.dumps({"plugins": plugins}, indent=2))
         return
-    print_table(
-        ["NAME", "PACKAGE", "POINTS"],
-        [
-            [p["name"], p["package"], "BROKEN" if "error" in p else ", ".join(p["points"]) or "-"]
-            for p in plugins
-        ],
-    )
+    rows = [
+        [p["name"], p["package"], "BROKEN" if "error" in p else ", ".join(p["points"]) or "-"]
+        for p in plugins
+    ]
+    printer = Printer()
+    printer.table(["Name", "Package", "Points"], rows, most=len(rows))
     for plugin in plugins:
-        if "error" in plugin:
-            click.echo(f"\n{plugin['error']}")
+        for line in plugin.get("error", "").splitlines():
+            printer.line(line)
 
 
 def _describe(name: str, registry: Registry) -> dict[str, Any]:

@@ -110,13 +110,12 @@ class _ProfileResolver:
         }
         # The engine hands out hooks that belong to no point in this order.
         classes = {plugin: self._classes[plugin] for plugin in (*extends, *self._classes)}
-        weights = merging.weights(self._sets["score"], multi_point)
         percentage = self._profile.percentage_of_nodes_to_score
         check_percentage(percentage, f"{self._path}.percentageOfNodesToScore", self._report)
         resolved = ProfileConfig(
             name,
             points,
-            {plugin: weights[plugin] for plugin in points["score"]},
+            self._weights(points["score"], multi_point),
             classes,
             self._args(whole),
             whole.percentage_of_nodes_to_score if percentage is None else percentage,
@@ -135,6 +134,18 @@ class _ProfileResolver:
     def _order(self, point: str, from_multi_point: Sequence[str]) -> tuple[str, ...]:
         order = merging.running_order(self._sets[point], from_multi_point)
         return tuple(name for name in order if name in self._classes)
+
+    def _weights(
+        self, scorers: Sequence[str], multi_point: Sequence[PluginEntry]
+    ) -> dict[str, int]:
+        weights = merging.weights(self._sets["score"], multi_point)
+        for name in scorers:
+            if weights[name] < 0:
+                self._report.problem(
+                    f"{self._path}.plugins",
+                    f"the weight of plugin {name!r} is {weights[name]}; it must not be negative.",
+                )
+        return {name: weights[name] for name in scorers}
 
     def _entries(
         self, point: str, field: str, entries: Sequence[PluginEntry]

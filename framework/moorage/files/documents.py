@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from moorage.files.encoding import read_utf8
-from moorage.files.from_json import parse_json
+from moorage.files.from_json import is_cut_short, parse_json, syntax_error
 from moorage.files.from_yaml import parse_yaml
 from moorage.files.limits import MAX_BYTES, too_large
 from moorage.model.errors import InputError, did_you_mean
@@ -92,13 +92,9 @@ def _parse(data: bytes, source: str) -> list[Any]:
     try:
         return parse_json(data, source)
     except JSONDecodeError as error:
-        cut_short = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
-        not_json = InputError(
-            f"{source}, line {error.lineno}, column {error.colno}: not valid JSON: "
-            + ("the text ends too soon. Was it cut short?" if cut_short else f"{error.msg}.")
-        )
-    if cut_short or source.lower().endswith(".json"):
-        raise not_json
+        not_json = syntax_error(error, source)
+        if is_cut_short(error) or source.lower().endswith(".json"):
+            raise not_json from None
     # YAML's flow style opens in the same way.
     try:
         return parse_yaml(data, source)
@@ -133,13 +129,14 @@ def _is_list(obj: Obj, where: str) -> bool:
     if not isinstance(kind, str) or not kind.strip().lower().endswith("list"):
         return False
     # A custom resource's kind may end in List too.
-    return "items" in obj or "spec" not in obj
+    return kind == "List" or any(field.strip().lower() == "items" for field in obj)
 
 
 def _items(obj: Obj, where: str) -> list[Any]:
     if "items" not in obj:
         for field in obj:
-            if field not in _LIST_FIELDS and (hint := did_you_mean(field, ["items"])):
+            if field not in _LIST_FIELDS:
+                hint = did_you_mean(field, _LIST_FIELDS)
                 raise InputError(f"{where}: a {obj['kind']!r} has no field {field!r}.{hint}")
     items = obj.get("items") or []
     if not isinstance(items, list):

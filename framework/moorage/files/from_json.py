@@ -21,6 +21,25 @@ def parse_json(data: bytes, source: str) -> list[Any]:
         raise too_deep(source) from None
 
 
+def is_cut_short(error: json.JSONDecodeError) -> bool:
+    return error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip()
+
+
+def syntax_error(error: json.JSONDecodeError, source: str) -> InputError:
+    before, found = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 1]
+    if is_cut_short(error):
+        cause = "the text ends too soon. Was it cut short?"
+    elif found in "/#":
+        cause = "JSON has no comments. Remove this one."
+    elif before == "," and found in "]}":
+        cause = f"remove the trailing comma before this {found}."
+    else:
+        cause = f"{error.msg}, at {found!r}."
+    return InputError(
+        f"{source}, line {error.lineno}, column {error.colno}: not valid JSON: {cause}"
+    )
+
+
 def _quickly(data: bytes, source: str) -> list[Any] | None:
     try:
         value = msgspec.json.decode(data)

@@ -4,6 +4,7 @@ PyYAML's own constructor is several times slower, reads scalars otherwise than k
 recurses into whatever nesting it is given before any limit can apply.
 """
 
+import re
 from base64 import b64decode
 from typing import Any
 
@@ -81,7 +82,7 @@ class _Builder:
 
     def _scalar(self, event: Any) -> Scalar:
         text: str = event.value
-        if event.implicit[0] or event.tag in _RESOLVED_TAGS:
+        if event.implicit[0] if event.tag is None else event.tag in _RESOLVED_TAGS:
             if text not in self._plain:
                 self._plain[text] = resolve(text)
             return self._plain[text]
@@ -152,7 +153,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, source: str) -> Inpu
     context = ""
     if error.context and error.context_mark and error.context_mark.line != mark.line:
         context = f" {error.context} from line {error.context_mark.line + 1}"
-    nearby = b"\n".join(data.splitlines()[max(mark.line - 1, 0) : mark.line + 1])
+    nearby = b"\n".join(data.splitlines()[max(mark.line - 2, 0) : mark.line + 1])
     return InputError(
         f"{source}, line {mark.line + 1}, column {mark.column + 1}: "
         f"not valid YAML: {error.problem}{context}. {_advice(nearby.decode())}"
@@ -160,6 +161,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, source: str) -> Inpu
 
 
 def _advice(lines: str) -> str:
+    if "```" in lines:
+        return "Remove the Markdown code fence (```)."
+    if re.search(r"^\s*/[/*]", lines, re.MULTILINE):
+        return "A comment starts with # in YAML, and JSON has none."
     if "\t" in lines:
         return "Indent with spaces, not tabs."
     if "\N{NO-BREAK SPACE}" in lines:

@@ -22,7 +22,7 @@ def resolve(text: str) -> Scalar:
     """Raises ValueError for what JSON cannot hold."""
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in "0123456789+-.":
+    if text[0] not in "0123456789+-." or text.startswith("._"):
         return text
     if _NOT_FINITE.fullmatch(text):
         raise ValueError(f"{text} is not a number that Kubernetes accepts. Quote it if it is text.")

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from types import MethodType, SimpleNamespace
 from typing import Any, NamedTuple, get_type_hints
 
@@ -43,8 +44,9 @@ _ARGUMENTS: dict[str, tuple[str, ...]] = {
 _BY_LETTERS = {name.replace("_", ""): name for name in _ARGUMENTS}
 
 
-def hooks_of(cls: type[Plugin]) -> set[str]:
-    return {method.hook for method in _marked_methods(cls)}
+@lru_cache(maxsize=256)
+def hooks_of(cls: type[Plugin]) -> frozenset[str]:
+    return frozenset(method.hook for method in _marked_methods(cls))
 
 
 def points_of(cls: type[Plugin]) -> tuple[str, ...]:

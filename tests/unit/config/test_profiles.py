@@ -120,6 +120,7 @@ def test_profiles_cannot_disagree_on_the_sorter_or_its_args():
         ("plugins: {filter: {enabled: [{weight: 1}]}}", "enabled[0].name (profile 'p'): is req"),
         ("plugins: {queueSort: {disabled: [{name: '*'}]}}", "needs a queueSort plugin"),
         ("plugins: {multiPoint: {disabled: [{name: DefaultBinder}]}}", "needs a bind plugin"),
+        ("plugins: {score: {enabled: [{name: NodeAffinity, weight: -1}]}}", "not be negative"),
         ("plugins: {prefilter: {}}", "Did you mean 'preFilter'?"),
         ("pluginConfig: [{name: NodeAffinity}, {name: NodeAffinity}]", "duplicate config"),
         ("pluginConfig: [{name: GCEPDLimits}]", "removed from Kubernetes"),

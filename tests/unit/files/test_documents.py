@@ -2,11 +2,14 @@ import gzip
 import io
 import json
 import sys
+from contextlib import suppress
 
 import pytest
 import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from moorage.files import encoding, read_documents
+from moorage.files import encoding, parse_documents, read_documents
 from moorage.files.limits import MAX_BYTES
 from moorage.model.errors import InputError
 
@@ -15,6 +18,17 @@ NODE = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}}
 LIST = {"apiVersion": "v1", "kind": "List", "items": [POD, NODE]}
 YAML = yaml.safe_dump_all([POD, NODE], allow_unicode=True)
 JSON = json.dumps(LIST, indent=2, ensure_ascii=False)
+FRAGMENTS = [
+    "a: ",
+    "\n---\n",
+    "&a ",
+    "*a",
+    "<<: ",
+    "!!int ",
+    "!!binary ",
+    "kind: List\n",
+    "items: ",
+]
 
 
 @pytest.fixture
@@ -76,6 +90,9 @@ def test_nothing_is_no_objects(read, content):
         pytest.param("apiVersion: v1\nitems: []", "cut short", id="truncated List"),
         pytest.param('{"a": 1 "b": 2}', "line 1, column 9: not valid JSON", id="missing comma"),
         pytest.param('{"a": 1, "a": 2}', "duplicate key 'a'", id="duplicate in JSON"),
+        pytest.param('{"a": 1 // one\n "b": 2}', "no comments", id="comment in JSON"),
+        pytest.param('// one\n{\n"b": 2}', "JSON has none", id="comment above JSON"),
+        pytest.param(f"```yaml\n{YAML}```", "Markdown code fence", id="pasted with its fence"),
         pytest.param('{"a": NaN}', "NaN is not a number", id="NaN"),
         pytest.param('{"a": "\\ud800"}', "surrogate", id="half a character"),
         pytest.param("kind: List\nItems: []", "Did you mean 'items'", id="miscased items"),
@@ -86,6 +103,18 @@ def test_nothing_is_no_objects(read, content):
 def test_a_bad_file_is_named_with_the_cause(read, content, told):
     with pytest.raises(InputError, match=f"cluster.yaml.*{told}"):
         read(content)
+
+
+def test_a_trailing_comma_in_a_json_file_is_named(read):
+    with pytest.raises(InputError, match="trailing comma"):
+        read('{"a": 1,}', "cluster.json")
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(st.lists(st.sampled_from([*"{}[]:,-?\"'\n\t #|>%\\é", *FRAGMENTS])).map("".join))
+def test_any_text_gives_objects_or_a_message(text):
+    with suppress(InputError):
+        assert all(isinstance(d.obj, dict) for d in parse_documents(text.encode(), "in"))
 
 
 def test_each_object_knows_its_place(tmp_path):
