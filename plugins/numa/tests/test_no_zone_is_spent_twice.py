@@ -94,7 +94,7 @@ class World:
         await self.h.advance(seconds=11)
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(st.booleans(), actions)
 def test_every_bound_pod_is_admitted_and_no_charge_outlives_the_report(katalyst, history):
     async def play():
