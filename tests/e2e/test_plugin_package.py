@@ -84,7 +84,7 @@ def test_it_sees_every_hook_in_order(live, recording):
     urgent, late = make_pod("urgent", cpu=2, priority=9), make_pod("late")
     live.create(urgent)
     live.wait_unschedulable(urgent)
-    assert recording.hooks(urgent)[2:6] == ["pre_filter", "filter", "post_filter", "remove_pod"]
+    assert recording.hooks(urgent)[2:6] == ["pre_filter", "post_filter", "remove_pod", "filter"]
     live.wait_bound(*live.create(late))
     assert "add_pod" in recording.hooks(late)
 

@@ -28,6 +28,7 @@ def placed_pod_change(old: Pod, new: Pod) -> Change:
     return _union(
         (Change.LABELS, old.labels != new.labels),
         (Change.SCALE_DOWN, _shrank(old, new)),
+        (Change.PHASE, old.phase != new.phase),
         (Change.OTHER, old.terminating != new.terminating),
     )
 

@@ -43,6 +43,8 @@ class Change(Flag):
     GATES = auto()
     CLAIMS = auto()
     """A pod's `status.resourceClaimStatuses`."""
+    PHASE = auto()
+    """A placed pod's `status.phase`."""
     OTHER = auto()
     """A watched object's update, a placed pod that starts terminating, or the rest of a pending
     pod's spec and metadata."""
@@ -56,6 +58,7 @@ class Change(Flag):
         | TOLERATIONS
         | GATES
         | CLAIMS
+        | PHASE
         | OTHER
     )
     ANY = ADD | DELETE | UPDATE
@@ -65,8 +68,9 @@ class Change(Flag):
 class Trigger:
     """Retry a pod that this plugin turned away when `source` has one of these changes.
 
-    `hint(pod, old, new)` narrows that to the changes for which it returns True. `old` and `new`
-    are NodeInfos, Pods or a store's values; `old` is None for an addition, `new` for a deletion.
+    A store must come from `handle.watch`. `hint(pod, old, new)` narrows the trigger to the
+    changes for which it returns True. `old` and `new` are NodeInfos, Pods or a store's values;
+    `old` is None for an addition, `new` for a deletion.
     """
 
     source: Source | Store[Any]

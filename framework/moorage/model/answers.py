@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable
 
 import numpy as np
 from cachetools import LRUCache
 from numpy.typing import DTypeLike
 
 from moorage.model.arrays import Column, Mask, Rows, read_only
-from moorage.model.node import NodeInfo
+
+Ask = Callable[[Rows], Column | int]
+"""Works out the answers for some rows of the table."""
 
 _BYTES = 64 * 2**20
 _OVERHEAD_BYTES = 1024
@@ -47,23 +48,17 @@ class Answers:
             self._values[:kept] = earlier._values[:kept]
             self.truthy[:kept] = earlier.truthy[:kept]
 
-    def refresh(
-        self,
-        ask: Callable[[NodeInfo], Any],
-        nodes: Sequence[NodeInfo],
-        stamps: Stamps,
-        rows: Rows | None,
-    ) -> None:
+    def refresh(self, ask: Ask, stamps: Stamps, rows: Rows | None) -> None:
         """Bring `rows` (None for all) up to date. If `ask` raises, nothing of it is kept."""
         if self._complete_at == stamps.latest:
             return
         current = stamps.by_row
-        outdated = self._stamps != current[: len(nodes)]
+        outdated = self._stamps != current[: len(self._stamps)]
         stale = outdated.nonzero()[0] if rows is None else rows[outdated[rows]]
-        for row in stale.tolist():
-            self._values[row] = answer = ask(nodes[row])
-            self.truthy[row] = bool(answer)
-            self._stamps[row] = current[row]
+        if len(stale):
+            self._values[stale] = fresh = ask(stale)
+            self.truthy[stale] = fresh
+            self._stamps[stale] = current[stale]
         if rows is None:
             self._complete_at = stamps.latest
 

@@ -43,6 +43,9 @@ class _TagIndex(Generic[T]):
     def __init__(self) -> None:
         self._items: dict[_Tag, dict[T, None]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._items)
+
     def add(self, item: T, tags: Iterable[_Tag]) -> None:
         for tag in tags:
             self._items.setdefault(tag, {})[item] = None
@@ -93,6 +96,10 @@ class Census:
         self._namespaces: dict[str, Mapping[str, str]] = {}
         self._selected_namespaces: LRUCache[Selector, frozenset[str]] = LRUCache(1024)
         self.tallies: dict[Countable, Tally] = {}
+
+    @property
+    def counts_for_selectors(self) -> bool:
+        return bool(self._selectors)
 
     def add(self, pod: Pod) -> list[Tally]:
         """Count a placed pod. Returns the tallies that changed."""

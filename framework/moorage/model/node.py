@@ -23,25 +23,19 @@ class Load:
 
     def add(self, pod: Pod) -> None:
         self.pods[pod.uid] = pod
-        self._charge(pod, 1)
+        _charge(self.requested, pod.requests, 1)
+        _charge(self.nonzero, pod.nonzero_requests, 1)
 
     def remove(self, uid: str) -> None:
-        self._charge(self.pods.pop(uid), -1)
+        pod = self.pods.pop(uid)
+        _charge(self.requested, pod.requests, -1)
+        _charge(self.nonzero, pod.nonzero_requests, -1)
 
-    def copy(self) -> Load:
-        twin = object.__new__(Load)
-        twin.pods = self.pods.copy()
-        twin.requested = self.requested.copy()
-        twin.nonzero = self.nonzero.copy()
-        return twin
 
-    def _charge(self, pod: Pod, sign: int) -> None:
-        requested, nonzero = self.requested, self.nonzero
-        for name, amount in pod.requests.items():
-            requested[name] = requested.get(name, 0) + sign * amount
-        for name, amount in pod.nonzero_requests.items():
-            nonzero[name] = nonzero.get(name, 0) + sign * amount
-        requested["pods"] = nonzero["pods"] = len(self.pods)
+def _charge(totals: dict[str, int], requests: Mapping[str, int], sign: int) -> None:
+    for name, amount in requests.items():
+        totals[name] = totals.get(name, 0) + sign * amount
+    totals["pods"] = totals.get("pods", 0) + sign
 
 
 class NodeInfo:
@@ -60,6 +54,7 @@ class NodeInfo:
         "name",
         "raw",
         "removed",
+        "requested",
         "taints",
         "unschedulable",
     )
@@ -78,6 +73,7 @@ class NodeInfo:
         self.removed: tuple[Pod, ...] = ()
         self.added: tuple[Pod, ...] = ()
         self._load = Load()
+        self.requested: Mapping[str, int] = self._load.requested
 
     @property
     def metadata(self) -> Mapping[str, Any]:
@@ -97,15 +93,21 @@ class NodeInfo:
 
     @property
     def pods(self) -> Collection[Pod]:
-        return self._load.pods.values()
-
-    @property
-    def requested(self) -> Mapping[str, int]:
-        return self._load.requested
+        placed = self._load.pods.values()
+        if not self.is_view:
+            return placed
+        removed = set(self.removed)
+        return [*(pod for pod in placed if pod not in removed), *self.added]
 
     @property
     def nonzero_requested(self) -> Mapping[str, int]:
-        return self._load.nonzero
+        if not self.is_view:
+            return self._load.nonzero
+        totals = self._load.nonzero.copy()
+        for pods, sign in ((self.removed, -1), (self.added, 1)):
+            for pod in pods:
+                _charge(totals, pod.nonzero_requests, sign)
+        return totals
 
     @property
     def is_view(self) -> bool:
@@ -113,25 +115,34 @@ class NodeInfo:
 
     def free(self, resource: str) -> int:
         """Allocatable minus requested; negative on an overcommitted node."""
-        return self.allocatable.get(resource, 0) - self._load.requested.get(resource, 0)
+        return self.allocatable.get(resource, 0) - self.requested.get(resource, 0)
 
     def view(self, *, remove: Iterable[Pod] = (), add: Iterable[Pod] = ()) -> NodeInfo:
         """This node with some pods taken off, then some put on. The node itself is unchanged."""
-        load = self._load.copy()
-        removed, added = list(self.removed), list(self.added)
+        # Preemption makes thousands of views for one pod, so only what filters read is worked out.
+        placed, requested = self._load.pods, dict(self.requested)
+        removed, added = self.removed, self.added
         for pod in remove:
-            if present := load.pods.get(pod.uid):
-                load.remove(pod.uid)
-                _cancel_or_note(present, added, removed)
+            if added and (extra := _find(pod.uid, added)):
+                added = _without(extra, added)
+                _charge(requested, extra.requests, -1)
+            elif (real := placed.get(pod.uid)) and real not in removed:
+                removed += (real,)
+                _charge(requested, real.requests, -1)
         for pod in add:
-            if pod.uid not in load.pods:
-                load.add(pod)
-                _cancel_or_note(pod, removed, added)
+            real = placed.get(pod.uid)
+            if (real and real not in removed) or (added and _find(pod.uid, added)):
+                continue
+            if real is pod:
+                removed = _without(pod, removed)
+            else:
+                added += (pod,)
+            _charge(requested, pod.requests, 1)
         view = object.__new__(NodeInfo)
         view.raw, view.name, view.labels = self.raw, self.name, self.labels
         view.unschedulable, view.taints = self.unschedulable, self.taints
-        view.allocatable = self.allocatable
-        view._load, view.removed, view.added = load, tuple(removed), tuple(added)
+        view.allocatable, view._load = self.allocatable, self._load
+        view.requested, view.removed, view.added = requested, removed, added
         return view
 
     def __deepcopy__(self, _: object) -> NodeInfo:
@@ -142,8 +153,15 @@ class NodeInfo:
         return f"<NodeInfo {self.name}{change}>"
 
 
-def _cancel_or_note(pod: Pod, opposite: list[Pod], changes: list[Pod]) -> None:
-    if pod in opposite:
-        opposite.remove(pod)
-    else:
-        changes.append(pod)
+def carry(node: NodeInfo, load: Load) -> None:
+    """Make `load` the node's pods."""
+    node._load, node.requested = load, load.requested
+
+
+def _find(uid: str, pods: tuple[Pod, ...]) -> Pod | None:
+    return next((pod for pod in pods if pod.uid == uid), None)
+
+
+def _without(pod: Pod, pods: tuple[Pod, ...]) -> tuple[Pod, ...]:
+    at = pods.index(pod)
+    return pods[:at] + pods[at + 1 :]

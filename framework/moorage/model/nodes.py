@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import Any
+from functools import partial
+from operator import attrgetter
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -116,17 +118,14 @@ class Nodes:
         `read` is a named function that looks at nothing but its arguments. If it looks at the
         node's pods or totals, say so with `reads_pods`.
         """
-
-        def ask(node: NodeInfo) -> Any:
-            return read(node, *args)
-
-        question = (read, args, np.dtype(dtype), reads_pods)
+        ask = partial(self._table.ask_each, read, args, dtype)
+        question = cast(Hashable, (read, args, dtype, reads_pods))
         kept = self._table.answers(question, ask, self._rows, dtype, reads_pods=reads_pods)
         column = self._gather(kept.values)
         if reads_pods and self._views:
             column = column.copy()
             for position, view in self._views.items():
-                column[position] = ask(view)
+                column[position] = read(view, *args)
         return column
 
     def count(self, counted: PodSelector | AffinityTerm) -> Column:
@@ -162,7 +161,7 @@ class Nodes:
     def _total(self, which: Total, resource: str, plus: int) -> Column:
         column = self._gather(self._table.total(which, resource))
         if self._views:
-            amounts = [getattr(view, which).get(resource, 0) for view in self._views.values()]
+            amounts = [t.get(resource, 0) for t in map(attrgetter(which), self._views.values())]
             column = column.astype(object if max(amounts) >= EXACT_LIMIT else column.dtype)
             column[list(self._views)] = amounts
         if plus:
@@ -188,7 +187,9 @@ def rows_of(table: NodeTable, nodes: Iterable[NodeInfo]) -> Nodes:
     """A row for each of these nodes or views."""
     listed = list(nodes)
     rows = np.array([table.row_of[node.name] for node in listed], np.intp)
-    return Nodes(table, rows, {at: node for at, node in enumerate(listed) if node.is_view})
+    return Nodes(
+        table, rows, {at: node for at, node in enumerate(listed) if node.removed or node.added}
+    )
 
 
 def with_views(nodes: Nodes, views: Mapping[int, NodeInfo]) -> Nodes:
@@ -225,7 +226,8 @@ def kept_answers(
     rows = nodes._rows
     if nodes._views:
         rows = np.delete(np.arange(len(nodes)) if rows is None else rows, list(nodes._views))
-    kept = nodes._table.answers(question, ask, rows, dtype, reads_pods=reads_pods)
+    ask_rows = partial(nodes._table.ask_each, ask, (), dtype)
+    kept = nodes._table.answers(question, ask_rows, rows, dtype, reads_pods=reads_pods)
     values, truthy = nodes._gather(kept.values), nodes._gather(kept.truthy)
     if nodes._views:
         values, truthy = values.copy(), truthy.copy()
@@ -233,3 +235,14 @@ def kept_answers(
             values[position] = answer = ask(view)
             truthy[position] = bool(answer)
     return values, truthy
+
+
+def kept_column(
+    nodes: Nodes, question: Hashable, ask: Callable[[Nodes], Column | int], *, reads_pods: bool
+) -> Column:
+    """`ask(nodes)` for rows that are not views, asking only about those that changed."""
+    table = nodes._table
+    kept = table.answers(
+        question, lambda rows: ask(Nodes(table, rows)), nodes._rows, np.int64, reads_pods=reads_pods
+    )
+    return nodes._gather(kept.values)

@@ -1,6 +1,7 @@
 """A plan to make room for a pod."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from moorage.model.objects import parse_time
 from moorage.model.pod import Pod
@@ -22,10 +23,13 @@ def harm(plan: Preemption) -> tuple[float, ...]:
     priorities = [victim.priority for victim in plan.victims]
     top = max(priorities)
     earliest_start = min(
-        parse_time(victim.start_time) if victim.start_time else float("inf")
-        for victim in plan.victims
-        if victim.priority == top
+        _started(victim.start_time) for victim in plan.victims if victim.priority == top
     )
     # Shifted to be positive, so that one more victim is always worse.
     shifted_sum = sum(priorities) + 2**31 * len(priorities)
     return (plan.budget_violations, top, shifted_sum, len(priorities), -earliest_start)
+
+
+@lru_cache(maxsize=16384)
+def _started(start_time: str) -> float:
+    return parse_time(start_time) if start_time else float("inf")

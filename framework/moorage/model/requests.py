@@ -1,12 +1,17 @@
 """What a pod asks of its node: containers, sidecars, init containers, pod level and overhead."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from moorage.model.objects import EMPTY
 from moorage.model.quantity import in_units, thousandths
 
 _Amounts = dict[str, int]
+_Written = tuple[tuple[str, Any], ...]
+"""A resource list's items, as the pod has them."""
+_Container = tuple[tuple[_Written, ...], bool]
+"""The lists of which it needs the largest amounts, and whether it keeps running."""
 
 # Scores charge this much for a container that names no request, so that such pods spread out.
 _ASSUMED = {"cpu": thousandths("100m"), "memory": thousandths("200Mi")}
@@ -18,87 +23,90 @@ class Requests(NamedTuple):
     nonzero_in_containers: Mapping[str, int]
 
 
-class _Container(NamedTuple):
-    amounts: _Amounts
-    keeps_running: bool
-
-
 def pod_requests(spec: Mapping[str, Any], status: Mapping[str, Any]) -> Requests:
-    containers = _containers(spec, status)
-    overhead = _amounts(spec.get("overhead"))
+    overhead = tuple((spec.get("overhead") or EMPTY).items())
+    return _summed(_containers(spec, status), _requests_of(spec), overhead)
+
+
+def _requests_of(holder: Mapping[str, Any]) -> _Written:
+    resources = holder.get("resources")
+    requests = resources.get("requests") if resources else None
+    return tuple(requests.items()) if requests else ()
+
+
+def _containers(spec: Mapping[str, Any], status: Mapping[str, Any]) -> tuple[_Container, ...]:
+    """Every container in starting order, with resizes that are under way taken into account."""
+    reports = {}
+    for field in ("containerStatuses", "initContainerStatuses"):
+        for report in status.get(field) or ():
+            if report.get("resources") is not None:
+                reports[report["name"]] = report
+    found = []
+    for field in ("initContainers", "containers"):
+        for container in spec.get(field) or ():
+            keeps_running = field == "containers" or container.get("restartPolicy") == "Always"
+            lists: tuple[_Written, ...] = (_requests_of(container),)
+            if keeps_running and reports and (report := reports.get(container.get("name"))):
+                allocated = tuple((report.get("allocatedResources") or EMPTY).items())
+                wanted = () if _resize_is_infeasible(status) else lists
+                lists = (*wanted, _requests_of(report), allocated)
+            found.append((lists, keeps_running))
+    return tuple(found)
+
+
+def _resize_is_infeasible(status: Mapping[str, Any]) -> bool:
+    for condition in status.get("conditions") or ():
+        if condition.get("type") == "PodResizePending":
+            return bool(condition.get("reason") == "Infeasible")
+    return False
+
+
+# Replicas ask alike, so they share the work and the result.
+@lru_cache(maxsize=4096)
+def _summed(written: tuple[_Container, ...], own: _Written, overhead: _Written) -> Requests:
+    containers = [(_largest(map(_amounts, lists)), running) for lists, running in written]
     pod_level = {
         name: amount
-        for name, amount in _amounts((spec.get("resources") or EMPTY).get("requests")).items()
+        for name, amount in _amounts(own).items()
         if name in _ASSUMED or name.startswith("hugepages-")
     }
 
     def total(assumed: _Amounts, overriding: _Amounts) -> _Amounts:
-        amounts = _peak(containers, assumed) | overriding
-        _add(amounts, overhead)
-        return in_units(amounts)
+        return in_units(_sum(_peak(containers, assumed) | overriding, _amounts(overhead)))
 
     real = total({}, pod_level)
     if pod_level:
         unnamed = {name: amount for name, amount in _ASSUMED.items() if name not in real}
         return Requests(real, total(unnamed, pod_level), total(_ASSUMED, {}))
-    if all("cpu" in c.amounts and "memory" in c.amounts for c in containers):
+    if all(amounts.keys() >= _ASSUMED.keys() for amounts, _ in containers):
         return Requests(real, real, real)
     nonzero = total(_ASSUMED, {})
     return Requests(real, nonzero, nonzero)
 
 
-def _containers(spec: Mapping[str, Any], status: Mapping[str, Any]) -> list[_Container]:
-    """Every container in starting order, with resizes that are under way taken into account."""
-    reports = {
-        report["name"]: report
-        for field in ("containerStatuses", "initContainerStatuses")
-        for report in status.get(field) or ()
-        if report.get("resources") is not None
-    }
-    found = []
-    for field in ("initContainers", "containers"):
-        for container in spec.get(field) or ():
-            keeps_running = field == "containers" or container.get("restartPolicy") == "Always"
-            amounts = _amounts((container.get("resources") or EMPTY).get("requests"))
-            if keeps_running and reports and (report := reports.get(container.get("name"))):
-                if _resize_is_infeasible(status):
-                    amounts = {}
-                _raise_to(amounts, _amounts(report["resources"].get("requests")))
-                _raise_to(amounts, _amounts(report.get("allocatedResources")))
-            found.append(_Container(amounts, keeps_running))
-    return found
-
-
-def _resize_is_infeasible(status: Mapping[str, Any]) -> bool:
-    return any(
-        condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
-        for condition in status.get("conditions") or ()
-    )
-
-
-def _peak(containers: list[_Container], assumed: _Amounts) -> _Amounts:
+def _peak(containers: list[tuple[_Amounts, bool]], assumed: _Amounts) -> _Amounts:
     running: _Amounts = {}
-    starting: _Amounts = {}
+    while_starting = []
     for amounts, keeps_running in containers:
-        asked = assumed | amounts
+        together = _sum(running, assumed | amounts)
         if keeps_running:
-            _add(running, asked)
+            running = together
         else:
-            _add(asked, running)
-            _raise_to(starting, asked)
-    _raise_to(running, starting)
-    return running
+            while_starting.append(together)
+    return _largest([running, *while_starting]) if while_starting else running
 
 
-def _amounts(resources: Mapping[str, Any] | None) -> _Amounts:
-    return {name: thousandths(amount) for name, amount in resources.items()} if resources else {}
+def _amounts(written: _Written) -> _Amounts:
+    return {name: thousandths(amount) for name, amount in written}
 
 
-def _add(total: _Amounts, more: _Amounts) -> None:
-    for name, amount in more.items():
-        total[name] = total.get(name, 0) + amount
+def _sum(first: _Amounts, second: _Amounts) -> _Amounts:
+    return first | {name: first.get(name, 0) + amount for name, amount in second.items()}
 
 
-def _raise_to(floor: _Amounts, other: _Amounts) -> None:
-    for name, amount in other.items():
-        floor[name] = max(floor.get(name, 0), amount)
+def _largest(lists: Iterable[_Amounts]) -> _Amounts:
+    largest: _Amounts = {}
+    for amounts in lists:
+        for name, amount in amounts.items():
+            largest[name] = max(largest.get(name, 0), amount)
+    return largest

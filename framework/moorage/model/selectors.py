@@ -41,6 +41,8 @@ class Requirement(NamedTuple):
         (bound,) = self.values
         if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound)):
             return False
+        if max(abs(int(value)), abs(int(bound))) >= 2**63:  # Kubernetes reads them as int64.
+            return False
         return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import DTypeLike
 
-from moorage.model.answers import AnswerCache, Answers, Stamps
+from moorage.model.answers import AnswerCache, Answers, Ask, Stamps
 from moorage.model.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
 from moorage.model.census import Census, Countable, Tally
-from moorage.model.node import Load, NodeInfo
+from moorage.model.node import Load, NodeInfo, carry
 from moorage.model.pod import Pod
 from moorage.model.selectors import Requirement
 
@@ -68,7 +68,7 @@ class NodeTable:
 
     def put_node(self, node: NodeInfo) -> None:
         old = self.get(node.name)
-        node._load = self._loads.setdefault(node.name, node._load)
+        carry(node, self._loads.setdefault(node.name, node._load))
         if old is None:
             self.row_of[node.name] = len(self.nodes)
             self.nodes.append(node)
@@ -162,18 +162,17 @@ class NodeTable:
         return known
 
     def answers(
-        self,
-        question: Hashable,
-        ask: Callable[[NodeInfo], Any],
-        rows: Rows | None,
-        dtype: DTypeLike,
-        *,
-        reads_pods: bool,
+        self, question: Hashable, ask: Ask, rows: Rows | None, dtype: DTypeLike, *, reads_pods: bool
     ) -> Answers:
         answers = self._answers.get(question, len(self.nodes), dtype)
-        stamps = self._load_stamps if reads_pods else self._node_stamps
-        answers.refresh(ask, self.nodes, stamps, rows)
+        answers.refresh(ask, self._load_stamps if reads_pods else self._node_stamps, rows)
         return answers
+
+    def ask_each(
+        self, read: Callable[..., Any], args: tuple[Any, ...], dtype: DTypeLike, rows: Rows
+    ) -> Column:
+        nodes = self.nodes
+        return np.fromiter((read(nodes[row], *args) for row in rows.tolist()), dtype, len(rows))
 
     def search_order(self) -> Rows:
         """All rows, taking one node from each zone in turn, so that a sample spans the zones."""

@@ -12,7 +12,9 @@ from moorage.queue.heap import Heap
 from moorage.queue.hints import ClusterEvent, Hints, InFlightLog, Wake, fires
 from moorage.telemetry.observer import Observer
 
-MAX_PARKED_SECONDS = 300
+_PARKED = (Place.UNSCHEDULABLE, Place.GATED)
+_MAX_PARKED_SECONDS = 300
+_SWEEP_SECONDS = 30
 # Whatever wakes a pod, it backs off after this many attempts in a second: no plugin can spin.
 _BURST_LIMIT = 32
 
@@ -56,6 +58,7 @@ class SchedulingQueue:
         self._may_go_early = Heap(admission.sorter)
         self._parked: dict[tuple[str, str], dict[Entry, None]] = {}
         self._release: tuple[float, Timer] | None = None
+        self._sweep: Timer | None = None
 
     def open(self) -> None:
         """Start admitting pods, the oldest first. Until now plugins knew only part of the truth."""
@@ -70,7 +73,9 @@ class SchedulingQueue:
         self._open = False
         if self._release:
             self._release[1].cancel()
-            self._release = None
+        if self._sweep:
+            self._sweep.cancel()
+        self._release = self._sweep = None
 
     def add(self, pod: Pod, profile: str) -> None:
         now = self._clock.now()
@@ -136,8 +141,8 @@ class SchedulingQueue:
                     wake = Wake.NOW if plugin in entry.setback.pending_on else Wake.AFTER_BACKOFF
                     if wake > woken.get(entry, Wake.NO) and fires(plugin, triggers, entry, event):
                         woken[entry] = wake
-        for entry in sorted(woken, key=lambda e: (e.queued_at, e.sequence)):
-            if entry.place in (Place.UNSCHEDULABLE, Place.GATED):
+        for entry in sorted(woken, key=_seniority):
+            if entry.place in _PARKED:
                 self._admit(entry, woken[entry], event.label)
 
     def activate(self, entry: Entry) -> None:
@@ -158,17 +163,10 @@ class SchedulingQueue:
     def release(self, entry: Entry, *, failed: bool) -> None:
         """End a hold (`entry.held`), under which a pod that woke was gated instead."""
         entry.held = False
-        if failed and entry.place in (Place.UNSCHEDULABLE, Place.GATED):
+        if failed and entry.place in _PARKED:
             self._back_off_after_error(entry)
         elif entry.place is Place.GATED:
             self._admit(entry, Wake.NOW, "ForceActivate")
-
-    def retry_long_parked(self) -> None:
-        """The safety net for a change that no hint caught."""
-        deadline = self._clock.now() - MAX_PARKED_SECONDS
-        for entry in list(self.entries.values()):
-            if entry.place in (Place.UNSCHEDULABLE, Place.GATED) and entry.queued_at <= deadline:
-                self._admit(entry, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
 
     def counts(self) -> Counter[Place]:
         return Counter(entry.place for entry in self.entries.values())
@@ -249,6 +247,7 @@ class SchedulingQueue:
                 self._parked.setdefault(key, {})[entry] = None
             if cause:
                 self._observer.pod_queued(place.value, cause)
+            self._arm_sweep()
 
     def _move(self, entry: Entry, place: Place) -> bool:
         """Take the entry out of wherever it is. False if it has left the queue for good."""
@@ -287,3 +286,21 @@ class SchedulingQueue:
             entry.backoff_until = 0
             self._admit(entry, Wake.NOW, "BackoffComplete")
         self._arm_release()
+
+    def _retry_long_parked(self) -> None:
+        """The safety net for a change that no hint caught."""
+        parked = [entry for entries in self._parked.values() for entry in entries]
+        deadline = self._clock.now() - _MAX_PARKED_SECONDS
+        for entry in sorted(parked, key=_seniority):
+            if entry.place in _PARKED and entry.queued_at <= deadline:
+                self._admit(entry, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
+        self._sweep = None
+        self._arm_sweep()
+
+    def _arm_sweep(self) -> None:
+        if self._sweep is None and self._parked and self._open:
+            self._sweep = self._clock.call_later(_SWEEP_SECONDS, self._retry_long_parked)
+
+
+def _seniority(entry: Entry) -> tuple[float, int]:
+    return entry.queued_at, entry.sequence

@@ -90,8 +90,11 @@ class Profile:
             self._calls[name] = calls = Calls(plugin)
             if (ask := calls.get("triggers")) and (declared := ask()) is not None:
                 self.triggers[name] = list(declared)
-                if not all(isinstance(trigger, Trigger) for trigger in self.triggers[name]):
-                    raise TypeError("triggers must return a list of Trigger")
+                for trigger in self.triggers[name]:
+                    if not isinstance(trigger, Trigger):
+                        raise TypeError("triggers must return a list of Trigger")
+                    if trigger.source in (handle.pods, handle.ledger):
+                        raise TypeError("for pods, give a Trigger a Source such as PLACED_POD")
         except Exception as error:
             frame = inspect.trace(0)[-1]
             raise InputError(

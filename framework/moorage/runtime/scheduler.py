@@ -7,7 +7,7 @@ from functools import partial
 from random import Random
 
 from moorage.config.resolved import Config
-from moorage.hooks.clock import Clock
+from moorage.hooks.clock import Clock, Timer
 from moorage.hooks.cluster import Cluster
 from moorage.hooks.extenders import Extenders
 from moorage.model.nodes import Nodes
@@ -24,7 +24,6 @@ from moorage.runtime.world import World
 from moorage.telemetry.observer import Observer
 
 _SLICE_SECONDS = 0.004
-_FLUSH_SECONDS = 30
 _IDLE_COUNT_SECONDS = 300
 
 
@@ -47,6 +46,7 @@ class Scheduler:
         on_stale: Callable[[str], None] | None = None,
     ) -> None:
         self._work = asyncio.Event()
+        self._count_sweep: Timer | None = None
         self.config = config
         self.world = world = World(
             config,
@@ -107,8 +107,6 @@ class Scheduler:
     def lead(self) -> None:
         self.world.background.lead()
         self.world.queue.open()
-        self._every(_FLUSH_SECONDS, self.world.queue.retry_long_parked)
-        self._every(_IDLE_COUNT_SECONDS, self.world.table.drop_unused_counts)
 
     async def schedule_one(self) -> bool:
         """Run one cycle. False if no pod is ready for one."""
@@ -118,6 +116,7 @@ class Scheduler:
             return False
         await self._cycle.run(entry)
         self._claims.roll_back_rejected()
+        self._arm_count_sweep()
         return True
 
     async def shutdown(self, grace_seconds: float) -> None:
@@ -150,9 +149,14 @@ class Scheduler:
         step = f"Permit ({', '.join(attempt.timers)})" if attempt.timers else "PreBind or Bind"
         return f"holds room on {attempt.node_name} and waits at {step}"
 
-    def _every(self, seconds: float, chore: Callable[[], None]) -> None:
-        def run() -> None:
-            self._every(seconds, chore)
-            chore()
+    def _drop_unused_counts(self) -> None:
+        self._count_sweep = None
+        self.world.table.drop_unused_counts()
+        self._arm_count_sweep()
 
-        self.world.background.call_later(seconds, run, "the scheduler")
+    def _arm_count_sweep(self) -> None:
+        """Only while there are counts to drop, so that an idle scheduler has no timers."""
+        if self._count_sweep is None and self.world.table.census.counts_for_selectors:
+            self._count_sweep = self.world.background.call_later(
+                _IDLE_COUNT_SECONDS, self._drop_unused_counts, "the scheduler"
+            )
