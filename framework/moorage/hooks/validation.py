@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from types import MethodType, SimpleNamespace
 from typing import Any, NamedTuple, get_type_hints
 
@@ -44,7 +43,6 @@ _ARGUMENTS: dict[str, tuple[str, ...]] = {
 _BY_LETTERS = {name.replace("_", ""): name for name in _ARGUMENTS}
 
 
-@lru_cache(maxsize=256)
 def hooks_of(cls: type[Plugin]) -> frozenset[str]:
     return frozenset(method.hook for method in _marked_methods(cls))
 
