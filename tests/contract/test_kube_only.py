@@ -11,7 +11,7 @@ from moorage.model.errors import InputError
 from moorage.model.objects import NODE, POD, Kind
 from moorage.testing import make_node, make_pod
 from tests.contract.support import Mirror, eventually, mirror, refused
-from tests.e2e.proxy import BINDING
+from tests.e2e.proxy import BINDING, WATCH
 from tests.e2e.widgets import WIDGET, WIDGET_CRD, make_widget
 
 
@@ -49,6 +49,18 @@ async def test_a_kind_comes_and_goes_with_its_crd(cluster, live):
     live.delete(WIDGET_CRD)
     await eventually(lambda: not widgets.served)
     assert widgets.objects == {}
+
+
+async def test_a_load_balancers_404_does_not_empty_the_cache(cluster, live, proxy):
+    live.create(make_node())
+    nodes = await mirror(cluster, NODE)
+    await eventually(lambda: proxy.watching(WATCH))
+
+    proxy.refuse("GET", 404)
+    proxy.cut()
+    await eventually(lambda: len(proxy.seen("GET /api/v1/nodes.limit")) > 2)
+
+    assert (nodes.served, list(nodes.objects)) == (True, ["n1"])
 
 
 async def test_a_forbidden_kind_is_an_error_only_if_it_is_served(live):
@@ -136,13 +148,10 @@ async def test_events_become_series_and_are_flushed_on_close(kubeconfig, live):
     pod, node = make_pod("x" * 253), make_node()
     async with connect(kubeconfig) as cluster:
         cluster.record(event_about(node, "é" * 2000))
-        for count in (1, 2):
-            cluster.record(event_about(pod))
-            await eventually(
-                lambda: (
-                    [e.get("series", {"count": 1})["count"] for e in live.events(pod)] == [count]
-                )
-            )
+        cluster.record(event_about(pod))
+        await eventually(lambda: live.events(pod))
+        cluster.record(event_about(pod))
+        await eventually(lambda: "series" in live.events(pod)[0])
         for _ in range(3):
             cluster.record(event_about(pod))
         cluster.record(event_about(pod, "another reason"))

@@ -143,7 +143,10 @@ class Proxy:
     async def _close(self):
         self._listener.close()
         await self._cut()
-        await self._server.shutdown(1)
+        handlers = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in handlers:
+            task.cancel()
+        await asyncio.gather(*handlers, return_exceptions=True)
         await self._upstream.close()
 
     async def _cut(self):

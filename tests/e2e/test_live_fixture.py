@@ -1,6 +1,8 @@
 """The `live` fixture, as a plugin's author uses it."""
 
 from moorage.testing import make_node, make_pod
+from moorage.testing.control_plane import ControlPlane
+from moorage.testing.live import Live
 from tests.e2e.widgets import WIDGET_CRD, make_widget
 
 
@@ -27,3 +29,10 @@ def test_create_keeps_status_and_priority(live):
 
     stored = live.get(pod)
     assert (stored["spec"]["priority"], stored["status"]["phase"]) == (7, "Running")
+
+
+def test_a_control_plane_starts_from_anothers_contents(live):
+    (node,) = live.create(make_node())
+
+    with ControlPlane(live.control_plane.etcd.dump()) as copy:
+        assert Live(copy).get(node)["metadata"]["uid"] == node["metadata"]["uid"]

@@ -15,13 +15,13 @@ from moorage.config.resolved import ClientConfig
 from moorage.hooks.cluster import Event, Sink
 from moorage.kube.credentials import Credentials
 from moorage.kube.events import EventWriter
-from moorage.kube.listing import UNDECODABLE, is_unserved, pages, tidy
+from moorage.kube.listing import UNDECODABLE, is_api_server, is_unserved, pages, tidy
 from moorage.kube.paths import collection_path, object_path, resource_name, segment
 from moorage.kube.throttle import Throttle
 from moorage.kube.transport import JSON, MERGE_PATCH, STRATEGIC_PATCH, Fence, Transport
 from moorage.kube.watch import Watch
 from moorage.model.errors import ApiError, InputError
-from moorage.model.objects import Kind, Obj
+from moorage.model.objects import NODE, POD, Kind, Obj
 
 log = logging.getLogger("moorage")
 
@@ -142,7 +142,8 @@ class KubeCluster:
         self._events.record(event)
 
     def watch(self, kind: Kind, sink: Sink) -> None:
-        watch = Watch(self._transport, kind, sink, self._watch_seconds)
+        resume = self._nodes_are_current if kind == POD else None
+        watch = Watch(self._transport, kind, sink, self._watch_seconds, resume)
         task = self._watches[watch] = asyncio.create_task(watch.run(), name=f"watch {kind.name}")
         task.add_done_callback(self._watch_ended)
 
@@ -178,6 +179,12 @@ class KubeCluster:
         # The last events tell of the past, so the handover of the Lease need not wait for them.
         if self.fence and not self._closed:
             self.fence()
+
+    async def _nodes_are_current(self) -> None:
+        """After an outage, new pods must not arrive before the news that a node has gone."""
+        for watch in list(self._watches):
+            if watch.kind == NODE:
+                await watch.current.wait()
 
     def _watch_ended(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and (error := task.exception()):
@@ -242,7 +249,9 @@ async def _greet(transport: Transport, wait_seconds: float) -> None:
     source, server = transport.credentials.source, transport.credentials.access.server
     while True:
         try:
-            reply = await transport.call("GET", "/api", timeout=aiohttp.ClientTimeout(total=10))
+            if await is_api_server(transport):
+                return
+            raise InputError(f"{source}: {server} is not a Kubernetes API server.")
         except ApiError as error:
             untrusted = isinstance(error.__cause__, aiohttp.ClientConnectorCertificateError)
             if untrusted or error.status == 401 or time.monotonic() >= deadline:
@@ -251,7 +260,3 @@ async def _greet(transport: Transport, wait_seconds: float) -> None:
                 raise InputError(f"{source}: {problem}. Check its {fix}.") from None
             log.warning("Waiting for the API server of %s: %s", source, error)
             await asyncio.sleep(1)
-        else:
-            if b"APIVersions" not in reply:
-                raise InputError(f"{source}: {server} is not a Kubernetes API server.")
-            return

@@ -76,9 +76,8 @@ class Credentials:
 
         def follow(configuration: Any) -> None:
             access = self.refresh() if time.monotonic() > self.access.stale_at else self.access
-            configuration.api_key = {
-                "BearerToken": value for name, value in access.headers if name == "Authorization"
-            }
+            if token := dict(access.headers).get("Authorization"):
+                configuration.api_key = {"BearerToken": token}
 
         configuration = copy(self.access.configuration)
         configuration.proxy = self.access.proxy

@@ -26,6 +26,7 @@ _MAX_DELAY_SECONDS = 20
 _LULL_SECONDS = 0.1
 _WRITERS = 16
 _ATTEMPTS = 8
+_PASSING = (0, 401, 408, 429, 500, 502, 503, 504)
 _SERIES_SECONDS = 360  # of silence end a series, as in client-go
 _SERIES_WRITE_SECONDS = 30
 _MAX_NOTE_BYTES = 1024
@@ -150,7 +151,7 @@ class EventWriter:
                 await self._write(series)
                 return True
             except Exception as error:
-                passing = isinstance(error, ApiError) and not 400 <= error.status < 429
+                passing = isinstance(error, ApiError) and error.status in _PASSING
                 if not passing or attempt == _ATTEMPTS or self._closing:
                     self._warn(str(error))
                     break

@@ -65,14 +65,27 @@ async def pages(
 
 
 async def is_unserved(transport: Transport, kind: Kind, refusal: ApiError) -> bool:
-    """Whether a list was refused because the cluster does not have the kind."""
-    if refusal.status != 403:
-        return refusal.status == 404
-    # Authorization comes first, so a 403 says nothing of the kind. Discovery is open to all.
+    """Whether a request was refused because the cluster does not have the kind.
+
+    Discovery decides: a 403 comes before the kind is looked up, and a 404 may be a load
+    balancer's, which must not empty the cache.
+    """
+    if refusal.status not in (403, 404):
+        return False
     try:
         resources = msgspec.json.decode(await transport.call("GET", group_path(kind)))["resources"]
         return all(resource["name"] != kind.plural for resource in resources)
     except ApiError as error:
-        return error.status == 404
+        if error.status != 404:
+            return False
     except UNDECODABLE:
         return False
+    try:
+        return await is_api_server(transport)
+    except ApiError:
+        return False
+
+
+async def is_api_server(transport: Transport) -> bool:
+    reply = await transport.call("GET", "/api", timeout=aiohttp.ClientTimeout(total=10))
+    return b"APIVersions" in reply

@@ -5,7 +5,7 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from urllib.parse import urlencode
 
 import aiohttp
@@ -22,17 +22,27 @@ log = logging.getLogger("moorage")
 
 _UNSERVED_POLL_SECONDS = 1
 _FIRST_PAUSE_SECONDS = 0.2
-_MAX_PAUSE_SECONDS = 5
+_MAX_PAUSE_SECONDS = 4
+_REPLAY_SECONDS = 0.1  # for a resumed watch to deliver what was missed, or its 410
 _START_UP_REFUSALS = 4  # A role that was applied a moment ago may not be in force yet.
 
 
 class Watch:
     """The server is asked to end each watch request within `period` seconds, so one that stays
-    silent for longer is on a dead connection."""
+    silent for longer is on a dead connection. After a failure it awaits `before_resuming`."""
 
-    def __init__(self, transport: Transport, kind: Kind, sink: Sink, period: float) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        kind: Kind,
+        sink: Sink,
+        period: float,
+        before_resuming: Callable[[], Awaitable[None]] | None,
+    ) -> None:
+        self.current = asyncio.Event()
+        self._before_resuming = before_resuming
         self._transport = transport
-        self._kind = kind
+        self.kind = kind
         self._sink = sink
         self._period = period
         self._version = ""  # Empty until listed, and again once the server has forgotten it.
@@ -49,7 +59,10 @@ class Watch:
             try:
                 await (self._watch() if self._version else self._list())
             except ApiError as error:
+                self.current.clear()
                 await self._recover(verb, error)
+                if self._before_resuming:
+                    await self._before_resuming()
 
     async def catch_up(self) -> None:
         """Return once the sink has had what happened before this call."""
@@ -67,8 +80,8 @@ class Watch:
             keys.add(key_of(obj))
             self._sink.put(obj)
 
-        async for page in pages(self._transport, self._kind):
-            for obj in page.objects(self._kind):
+        async for page in pages(self._transport, self.kind):
+            for obj in page.objects(self.kind):
                 self._deliver(put, obj)
         self._version = page.metadata.version or "0"
         self._listed(keys, served=True)
@@ -87,10 +100,11 @@ class Watch:
         began = time.monotonic()
         stream = await self._transport.open(
             "GET",
-            f"{collection_path(self._kind)}?{urlencode(query)}",
+            f"{collection_path(self.kind)}?{urlencode(query)}",
             timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=silence),
         )
         self._started = True
+        replayed = asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self.current.set)
         try:
             if self._catching_up is not caught_up:
                 return
@@ -101,6 +115,7 @@ class Watch:
                 raise self._transport.no_reply(error) from error
             return
         finally:
+            replayed.cancel()
             stream.close()
             if time.monotonic() - began > 1:
                 self._failures = 0
@@ -126,30 +141,32 @@ class Watch:
                 raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
             self._version = obj["metadata"]["resourceVersion"]
         except UNDECODABLE as error:
-            log.error("Skipping a %s that cannot be decoded: %r", self._kind.name, error)
+            log.error("Skipping a %s that cannot be decoded: %r", self.kind.name, error)
             return
         if change != "BOOKMARK":
             deliver = self._sink.drop if change == "DELETED" else self._sink.put
-            self._deliver(deliver, tidy(self._kind, obj))
+            self._deliver(deliver, tidy(self.kind, obj))
 
     def _deliver(self, deliver: Callable[[Obj], None], obj: Obj) -> None:
         try:
             deliver(obj)
         except Exception:
-            log.exception("Skipping %s %r", self._kind.name, obj["metadata"].get("name"))
+            log.exception("Skipping %s %r", self.kind.name, obj["metadata"].get("name"))
 
     def _listed(self, keys: set[str], *, served: bool) -> None:
         if served != self._served:
             state = "is served now" if served else "is not served; waiting for it"
-            log.info("%s %s %s", self._kind.api_version, self._kind.name, state)
+            log.info("%s %s %s", self.kind.api_version, self.kind.name, state)
         self._served = served
         self._sink.listed(keys, served=served)
+        self.current.set()
 
     async def _recover(self, verb: str, error: ApiError) -> None:
-        resource = resource_name(self._kind)
+        resource = resource_name(self.kind)
         if error.status not in (0, 401, 403, 429, 502, 503):
             self._version = ""
-        if await is_unserved(self._transport, self._kind, error):
+        still_absent = error.status == 404 and not self._served
+        if still_absent or await is_unserved(self._transport, self.kind, error):
             self._version = ""
             if verb == "list":
                 self._started = True

@@ -4,6 +4,7 @@ import itertools
 import json
 import secrets
 import tempfile
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -24,8 +25,12 @@ class ControlPlane:
     """A context manager. No kubelet, controller or scheduler runs unless a test starts one.
 
     `kubeconfig` and `token` are an administrator's. `certificate` and `key` are the server's
-    own, and as a client certificate they are those of the user `control-plane`.
+    own, and as a client certificate they are those of the user `control-plane`. It starts with
+    `contents`, from another one's `etcd.dump()`, which is far quicker than creating them again.
     """
+
+    def __init__(self, contents: Iterable[Obj] = ()) -> None:
+        self._contents = contents
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -46,6 +51,8 @@ class ControlPlane:
             stack.callback(self._http.clear)
             self.etcd = Etcd(self.folder)
             stack.callback(self.etcd.process.kill)
+            until(self.etcd.is_ready, what="etcd to be ready")
+            self.etcd.load(self._contents)
             self._launch_apiserver()
             stack.callback(self.stop_apiserver)
             self._wait_ready()

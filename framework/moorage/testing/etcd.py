@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode, b64encode
+from collections.abc import Iterable
 from pathlib import Path
 
 import urllib3
@@ -40,25 +41,44 @@ class Etcd:
 
         Through the API, finalizers and namespaces would wait for controllers that do not run.
         """
-        new = [
-            entry["key"]
-            for entry in self._read("/registry/", keys_only=True)
-            if entry["key"] not in self._saved_keys
-            and not b64decode(entry["key"]).startswith(b"/registry/leases/kube-system/apiserver-")
-        ]
         values = {entry["key"]: entry["value"] for entry in self._read("/registry/namespaces/")}
-        operations = [{"request_delete_range": {"key": key}} for key in new] + [
-            {"request_put": {"key": entry["key"], "value": entry["value"]}}
-            for entry in self._saved_namespaces
-            if values.get(entry["key"]) != entry["value"]
-        ]
-        for start in range(0, len(operations), _MAX_OPERATIONS):
-            self._call("txn", {"success": operations[start : start + _MAX_OPERATIONS]})
+        self._transact(
+            [{"request_delete_range": {"key": entry["key"]}} for entry in self._new(keys_only=True)]
+        )
+        self.load(
+            entry for entry in self._saved_namespaces if values.get(entry["key"]) != entry["value"]
+        )
+
+    def dump(self) -> list[Obj]:
+        """The entries that are new since `save`, for `load`."""
+        return self._new(keys_only=False)
+
+    def load(self, entries: Iterable[Obj]) -> None:
+        self._transact([{"request_put": {"key": e["key"], "value": e["value"]}} for e in entries])
+
+    def is_ready(self) -> bool:
+        self.process.check()
+        try:
+            return self._http.request("GET", f"{self.url}/health", retries=False).status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
 
     def compact(self) -> None:
         """Forget all history."""
         revision = self._call("range", {"key": _encode("/")})["header"]["revision"]
         self._call("compaction", {"revision": revision})
+
+    def _new(self, *, keys_only: bool) -> list[Obj]:
+        return [
+            entry
+            for entry in self._read("/registry/", keys_only=keys_only)
+            if entry["key"] not in self._saved_keys
+            and not b64decode(entry["key"]).startswith(b"/registry/leases/kube-system/apiserver-")
+        ]
+
+    def _transact(self, operations: list[Obj]) -> None:
+        for start in range(0, len(operations), _MAX_OPERATIONS):
+            self._call("txn", {"success": operations[start : start + _MAX_OPERATIONS]})
 
     def _read(self, prefix: str, *, keys_only: bool = False) -> list[Obj]:
         end = prefix[:-1] + chr(ord(prefix[-1]) + 1)
