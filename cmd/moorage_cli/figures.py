@@ -12,7 +12,8 @@ def duration(seconds: float) -> str:
     """In the two largest units, such as `2h5m`."""
     if seconds < 60:
         return f"{seconds:.3g}s"
-    left, parts = round(seconds), []
+    left = round(seconds)
+    parts: list[str] = []
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or parts:
@@ -22,9 +23,9 @@ def duration(seconds: float) -> str:
 
 def amount(resource: str, value: int) -> str:
     if resource == "cpu":
-        return f"{value / 1000:,.3f}".rstrip("0").rstrip(".")
+        return f"{value / 1000:,.2f}".rstrip("0").rstrip(".")
     if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
-        return f"{value / 2**30:,.2f}".rstrip("0").rstrip(".") + "Gi"
+        return f"{value / 2**30:,.1f}".rstrip("0").rstrip(".") + "Gi"
     return f"{value:,}"
 
 

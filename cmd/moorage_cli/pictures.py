@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from moorage.offline.usage import NodeFill, Usage, settled
 from moorage.offline.wording import counted
+from moorage_cli.escaping import printable
 from moorage_cli.figures import amount, duration
-from moorage_cli.what_if import printable
 
 _COLOURS = 6
 _MOST_NAMED_NODES = 60

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from moorage.offline.simulation import Progress
-from moorage_cli.what_if import printable
+from moorage_cli.escaping import printable
 
 
 @contextmanager

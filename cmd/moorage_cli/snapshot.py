@@ -1,6 +1,7 @@
 """`moorage snapshot`."""
 
 import asyncio
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def command(
     if output == "json":
         click.echo(what_if.as_json({"apiVersion": "v1", "kind": "List", "items": objects}))
     else:
-        yaml.dump_all(objects, click.get_text_stream("stdout"), Dumper=_Dumper, sort_keys=False)
+        yaml.dump_all(objects, sys.stdout, Dumper=_Dumper, sort_keys=False)
     counts = Counter(obj["kind"] for obj in objects)
     what_if.print_notes(
         [*notes, f"saved {', '.join(f'{n:,} {kind}' for kind, n in counts.items())}"]

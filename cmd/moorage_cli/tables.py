@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from moorage_cli.what_if import printable
+from moorage_cli.escaping import printable
 
 _PIPE_WIDTH = 400  # Nothing is folded for grep.
 

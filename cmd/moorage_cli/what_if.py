@@ -11,6 +11,7 @@ import click
 import msgspec
 
 from moorage.offline.manifests import Manifests
+from moorage_cli.escaping import printable
 
 
 def files_option(*, required: bool = True) -> Callable[[Any], Any]:
@@ -66,13 +67,6 @@ def stdout_kept_for_results() -> Iterator[None]:
     """While plugins run, so that a `print` in one cannot spoil the JSON."""
     with redirect_stdout(sys.stderr):
         yield
-
-
-def printable(text: str) -> str:
-    """Users' text with control characters spelt out, so that it cannot drive the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def print_notes(notes: Iterable[str]) -> None:

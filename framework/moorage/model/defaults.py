@@ -8,7 +8,7 @@ import msgspec
 from moorage.model.affinity import PREFERRED, REQUIRED
 from moorage.model.errors import did_you_mean
 from moorage.model.objects import EMPTY, Obj
-from moorage.model.quantity import parse_resources
+from moorage.model.quantity import parse_resources, thousandths
 from moorage.model.requests import pod_requests
 
 SYSTEM_PRIORITIES = {
@@ -131,7 +131,7 @@ def _check_resources(resources: Obj, path: str) -> None:
         if amounts := resources.get(field):
             quantities_as_text(amounts)
             try:
-                lowest = min(parse_resources(amounts).values())
+                lowest = min(map(thousandths, amounts.values()))
             except ValueError as error:
                 raise ValueError(f"{path}.{field}: {error}") from None
             if lowest < 0:
@@ -250,10 +250,10 @@ def _qos_class(spec: Obj) -> str:
     parts = [spec] if spec.get("resources") else containers_of(spec)
     guaranteed, asks = True, False
     for part in parts:
-        requests = parse_resources(part["resources"].get("requests"))
-        limits = parse_resources(part["resources"].get("limits"))
+        requests = part["resources"].get("requests") or EMPTY
+        limits = part["resources"].get("limits") or EMPTY
         for name in ("cpu", "memory"):
-            request, limit = requests.get(name, 0), limits.get(name, 0)
+            request, limit = thousandths(requests.get(name, 0)), thousandths(limits.get(name, 0))
             asks = asks or request > 0 or limit > 0
             guaranteed = guaranteed and request == limit > 0
     return "BestEffort" if not asks else "Guaranteed" if guaranteed else "Burstable"

@@ -1,5 +1,6 @@
 """Objects from files, checked and sorted by kind."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ class Manifests:
         for manifest in self._unchecked.pop((kind.group, kind.name), ()):
             self._check(manifest, kind, ANY_OBJECT)
         for (group, name), others in self._unchecked.items():
-            if (group.lower(), name.strip().lower()) == (kind.group, kind.name.lower()):
+            if (group.lower(), name.lower()) == (kind.group, kind.name.lower()):
                 raise others[0].error(f"write kind: {kind.name} and apiVersion: {kind.api_version}")
         return list(self._checked.get((kind.group, kind.name), {}).values())
 
@@ -129,6 +130,11 @@ def _known_name(manifest: Manifest) -> str | None:
     name: str = obj["kind"]
     if name in KNOWN and obj["apiVersion"] == KNOWN[name].kind.api_version:
         return name
+    if not (name.isascii() and name.isalnum()):
+        advice = did_you_mean(unicodedata.normalize("NFKC", name), KNOWN)
+        raise manifest.error(f"kind: {name!a} must be plain letters and digits.{advice}")
+    if not obj["apiVersion"].isascii():
+        raise manifest.error(f"apiVersion: {obj['apiVersion']!a} must be plain ASCII.")
     if not is_built_in(group_kind(obj)[0].strip().lower()):
         return None
     if name in KNOWN:

@@ -48,7 +48,8 @@ class Known(NamedTuple):
 
 def _kind(api_version: str, name: str, *, namespaced: bool = True, **fields: Any) -> Known:
     others = f"apiVersion kind {fields.pop('others', '')}"
-    shape = record(others, metadata=METADATA, **{"status": MAPPING} | fields)
+    fields.setdefault("status", MAPPING)
+    shape = record(others, metadata=METADATA, **fields)
     return Known(Kind(api_version, name, namespaced), shape)
 
 
@@ -57,9 +58,9 @@ def _global(api_version: str, name: str, **fields: Any) -> Known:
 
 
 def _workload(api_version: str, name: str, others: str, **spec: Any) -> Known:
-    fields = {"selector": SELECTOR, "template": POD_TEMPLATE, "needs": "selector template"} | spec
+    spec = {"selector": SELECTOR, "template": POD_TEMPLATE, "needs": "selector template", **spec}
     status = record(succeeded=COUNT, completedIndexes=text, conditions=CONDITIONS, partial=True)
-    return _kind(api_version, name, spec=record(others, **fields), status=status, needs="spec")
+    return _kind(api_version, name, spec=record(others, **spec), status=status, needs="spec")
 
 
 _STORAGE, _RESOURCE = "storage.k8s.io/v1", "resource.k8s.io/v1"
@@ -92,7 +93,13 @@ _DEVICE = record(
     "bindingFailureConditions allowMultipleAllocations",
     name=word,
     attributes=map_of(
-        record(int=integer(-(2**63), 2**63 - 1), bool=flag, string=text, version=word)
+        record(
+            "ints bools strings versions",
+            int=integer(-(2**63), 2**63 - 1),
+            bool=flag,
+            string=text,
+            version=word,
+        )
     ),
     capacity=map_of(record("requestPolicy", value=quantity, needs="value")),
     needs="name",

@@ -4,7 +4,7 @@ A manifest that was misread gives a wrong answer with no sign of it, so what loo
 refused. What looks like a newer Kubernetes is let through, and noted.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -228,12 +228,12 @@ def record(
     return check
 
 
-def _judge_unknown(name: str, names: Iterable[str], reading: Reading, *, partial: bool) -> None:
-    # An API server misspells nothing, so in its output only a very near miss is someone's edit.
-    if meant := nearest(name, tuple(names), 0.9 if reading.dumped or partial else 0.8):
-        raise ShapeError(f"is not a known field. Did you mean {meant!r}?")
-    if partial:
-        return
-    if name in _HOMES and not reading.dumped:
+def _judge_unknown(name: str, names: tuple[str, ...], reading: Reading, *, partial: bool) -> None:
+    if name in _HOMES and not (reading.dumped or partial):
         raise ShapeError(f"does not belong here, but under {_HOMES[name]}; check the indentation")
-    reading.unknown.append(f"field {name!r}")
+    meant = nearest(name, names, 0.9 if reading.dumped or partial else 0.8)
+    # A newer API may add `versions` beside `version`, but never a name in another letter case.
+    if meant and (not reading.dumped or nearest(name, names, 1)):
+        raise ShapeError(f"is not a known field. Did you mean {meant!r}?")
+    if meant or not partial:
+        reading.unknown.append(f"field {name!r}" + (f" (not {meant!r})" if meant else ""))

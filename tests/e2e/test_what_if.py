@@ -1,0 +1,76 @@
+"""snapshot and explain --kubeconfig, on a real API server."""
+
+import json
+
+import pytest
+
+from moorage.testing import make_node, make_pod
+from tests.unit.offline.support import answer, bound, make, moorage, run, simulated, workload
+
+AWKWARD = {"a": "y", "b": "1e3", "c": "010", "d": "2026-01-01", "e": "0o7", "env": "no"}
+PROCESS = {"command": ["hush"], "args": ["hush"], "env": [{"name": "KEY", "value": "hush"}]}
+WATCHER = """
+from moorage import Kind, Plugin, hookimpl
+
+class Watcher(Plugin):
+    def __init__(self):
+        for version, name in [("v1", "ConfigMap"), ("v1", "Secret"), ("example.com/v1", "Absent")]:
+            self.handle.watch(Kind(version, name))
+
+    @hookimpl
+    def filter(self):
+        return None
+"""
+
+
+@pytest.fixture
+def kubeconfig(live):
+    web = make_pod("web", cpu="6", priorityClassName="urgent", nodeSelector=AWKWARD)
+    web["spec"]["containers"][0] |= PROCESS
+    applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(web)}
+    web["metadata"]["annotations"] = applied
+    live.create(
+        make("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=9),
+        make_node("n1", labels=AWKWARD),
+        make_node("n2"),
+        make_pod("old", node="n1", cpu="4"),
+        web,
+        workload("ReplicaSet", pod=web, replicas=0),
+    )
+    return live.control_plane.kubeconfig
+
+
+@pytest.mark.parametrize("output", ["yaml", "json"])
+def test_a_snapshot_answers_as_its_cluster_does_and_holds_nothing_private(kubeconfig, output):
+    snapshot = moorage("snapshot", "--kubeconfig", kubeconfig, "-o", output).stdout
+    assert "hush" not in snapshot
+    from_cluster = json.loads(moorage("explain", "--kubeconfig", kubeconfig, "-o", "json").stdout)
+    assert from_cluster["pods"][0]["preemption"] == {"node": "n1", "victims": ["default/old"]}
+    assert answer("explain", snapshot) == from_cluster
+    assert bound(simulated(snapshot)) == {"web": "n1"}
+
+
+def test_a_snapshot_has_what_plugins_watch_but_never_a_secret(live, kubeconfig, tmp_path):
+    (plugin := tmp_path / "watcher.py").write_text(WATCHER)
+    live.create(make("v1", "ConfigMap", "weights"), make("v1", "Secret", "hush"))
+    assert "name: weights" not in moorage("snapshot", "--kubeconfig", kubeconfig).stdout
+    result = moorage("snapshot", "--kubeconfig", kubeconfig, "--plugin", plugin)
+    assert "name: weights" in result.stdout
+    assert "hush" not in result.stdout
+    assert "a plugin watches Secrets" in result.stderr
+
+
+def test_explain_lays_files_over_a_cluster_and_writes_nothing(live, kubeconfig):
+    before = live.list("v1", "Pod"), live.list("events.k8s.io/v1", "Event")
+    roomier = make_node("n1", cpu="16", labels=AWKWARD)
+    pods = answer("explain", [roomier, make_pod("new")], "--kubeconfig", kubeconfig)["pods"]
+    feasible = {pod["pod"]: sorted(pod["feasible"]) for pod in pods}
+    assert feasible == {"default/new": ["n1", "n2"], "default/web": ["n1"]}
+    assert (live.list("v1", "Pod"), live.list("events.k8s.io/v1", "Event")) == before
+
+
+def test_kubectls_own_dump_is_read_without_a_note(live, kubeconfig):
+    live.create(workload("Deployment", "api", replicas=2), workload("DaemonSet", "agent"))
+    result = run("simulate", live.kubectl("get", "nodes,pods,deploy,rs,ds,svc", "-A", "-o", "yaml"))
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert "5 pods bound" in result.stdout

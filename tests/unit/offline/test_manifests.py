@@ -1,0 +1,111 @@
+import copy
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from moorage.files import read_documents
+from moorage.testing import make_node, make_pod
+from tests.unit.offline.support import bound, make, refusal, run, simulated, workload
+
+EXAMPLE = Path(__file__).parents[3] / "config/examples/cluster.yaml"
+DUMPED = {"uid": "u", "resourceVersion": "7"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("96Gi", "96GB", "Pod warehouse: spec.containers[0].resources.requests.memory: '96GB'"),
+        ("96Gi", "-1", "cannot be negative"),
+        ("zone: a", "zone: no", "zone: must be a string, but is the boolean false; put it in"),
+        ("zone: a", "zone: 010", "but is the number 8"),
+        ("zone: a", "zone: 'a '", "begins or ends with a space"),
+        ("replicas: 4", "replicas: '4'", "Deployment web: spec.replicas: must be a whole number"),
+        ("replicas: 4", "replicas: 2000000000", "the limit is 500,000 replicas"),
+        ("nodeName:", "nodename:", "spec.nodename: is not a known field. Did you mean 'nodeName'?"),
+        ("tolerations:", "toleration:", "Did you mean 'tolerations'?"),
+        ("requests:", "request:", "Did you mean 'requests'?"),
+        ("{cpu: 4,", "{CPU: 4,", "Did you mean 'cpu'?"),
+        ("requests: {cpu: 4, memory: 96Gi}", "cpu: 4", "resources.cpu: does not belong here"),
+        ("  replicas: 4", "  nodeSelector: {}", "but under a pod's spec; check the indentation"),
+        ("effect: NoSchedule", "effect: noschedule", "Did you mean 'NoSchedule'?"),
+        ("kind: Node", "kind: node", "Did you mean 'Node'?"),
+        ("kind: Node", "kind: \uff2eode", "must be plain letters and digits. Did you mean 'Node'?"),
+        ("kind: Deployment", "kind: Deploymnet", "Did you mean 'Deployment'?"),
+        ("kind: Node", "Kind: Node", "kind: is required, as a string. Is it misspelt as 'Kind'?"),
+        ("apps/v1", "extensions/v1beta1", "write 'apps/v1'"),
+        ("name: train", "name: batch", "is a duplicate; the first is in stdin, document 5"),
+        ("{name: train}", "{}", "metadata.name: is required"),
+        ("ClassName: urgent", "ClassName: urgnt", "spec.priorityClassName: no PriorityClass"),
+        ("      labels: {app: web}", "      labels: {app: api}", "spec.selector: does not match"),
+    ],
+)  # fmt: skip
+def test_a_slip_is_refused_with_its_place_and_fix(old, new, message):
+    said = refusal(EXAMPLE.read_text().replace(old, new, 1))
+    assert message in said
+    assert "stdin, document " in said
+
+
+def test_empty_input_is_refused():
+    assert "no Kubernetes objects" in refusal("---\n# nothing\n")
+
+
+def test_a_newer_versions_fields_are_noted_and_not_refused():
+    newer = {"key": "tier", "operator": "Gt", "value": "3"}
+    pod = make_pod(
+        metadata=DUMPED, priority=0, schedulingGroup={}, nodeNames=[], tolerations=[newer]
+    )
+    result = run("simulate", [make_node(status={"declaredFeatures": []}), pod])
+    assert "1 pod bound" in result.stdout
+    assert "field 'nodeNames' (not 'nodeName')" in result.stderr
+    for what in ("field 'schedulingGroup'", "value 'Gt'", "field 'declaredFeatures'"):
+        assert what in result.stderr
+
+
+def test_null_fields_are_absent_fields():
+    pod = make_pod(metadata={"creationTimestamp": None, "labels": None}, affinity=None)
+    assert bound(simulated([make_node(taints=None), pod])) == {"pod": "n1"}
+
+
+def test_other_kinds_are_passed_over_with_a_count():
+    others = [make("v1", "ConfigMap", "a"), make("v1", "ConfigMap", "a")]
+    others += [make("batch.volcano.sh/v1alpha1", "Job", "j"), make("v1", "ServiceAccount", "s")]
+    said = run("simulate", [make_node(), workload("Deployment"), *others]).stderr
+    assert said.endswith("watches: 2 ConfigMap, 1 Job, 1 ServiceAccount\n")
+
+
+@pytest.mark.parametrize(
+    ("objects", "note"),
+    [
+        ([make_pod()], "the input has no Node"),
+        ([make_node(), make_pod(node="N1")], "nodes that are not in the input: N1"),
+        ([make_node(pods=None)], "no status.allocatable.pods"),
+    ],
+)
+def test_likely_omissions_are_noted(objects, note):
+    assert note in run("simulate", objects).stderr
+
+
+def places(value):
+    for key in value if type(value) is dict else range(len(value)) if type(value) is list else ():
+        yield value, key
+        yield from places(value[key])
+
+
+OBJECTS = [document.obj for document in read_documents([EXAMPLE])]
+OBJECTS += [workload(kind, kind.lower()) for kind in ("Job", "StatefulSet", "DaemonSet")]
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(
+    st.integers(0, len(list(places(OBJECTS))) - 1),
+    st.sampled_from([None, True, -1, 1.5, "", "x", [], [None], ["x"], {}, {"x": None}]),
+)
+def test_no_wrong_value_anywhere_gives_a_traceback(index, value):
+    objects = copy.deepcopy(OBJECTS)
+    holder, key = list(places(objects))[index]
+    holder[key] = value
+    result = run("simulate", objects, "-o", "json")
+    assert result.exit_code in (0, 2)
+    assert "Traceback" not in result.stderr
