@@ -3,8 +3,9 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from types import MethodType, SimpleNamespace
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 import msgspec.inspect
 import pluggy
@@ -12,6 +13,8 @@ import pluggy
 from moorage.hooks import specs
 from moorage.hooks.plugin import Plugin
 from moorage.model.errors import did_you_mean
+
+T = TypeVar("T")
 
 _ALTERNATIVES = (specs.POINTS["filter"], specs.POINTS["score"])
 _ARGS_SHAPES = (
@@ -43,6 +46,12 @@ _ARGUMENTS: dict[str, tuple[str, ...]] = {
 _BY_LETTERS = {name.replace("_", ""): name for name in _ARGUMENTS}
 
 
+def _once_per_class(read: Callable[[type[Plugin]], T]) -> Callable[[type[Plugin]], T]:
+    """A test suite resolves the same twenty classes for every harness."""
+    return lru_cache(maxsize=256)(read)
+
+
+@_once_per_class
 def hooks_of(cls: type[Plugin]) -> frozenset[str]:
     return frozenset(method.hook for method in _marked_methods(cls))
 
@@ -57,6 +66,7 @@ def points_of(cls: type[Plugin]) -> tuple[str, ...]:
     )
 
 
+@_once_per_class
 def args_type_of(cls: type[Plugin]) -> Any:
     """The annotation of `args`, or None if the plugin takes any dict."""
     owner = next(base for base in cls.__mro__ if "args" in inspect.get_annotations(base))
@@ -67,10 +77,15 @@ def args_type_of(cls: type[Plugin]) -> Any:
     return None if declared is Any else declared
 
 
-def mistakes_in(cls: object) -> list[str]:
+def mistakes_in(cls: object) -> tuple[str, ...]:
     """A sentence or two for each thing that is wrong with a plugin class."""
     if not (isinstance(cls, type) and issubclass(cls, Plugin)):
-        return [f"{cls!r} is not a subclass of moorage.Plugin."]
+        return (f"{cls!r} is not a subclass of moorage.Plugin.",)
+    return _plugin_mistakes(cls)
+
+
+@_once_per_class
+def _plugin_mistakes(cls: type[Plugin]) -> tuple[str, ...]:
     methods = _marked_methods(cls)
     mistakes = [*_unmarked_hooks(cls, methods)]
     if not methods and not mistakes:
@@ -83,7 +98,7 @@ def mistakes_in(cls: object) -> list[str]:
             mistakes.append(f"it has both {plain} and {columnar}. Keep one.")
     if not mistakes:
         mistakes += _pluggy_objections(methods)
-    return [*mistakes, *_class_mistakes(cls), *_args_mistakes(cls)]
+    return (*mistakes, *_class_mistakes(cls), *_args_mistakes(cls))
 
 
 def _marked_methods(cls: type[Plugin]) -> list[_Method]:
