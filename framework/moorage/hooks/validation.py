@@ -46,7 +46,7 @@ _ARGUMENTS: dict[str, tuple[str, ...]] = {
 _BY_LETTERS = {name.replace("_", ""): name for name in _ARGUMENTS}
 
 
-def _once_per_class(read: Callable[[type[Plugin]], T]) -> Callable[[type[Plugin]], T]:
+def _once_per_class(read: Callable[[type[Plugin]], T]) -> Callable[[Any], T]:
     """A test suite resolves the same twenty classes for every harness."""
     return lru_cache(maxsize=256)(read)
 
