@@ -106,7 +106,7 @@ class NodeResourceTopologyMatch(Plugin):
         yield from map(Trigger, self._accounts.reports)
         yield Trigger(Source.NODE, Change.ADD | Change.ALLOCATABLE)
         yield Trigger(Source.PLACED_POD, Change.DELETE | Change.SCALE_DOWN)
-        yield Trigger(Source.PLACED_POD, Change.ADD | Change.UPDATE, self._may_reopen)
+        yield Trigger(Source.PLACED_POD, Change.ADD | Change.PHASE, self._may_reopen)
         yield Trigger(Source.OWN_POD, Change.UPDATE)
 
     def _judge(self, demand: Demand, node: NodeInfo, book: Book) -> Status | None:
