@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from moorage import Placement, Pod
 from moorage_numa.demand import ZONES, Demand
 from moorage_numa.fitting import Rules
-from moorage_numa.zones import Amounts
 
 REPORT = "scheduling.moorage.dev/numa-report"
 
+_REMAINDER = "scheduling.moorage.dev/remainder"
 _ZONE_LIST = re.compile(r"[0-9]{1,4}(,[0-9]{1,4})*")
 
 
@@ -21,7 +21,6 @@ class Tenant:
     created: str = ""
     zones: tuple[int, ...] = ()
     """Where it was first predicted to go."""
-    first_requests: Amounts | None = None
     reported: bool = False
     """The report counts it, so it is not charged."""
     refundable: bool = False
@@ -39,7 +38,7 @@ class Tenant:
     def of(cls, placement: Placement, demand: Demand, rules: Rules) -> "Tenant":
         pod = placement.pod
         created = pod.metadata.get("creationTimestamp") or ""
-        tenant = cls(placement, demand, rules, created, first_requests=demand.requests)
+        tenant = cls(placement, demand, rules, created)
         tenant.leaving = is_leaving(pod)
         # Before its Binding, a pod can only have these from its author.
         if not placement.assumed:
@@ -54,7 +53,7 @@ class Tenant:
     @property
     def is_remainder(self) -> bool:
         """Whether this is what is left of a hold that an owner has drawn on."""
-        return self.pod.placeholder and self.demand.requests != self.first_requests
+        return self.pod.placeholder and _REMAINDER in self.pod.annotations
 
     def record(self) -> dict[str, str]:
         """The annotations from which `of` restores this tenant."""

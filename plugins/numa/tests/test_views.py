@@ -190,8 +190,8 @@ async def test_remainder_of_a_hold_is_charged_without_the_templates_annotations(
 @BOTH_APIS
 async def test_remainder_beside_an_exclusive_owner_takes_no_other_zone(report):
     h = harness(report, plugins=[Holds])
-    await hold(h, exclusive("hold", 4))
-    await hold(h, guaranteed("hold", 2, node="n1", annotations={ZONES: "0"}))
+    marks = {ZONES: "0", "scheduling.moorage.dev/remainder": "true"}
+    await hold(h, guaranteed("hold", 2, node="n1", annotations=marks))
     await h.submit(exclusive("owner", 2, node="n1", status=PENDING, annotations={ZONES: "0"}))
     assert largest_fit(h, exclusive) == 4
 
