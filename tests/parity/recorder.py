@@ -13,8 +13,7 @@ import sys
 from collections import defaultdict
 from contextlib import closing
 
-from moorage.testing.control_plane import ControlPlane
-from moorage.testing.live import Live
+from moorage.testing import ControlPlane, Live
 from tests.parity.compare import is_probe, key
 from tests.parity.families import FAMILIES
 

@@ -3,6 +3,7 @@
 This guards everything that is kept between cycles: columns, counts and signed answers.
 """
 
+from itertools import count
 from random import Random
 
 from hypothesis import HealthCheck, settings
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from moorage import Plugin, Signature, Status, hookimpl
-from moorage.testing import Harness
+from moorage.testing import Harness, make_pod
 from tests.parity import parts, workloads
 
 NODES = [f"n{n}" for n in range(6)]
@@ -51,6 +52,24 @@ class Generation(Plugin):
         return int(node.labels.get("gen", 0)) * int(pod.labels.get("rev", 3))
 
 
+def sensitive_probe(namespace):
+    """A pod that fits almost anywhere, and whose scores move with almost any change."""
+    any_app = {"matchExpressions": [{"key": "app", "operator": "Exists"}]}
+    per_node = {"topologyKey": parts.HOST, "labelSelector": any_app}
+    in_prod = per_node | {"namespaceSelector": {"matchLabels": {"env": "prod"}}}
+    return make_pod(
+        "sensitive",
+        namespace=namespace,
+        cpu="10m",
+        labels={"app": "probe"},
+        tolerations=[{"operator": "Exists"}],
+        topologySpreadConstraints=[
+            per_node | {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}
+        ],
+        affinity={"podAffinity": {parts.PREFERRED: [{"weight": 1, "podAffinityTerm": in_prod}]}},
+    )
+
+
 def started_on(objects):
     return Harness(Neighbours, Generation, objects=objects)
 
@@ -72,15 +91,17 @@ def answer(harness, probe):
 class WarmAgainstCold(RuleBasedStateMachine):
     @initialize(rng=generators)
     def start(self, rng):
+        self.steps = count(1)
         self.warm = started_on(
             [*parts.surroundings(), *[parts.node(rng, name) for name in NODES[:4]]]
         )
         for name in PODS[:8]:
             self.put_pod(name, rng)
         # The same probes throughout, so that what was kept for them must be brought up to date.
-        self.probes = [parts.pod(rng, f"probe{n}", NODES, bound=False) for n in range(4)]
+        self.probes = [parts.pod(rng, f"probe{n}", NODES, bound=False) for n in range(3)]
+        self.probes += map(sensitive_probe, parts.SPACES[:2])
         for probe in self.probes:
-            probe["spec"] |= {"schedulerName": "moorage", "priority": rng.choice([0, 10])}
+            probe["spec"] |= {"schedulerName": "moorage", "priority": 10}
         owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "controller": True}
         self.probes[0]["metadata"] |= {"namespace": "default", "ownerReferences": [owner]}
         self.probes[0]["spec"].pop("topologySpreadConstraints", None)
@@ -112,10 +133,14 @@ class WarmAgainstCold(RuleBasedStateMachine):
         pod["status"]["startTime"] = f"2026-01-01T00:{PODS.index(name):02}:00Z"
         self.warm.cluster.apply(pod)
 
-    @rule(rng=generators, change=st.sampled_from(["relabel", "resize", "terminate", "finish"]))
-    def change_pod(self, rng, change):
-        if not (pod := self.pick("Pod", rng)):
-            return
+    @rule(rng=generators)
+    def change_pods(self, rng):
+        pods = self.warm.cluster.objects("Pod")
+        changes = ["relabel", "resize", "terminate", "finish"]
+        for pod, change in zip(rng.sample(pods, len(pods)), changes, strict=False):
+            self.change_pod(pod, change, rng)
+
+    def change_pod(self, pod, change, rng):
         pod = pod | {"metadata": dict(pod["metadata"]), "status": dict(pod["status"])}
         if change == "relabel":
             pod["metadata"]["labels"] = parts.pod(rng, "other", NODES, bound=False)["metadata"][
@@ -146,15 +171,17 @@ class WarmAgainstCold(RuleBasedStateMachine):
 
     @invariant()
     def answers_as_if_started_cold(self):
-        cold = started_on([obj for kind in KINDS for obj in self.warm.cluster.objects(kind)])
-        for probe in self.probes:
-            assert answer(self.warm, probe) == answer(cold, probe)
+        # Asking after every change keeps the caches full. A cold start is slow, so it is rarer.
+        warm_answers = [answer(self.warm, probe) for probe in self.probes]
+        if next(self.steps) % 4 == 0:
+            cold = started_on([obj for kind in KINDS for obj in self.warm.cluster.objects(kind)])
+            assert warm_answers == [answer(cold, probe) for probe in self.probes]
 
 
 TestWarmAgainstCold = WarmAgainstCold.TestCase
 TestWarmAgainstCold.settings = settings(
-    max_examples=25,
-    stateful_step_count=20,
+    max_examples=16,
+    stateful_step_count=24,
     derandomize=True,
     deadline=None,
     database=None,

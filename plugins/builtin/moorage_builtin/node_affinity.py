@@ -83,10 +83,10 @@ class NodeAffinity(Plugin):
 
     @hookimpl
     def pre_filter(self, pod: Pod) -> Status | set[str] | None:
-        selector = pod.node_selector
-        if selector.matches_all:
+        spec = pod.spec
+        if ("nodeSelector" not in spec and "affinity" not in spec) or pod.node_selector.matches_all:
             return None if self._enforces else Status.skip()
-        names = _named_nodes(selector)
+        names = _named_nodes(pod.node_selector)
         return names if names is None or names else CONFLICT
 
     @hookimpl
@@ -98,12 +98,16 @@ class NodeAffinity(Plugin):
 
     @hookimpl
     def pre_score(self, pod: Pod) -> Status | None:
-        return None if self._added_preferences or _preferences_of(pod) else Status.skip()
+        try:
+            has_own = "affinity" in pod.spec and pod.derived(_preferences_of)
+        except ValueError as error:  # The API server lets through some that cannot be read.
+            return Status.error(f"preferred node affinity: {error}")
+        return None if has_own or self._added_preferences else Status.skip()
 
     @hookimpl
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Column | int:
         scores = np.zeros(len(nodes), np.int64)
-        for weight, selector in self._added_preferences + _preferences_of(pod):
+        for weight, selector in self._added_preferences + pod.derived(_preferences_of):
             scores += weight * nodes.matching(selector)
         return scaled_to_highest(scores)
 
@@ -134,8 +138,12 @@ def _named_nodes(selector: NodeSelector) -> set[str] | None:
 
 
 def _preferences_of(pod: Pod) -> _Preferences:
-    affinity = pod.spec.get("affinity")
-    return _preferences_in(affinity.get("nodeAffinity") or {}) if affinity else ()
+    preferences = _preferences_in((pod.spec.get("affinity") or {}).get("nodeAffinity") or {})
+    for _, selector in preferences:
+        for key, operator, values in selector.terms[0].labels.requirements:
+            if values:
+                _check_label_expression(Expression(key, operator, tuple(values)))
+    return preferences
 
 
 def _preferences_in(affinity: Mapping[str, Any]) -> _Preferences:

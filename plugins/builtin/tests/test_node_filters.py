@@ -140,6 +140,14 @@ def test_required_node_affinity(terms, want):
     assert harness.verdicts(make_pod(affinity={"nodeAffinity": requiring(*terms)})) == {"n1": want}
 
 
+async def test_preference_that_cannot_be_read_is_an_error():
+    affinity = {PREFERRED: [{"weight": 1, "preference": label_term("gen", "Gt", "new")}]}
+    harness = Harness(nodes=[make_node("n1"), make_node("n2")])
+    await harness.submit(make_pod("web", affinity={"nodeAffinity": affinity}))
+    assert harness.bindings == {}
+    assert "Gt need one whole number" in harness.message("web")
+
+
 def test_added_affinity_filters_and_scores_beside_the_pods_own():
     added = requiring(label_term("pool", "Exists"))
     added[PREFERRED] = [{"weight": 10, "preference": label_term("pool", "In", "a")}]

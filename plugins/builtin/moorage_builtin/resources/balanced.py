@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from moorage import MAX_SCORE, Column, Nodes, Plugin, Pod, Status, hookimpl
-from moorage_builtin.resources.args import BalancedAllocationArgs
+from moorage import MAX_SCORE, Column, Nodes, Plugin, Pod, Signature, Status, hookimpl
+from moorage_builtin.resources.args import CPU_AND_MEMORY, BalancedAllocationArgs
 from moorage_builtin.resources.scored import scored_resources
 
 
@@ -14,50 +14,54 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     @hookimpl
     def pre_score(self, pod: Pod) -> Status | None:
-        return None if self._requests(pod) else Status.skip()
+        return None if self._asks_for_any(pod) else Status.skip()
+
+    @hookimpl
+    def signature(self, pod: Pod) -> Signature:
+        return Signature(tuple(pod.requests.items()), reads_pods=True)
 
     @hookimpl
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Column | int:
-        if not (requests := self._requests(pod)):
+        if not self._asks_for_any(pod):
             return 0
-        fractions = [_fraction_used(nodes, name, amount) for name, amount in requests]
-        scores = _deviation(fractions)
-        np.subtract(1, scores, out=scores)
+        fractions, on_every_node = [], True
+        for name, _, amount in scored_resources(self.args.resources, pod.requests):
+            capacity = nodes.allocatable(name)
+            used = np.minimum(nodes.requested(name, amount), capacity).astype(float)
+            size = capacity.astype(float)
+            if np.count_nonzero(capacity) < len(capacity):
+                size[capacity == 0], on_every_node = np.nan, False
+            used /= size
+            fractions.append(used)
+        is_pair = on_every_node and len(fractions) == 2
+        scores = _half_gap(*fractions) if is_pair else _deviation(fractions)
+        np.subtract(1.0, scores, out=scores)
         scores *= MAX_SCORE
         return scores.astype(np.int64)
 
-    def _requests(self, pod: Pod) -> list[tuple[str, int]]:
-        """Empty if the pod asks for none: such pods would all pile on the best balanced node."""
-        scored = scored_resources(self.args.resources, pod.requests)
-        for _, _, amount in scored:
-            if amount:
-                return [(name, amount) for name, _, amount in scored]
-        return []
+    def _asks_for_any(self, pod: Pod) -> bool:
+        """Pods that ask for none would all pile on the best balanced node."""
+        for resource in self.args.resources or CPU_AND_MEMORY:
+            if pod.requests.get(resource.name):
+                return True
+        return False
 
 
-def _fraction_used(nodes: Nodes, resource: str, amount: int) -> Column:
-    """At most 1, and NaN on a node that does not have the resource."""
-    capacity = nodes.allocatable(resource)
-    fraction = np.minimum(nodes.requested(resource, amount), capacity).astype(float)
-    with np.errstate(invalid="ignore"):
-        fraction /= capacity.astype(float)
-    return fraction
+def _half_gap(first: Column, second: Column) -> Column:
+    """The standard deviation of two values, computed in the place of `first`."""
+    first -= second
+    np.abs(first, out=first)
+    first *= 0.5
+    return first
 
 
 def _deviation(fractions: list[Column]) -> Column:
-    """Per node, the standard deviation of the fractions that it has, in upstream's float order."""
-    if len(fractions) == 2:
-        gap = fractions[0]
-        gap -= fractions[1]
-        np.abs(gap, out=gap)
-        gap *= 0.5
-        gap[np.isnan(gap)] = 0
-        return gap
+    """Per node, the standard deviation of the fractions that are not NaN, in upstream's order."""
     stacked = np.array(fractions)
     counts = np.count_nonzero(~np.isnan(stacked), axis=0)
     divisors = np.maximum(counts, 1)
     offsets = stacked - np.nansum(stacked, axis=0) / divisors
     of_many = np.sqrt(np.nansum(offsets * offsets, axis=0) / divisors)
-    of_two = (np.fmax.reduce(stacked) - np.fmin.reduce(stacked)) / 2
+    of_two = _half_gap(np.fmax.reduce(stacked), np.fmin.reduce(stacked))
     deviation: Column = np.where(counts == 2, of_two, of_many)
     return deviation

@@ -10,6 +10,7 @@ from moorage import (
     Plugin,
     Pod,
     Rejections,
+    Signature,
     Source,
     Status,
     Trigger,
@@ -30,6 +31,11 @@ class NodeResourcesFit(Plugin):
 
     def __init__(self) -> None:
         self._scorer = Scorer(self.args.scoring_strategy)
+
+    @hookimpl
+    def signature(self, pod: Pod) -> Signature:
+        key = tuple(pod.requests.items()), tuple(pod.nonzero_container_requests.items())
+        return Signature(key, reads_pods=True)
 
     @hookimpl
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Rejections:
@@ -74,7 +80,11 @@ class NodeResourcesFit(Plugin):
 
     def _could_hold(self, pod: Pod, node: NodeInfo) -> bool:
         """Whether the node is large enough. What is on it may yet be evicted."""
-        return all(node.allocatable.get(n, 0) >= a for n, a in [*self._needs(pod), ("pods", 1)])
+        allocatable = node.allocatable
+        for name, amount in pod.requests.items():
+            if amount > allocatable.get(name, 0) and not self._ignores(name):
+                return False
+        return allocatable.get("pods", 0) > 0
 
     def _node_grew(self, pod: Pod, old: NodeInfo | None, new: NodeInfo) -> bool:
         if not self._could_hold(pod, new):
