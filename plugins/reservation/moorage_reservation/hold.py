@@ -7,7 +7,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 from moorage import HostPort, Obj, Placement, Pod, parse_resources
 from moorage_reservation.amounts import Amounts, left_by
-from moorage_reservation.names import TOOK, hold_name
+from moorage_reservation.names import REMAINDER, TOOK, hold_name
 from moorage_reservation.pause import PauseKeeper
 from moorage_reservation.shapes import Shape, container_for
 from moorage_reservation.stored import HoldRecord
@@ -204,7 +204,7 @@ class Hold:
     def _remainder(self) -> Obj:
         # No labels or terms of the template's: they now belong to the consumers.
         container = container_for(self.room, self.shape, self.spare_ports())
-        return self._pod({"containers": [container]}, {}, self.annotations)
+        return self._pod({"containers": [container]}, {}, self.annotations | {REMAINDER: "true"})
 
     def _pod(self, spec: Obj, labels: Obj, annotations: Obj) -> Obj:
         # With no creationTimestamp it is queued ahead of the pods that are listed with it.

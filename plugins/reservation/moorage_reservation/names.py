@@ -13,6 +13,9 @@ REQUIRES = "scheduling.moorage.dev/reservation"
 TOOK = "scheduling.moorage.dev/hold"
 """The Binding's annotation: the name of the hold that this pod took."""
 
+REMAINDER = "scheduling.moorage.dev/remainder"
+"""Tells other plugins that a placeholder is what its consumers have left, and stays beside them."""
+
 PAUSE_FOR = "scheduling.moorage.dev/reservation-uid"
 """A pause pod's label."""
 
