@@ -1,6 +1,5 @@
 """The scheduling queue: active, back-off, unschedulable and gated pods, for all profiles."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -167,9 +166,6 @@ class SchedulingQueue:
             self._back_off_after_error(entry)
         elif entry.place is Place.GATED:
             self._admit(entry, Wake.NOW, "ForceActivate")
-
-    def counts(self) -> Counter[Place]:
-        return Counter(entry.place for entry in self.entries.values())
 
     def _note_failure(self, entry: Entry, setback: Setback) -> None:
         entry.setback = setback

@@ -11,7 +11,8 @@ from moorage.hooks.plugin import Plugin, instantiate
 from moorage.hooks.state import CycleState
 from moorage.hooks.triggers import Trigger
 from moorage.model.errors import InputError
-from moorage.model.status import Status
+from moorage.model.rejections import Rejections
+from moorage.model.status import Code, Status
 from moorage.runtime.calls import Call, Calls
 from moorage.runtime.failures import describe
 from moorage.runtime.forms import Rule
@@ -109,6 +110,8 @@ class Profile:
 def _timed(point: str, plugin: str, call: Call) -> Call:
     def note(state: CycleState, start: int, result: object) -> None:
         status = result.code.value if isinstance(result, Status) else "Success"
+        if isinstance(result, Rejections) and result.mask is not None and result.mask.all():
+            status = Code.UNSCHEDULABLE.value
         state._timings.append(Timing(point, plugin, status, start, time.time_ns()))
 
     async def finish(state: CycleState, start: int, pending: Awaitable[Any]) -> Any:

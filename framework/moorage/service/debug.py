@@ -1,0 +1,153 @@
+"""What the debug routes show. Only names, numbers and messages: never a pod's spec or a secret."""
+
+from collections import Counter
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from moorage.config import Config
+from moorage.config.defaults import DEFAULT_NAMES
+from moorage.config.resolved import ExtenderConfig, ProfileConfig
+from moorage.model.objects import Obj, format_time
+from moorage.queue.entry import Place
+from moorage.runtime import Scheduler
+from moorage.telemetry.recorder import Recorder
+
+_QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
+_ORIGINS = ("own", "foreign", "static", "placeholder")
+
+
+def configuration(config: Config) -> Obj:
+    lease = config.lease
+    return {
+        "profiles": [_profile(profile) for profile in config.profiles],
+        "podInitialBackoffSeconds": config.initial_backoff_seconds,
+        "podMaxBackoffSeconds": config.max_backoff_seconds,
+        "clientConnection": {"qps": config.client.qps, "burst": config.client.burst},
+        "leaderElection": {
+            "leaderElect": lease.enabled,
+            "resourceNamespace": lease.namespace,
+            "resourceName": lease.name,
+            "leaseDuration": f"{lease.lease_seconds:g}s",
+            "renewDeadline": f"{lease.renew_deadline_seconds:g}s",
+            "retryPeriod": f"{lease.retry_seconds:g}s",
+        },
+        "extenders": [_extender(extender) for extender in config.extenders],
+    }
+
+
+def queue_lengths(scheduler: Scheduler) -> dict[tuple[str, ...], int]:
+    """Safe on any thread. A standby admits no pods, and so reports none."""
+    places = Counter(entry.place for entry in list(scheduler.world.queue.entries.values()))
+    return {(place.value,): places[place] for place in _QUEUES}
+
+
+def queue(scheduler: Scheduler) -> Obj:
+    world = scheduler.world
+    pods = []
+    for pod, message in scheduler.pending():
+        entry = world.queue.entries[pod.uid]
+        pods.append(
+            {
+                "pod": pod.key,
+                "queue": entry.place.value,
+                "profile": entry.profile,
+                "priority": pod.priority,
+                "attempts": entry.attempts,
+                "since": format_time(entry.first_queued_at),
+                "waitsFor": sorted(filter(None, entry.setback.plugins)),
+                "nominatedNode": world.nominations.node_of(pod.uid),
+                "message": message,
+            }
+        )
+    return {"leading": world.background.leading, "pods": pods}
+
+
+def nodes(scheduler: Scheduler, only: str | None = None) -> Obj | None:
+    """Each node's allocations, by whose they are. Orphans are pods whose node is unknown."""
+    table = scheduler.world.table
+    if only is not None:
+        return _node(scheduler, only) if only in table.row_of else None
+    placed = (placement.pod for placement in scheduler.ledger.values())
+    orphans = [
+        {"pod": p.key, "node": p.node_name} for p in placed if p.node_name not in table.row_of
+    ]
+    return {"nodes": [_node(scheduler, name) for name in sorted(table.row_of)], "orphans": orphans}
+
+
+def last_decision(recorder: Recorder, key: str) -> Obj | None:
+    decision = recorder.decisions.get(key)
+    if decision is None:
+        return None
+    return {
+        "pod": key,
+        "uid": decision.uid,
+        "profile": decision.profile,
+        "result": decision.result,
+        "node": decision.node_name or None,
+        "message": decision.message,
+        "plugins": decision.plugins,
+        "attempts": decision.attempts,
+        "time": format_time(decision.end / 1e9),
+        "seconds": (decision.end - decision.start) / 1e9,
+    }
+
+
+def _node(scheduler: Scheduler, name: str) -> Obj:
+    table = scheduler.world.table
+    node = table.nodes[table.row_of[name]]
+    allocations: dict[str, list[Obj]] = {origin: [] for origin in _ORIGINS}
+    for pod in node.pods:
+        placement = scheduler.ledger[pod.uid]
+        allocations[placement.origin].append(
+            {"pod": pod.key, "uid": pod.uid, "requests": pod.requests, "assumed": placement.assumed}
+        )
+    requested = {resource: amount for resource, amount in node.requested.items() if amount}
+    return {
+        "name": name,
+        "allocatable": node.allocatable,
+        "requested": requested,
+        "overcommitted": sorted(resource for resource in requested if node.free(resource) < 0),
+        **allocations,
+    }
+
+
+def _profile(profile: ProfileConfig) -> Obj:
+    return {
+        "schedulerName": profile.name,
+        "percentageOfNodesToScore": profile.percentage_of_nodes_to_score,
+        "plugins": {
+            **profile.points,
+            "score": {n: profile.weights[n] for n in profile.points["score"]},
+        },
+        "pluginConfig": {name: _args(name, args) for name, args in profile.args.items() if args},
+    }
+
+
+def _args(plugin: str, args: object) -> Any:
+    """Nobody but its author knows which of another plugin's args are secret, so all text is."""
+    written = msgspec.to_builtins(args, enc_hook=str, str_keys=True)
+    return written if plugin in DEFAULT_NAMES else _without_text(written)
+
+
+def _without_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_text(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_text(each) for each in value]
+    return "(hidden)" if isinstance(value, str) else value
+
+
+def _extender(extender: ExtenderConfig) -> Obj:
+    url = urlsplit(extender.url_prefix)
+    return {
+        "server": f"{url.scheme}://{url.netloc.rpartition('@')[2]}",
+        "filterVerb": extender.filter_verb,
+        "prioritizeVerb": extender.prioritize_verb,
+        "preemptVerb": extender.preempt_verb,
+        "bindVerb": extender.bind_verb,
+        "weight": extender.weight,
+        "ignorable": extender.ignorable,
+        "managedResources": sorted(extender.managed_resources),
+    }

@@ -1,0 +1,101 @@
+"""The HTTPS server. It has a thread of its own, so that it can say when scheduling is stuck."""
+
+import asyncio
+import logging
+import os
+import socket
+import ssl
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+
+from aiohttp import web
+
+from moorage.kube.credentials import Credentials
+from moorage.kube.transport import Transport
+from moorage.model.errors import InputError
+from moorage.runtime import Scheduler
+from moorage.service.access import AccessReviews
+from moorage.service.certificates import self_signed
+from moorage.service.routes import application
+from moorage.service.serving import Serving
+from moorage.telemetry.recorder import Recorder
+
+log = logging.getLogger("moorage")
+
+_STOP_SECONDS = 1
+
+
+@contextmanager
+def serve(
+    serving: Serving,
+    scheduler: Scheduler,
+    recorder: Recorder,
+    credentials: Credentials,
+    alive: Callable[[], bool],
+) -> Iterator[None]:
+    tls, scheduler_loop = _tls(serving), asyncio.get_running_loop()
+    stop: Future[None] = Future()
+
+    async def run(listener: socket.socket) -> None:
+        transport = Transport(credentials)
+        app = application(scheduler, scheduler_loop, recorder, alive, AccessReviews(transport))
+        # aiohttp's own log of a malformed request would quote its headers.
+        quiet = logging.Logger("http", logging.CRITICAL)
+        runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=_STOP_SECONDS)
+        await runner.setup()
+        await web.SockSite(runner, listener, ssl_context=tls).start()
+        await asyncio.wrap_future(stop)
+        await runner.cleanup()
+        await transport.close()
+
+    with _listen(serving) as listener:
+        thread = threading.Thread(target=lambda: asyncio.run(run(listener)), daemon=True)
+        thread.start()
+        log.info("Serving HTTPS on %s, port %d", *listener.getsockname()[:2])
+        try:
+            yield
+        finally:
+            stop.set_result(None)
+            thread.join(2 * _STOP_SECONDS)
+
+
+def _listen(serving: Serving) -> socket.socket:
+    address, port = serving.address, serving.port
+    if address is None:
+        # The kubelet's probes come to the pod's address. On a laptop, nobody else need reach it.
+        in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+        address = ("::" if socket.has_dualstack_ipv6() else "0.0.0.0") if in_a_pod else "127.0.0.1"
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    both = address == "::" and socket.has_dualstack_ipv6()
+    try:
+        return socket.create_server((address, port), family=family, dualstack_ipv6=both)
+    except OSError as error:
+        raise InputError(
+            f"cannot listen on {address}, port {port}: {error.strerror}. Choose another "
+            "--bind-address or --secure-port, or serve nothing with --secure-port=0."
+        ) from None
+
+
+def _tls(serving: Serving) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    if serving.certificate is None and serving.key is None:
+        # The ssl module loads keys only from files.
+        with tempfile.TemporaryDirectory() as folder:
+            pem = Path(folder, "tls.pem")
+            pem.write_bytes(b"".join(self_signed("moorage", ["localhost", "127.0.0.1"])))
+            context.load_cert_chain(pem)
+        return context
+    if serving.certificate is None or serving.key is None:
+        raise InputError("--tls-cert-file and --tls-private-key-file go together; give both.")
+    try:
+        context.load_cert_chain(serving.certificate, serving.key, password="")
+    except OSError as error:
+        raise InputError(
+            f"cannot serve with {serving.certificate} and {serving.key}: {error.strerror}. "
+            "Give a PEM certificate and its unencrypted key."
+        ) from None
+    return context

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+
+import pytest
+
+from moorage.model.errors import InputError
+from moorage.telemetry.sdk import exporters
+
+ENDPOINT = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318"}
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+
+
+@pytest.mark.parametrize(
+    ("variables", "traces", "metrics"),
+    [
+        ({}, 0, 0),
+        (ENDPOINT, 1, 0),
+        (ENDPOINT | {"OTEL_TRACES_EXPORTER": "none", "OTEL_METRICS_EXPORTER": "otlp"}, 0, 1),
+        (ENDPOINT | {"OTEL_SDK_DISABLED": "true"}, 0, 0),
+        ({"OTEL_TRACES_EXPORTER": "console", "OTEL_METRICS_EXPORTER": "prometheus"}, 1, 0),
+    ],
+)
+def test_the_standard_variables_choose_the_exporters(monkeypatch, variables, traces, metrics):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert (len(exporters("traces")), len(exporters("metrics"))) == (traces, metrics)
+
+
+def test_a_missing_exporter_names_its_package(monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "otlp")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    with pytest.raises(InputError, match="Install opentelemetry-exporter-otlp-proto-grpc"):
+        exporters("traces")
+
+
+def test_tracing_that_is_off_is_not_even_imported():
+    code = "import sys; from moorage.telemetry.recorder import Recorder; Recorder(); "
+    assert python(code + "print('opentelemetry.sdk.trace' in sys.modules)").stdout == "False\n"
+
+
+def test_users_text_cannot_forge_a_log_line_or_drive_the_terminal():
+    code = (
+        "import logging; from moorage.telemetry.logs import configure_logging; "
+        "configure_logging(as_json=False, verbosity=0); "
+        r"logging.getLogger('moorage').info('%s', 'a\nERROR b\x1b[2J')"
+    )
+    assert python(code).stderr.split(" ", 1)[1] == "INFO a\n    ERROR b\\x1b[2J\n"
