@@ -3,11 +3,12 @@
 from enum import Enum, auto
 from functools import partial
 
-from moorage import Code, CycleState, Handle, Placement, Pod, Preemption, Status
+from moorage import Code, CycleState, Handle, Pod, Status
 from moorage_gang.args import CoschedulingArgs
 from moorage_gang.changes import Changes
 from moorage_gang.directory import Directory
 from moorage_gang.gang import Attempt, Gang, Round, Stall, Standing, shape_of
+from moorage_gang.homes import Homes
 from moorage_gang.status import StatusWriter
 from moorage_gang.topology import depends_on_neighbours
 
@@ -15,7 +16,6 @@ _DEFAULT_TIMEOUT = 60
 _LONGEST_TIMEOUT = 15 * 60 - 1  # So that our timer comes before the framework's longest wait.
 _LONGEST_BACKOFF = 10
 _FLUSH_SECONDS = 5 * 60  # When the queue retries a pod for no other reason.
-_EVICTION_SECONDS = 30
 _UNPROMPTED_RETRIES = 3
 _MAX_SHAPES = 8
 
@@ -41,10 +41,9 @@ class Assembly:
         self.directory = handle.shared(Directory)
         self.changes = Changes(handle, self._stirred)
         self._status = handle.shared(StatusWriter)
-        self._evicting: set[Gang] = set()
+        self._homes = Homes(handle, self._retry)
         self.imagining = False
         self.directory.subscribe(self._on_gang)
-        handle.ledger.subscribe(self._on_placement)
 
     # What members' cycles ask and report
 
@@ -84,10 +83,7 @@ class Assembly:
             return
         was_parked, gang.parked = gang.parked, True
         if Note.TURNED_AWAY in state:
-            if gang.obstacle():
-                self._handle.nominate(pod, None)
-            elif home := gang.homes.get(uid):
-                self._handle.nominate(pod, home)
+            self._homes.renew(gang, pod)
             if gang.stall and uid in gang.stall.awaited:
                 self.changes.stir(gang)
             self._advance(gang)
@@ -110,7 +106,9 @@ class Assembly:
         self.changes.listen(gang, in_arrivals=depends_on_neighbours(pod))
         plan, homes = state.get(Note.PLAN, (None, {}))
         if plan and self._handle.nominated_node(pod) == plan.node_name:
-            self._wait_for_victims(gang, attempt, plan, homes)
+            self._homes.adopt(gang, plan, homes)
+            gang.stirred = not gang.victims
+            self._give_up(gang, attempt, f"{gang.name} waits for preempted pods to leave")
         elif lost_its_room or status.code is Code.ERROR:
             # No trigger will announce that a preemptor or a fault has passed.
             gang.stirred |= gang.failures < _UNPROMPTED_RETRIES and not was_lingering
@@ -161,7 +159,7 @@ class Assembly:
             if not gang.members:
                 self._reset(gang)
             elif gang.obstacle():
-                self._disband(gang)
+                self._homes.clear(gang)
             elif gang.parked and not gang.stall:
                 self._wake(gang)
         elif obstacle := gang.obstacle():
@@ -211,9 +209,15 @@ class Assembly:
 
     def _admit(self, gang: Gang, attempt: Attempt) -> None:
         attempt.admitting = False
+        if gang.attempt is not attempt:
+            return
+        for uid in gang.waiters:
+            placement = self._handle.ledger.get(uid)
+            if placement and self._handle.node(placement.pod.node_name) is None:
+                self._handle.reject(placement.pod, "its node was deleted")
         # A waiter that was rejected a moment ago is not rolled back yet.
         all_wait = all(uid in self._handle.waiting_pods for uid in gang.waiters)
-        if gang.attempt is attempt and all_wait and gang.has_quorum(Standing.WAITING):
+        if all_wait and gang.has_quorum(Standing.WAITING):
             self._start(gang)
 
     def _start(self, gang: Gang) -> None:
@@ -244,7 +248,8 @@ class Assembly:
     ) -> Stall:
         now, args = self._handle.now(), attempt.args
         released = {} if keep_room else dict(gang.waiters)
-        self._keep_homes(gang)
+        if self._homes.keep_or_clear(gang):
+            gang.stirred |= gang.failures < _UNPROMPTED_RETRIES
         backoff = min(2 ** (gang.failures - 1), _LONGEST_BACKOFF) if gang.failures else 0
         backoff = max(backoff, args.pod_group_backoff_seconds or args.denied_seconds)
         # Room that we give back wakes the misfits, and then their return is no news.
@@ -265,13 +270,6 @@ class Assembly:
         else:
             self.changes.listen(gang)
         return stall
-
-    def _disband(self, gang: Gang) -> None:
-        """Give back whatever room is still kept for a gang that has lost what it needs."""
-        if gang.homes:
-            gang.homes = {}
-            for pod in gang.unplaced():
-                self._handle.nominate(pod, None)
 
     def _stirred(self, gang: Gang) -> None:
         gang.stirred = True
@@ -300,58 +298,9 @@ class Assembly:
         if gang.attempt:
             gang.attempt.timer.cancel()
         self._end_stall(gang)
-        self._evicting.discard(gang)
+        self._homes.forget(gang)
         _forget_misfits(gang)
         gang.attempt, gang.awkward_shape, gang.failures = None, None, 0
-        gang.homes, gang.victims = {}, set()
-
-    # Waiting for victims
-
-    def _wait_for_victims(
-        self, gang: Gang, attempt: Attempt, plan: Preemption, homes: dict[str, str]
-    ) -> None:
-        """Victims may take longer than Permit allows, so nominations keep the gang's room."""
-        gang.homes = dict(homes)
-        gang.victims = {victim.uid for victim in plan.victims if victim.uid in self._handle.ledger}
-        gang.stirred = not gang.victims
-        self._handle.call_later(_EVICTION_SECONDS, partial(self._check_victims, gang, gang.victims))
-        self._give_up(gang, attempt, f"{gang.name} waits for preempted pods to leave")
-
-    def _keep_homes(self, gang: Gang) -> None:
-        """Nominate the members while victims are leaving, and otherwise none of them."""
-        handle, unplaced = self._handle, gang.unplaced()
-        nominated = {pod: node for pod in unplaced if (node := handle.nominated_node(pod))}
-        if not gang.victims:
-            gang.homes, gang.victims = {}, _leaving_for(nominated, handle)  # As after a restart.
-        if not gang.victims:
-            gang.stirred |= bool(nominated) and gang.failures < _UNPROMPTED_RETRIES
-            for pod in nominated:
-                handle.nominate(pod, None)
-            return
-        self._evicting.add(gang)
-        for uid in gang.waiters:
-            # A hold that the member drew on keeps its room already.
-            if (placement := handle.ledger.get(uid)) and not placement.holds:
-                gang.homes.setdefault(uid, placement.pod.node_name)
-        for pod in unplaced:
-            if home := gang.homes.get(pod.uid):
-                handle.nominate(pod, home)
-
-    def _check_victims(self, gang: Gang, victims: set[str]) -> None:
-        """Plan afresh if an eviction has failed."""
-        pods = [self._handle.pods.get(uid) for uid in victims]
-        if gang.victims is victims and any(pod and not pod.terminating for pod in pods):
-            gang.victims = set()
-            self._stirred(gang)
-
-    def _on_placement(self, old: Placement | None, new: Placement | None) -> None:
-        if not self._evicting or old is None or new is not None:
-            return
-        for gang in list(self._evicting):
-            gang.victims.discard(old.pod.uid)
-            if not gang.victims:
-                self._evicting.remove(gang)
-                self._handle.call_later(0, partial(self._retry, gang))
 
     def _on_gang(self, gang: Gang, edited: bool) -> None:
         if edited:
@@ -374,13 +323,3 @@ def _is_nearly_whole(gang: Gang, attempt: Attempt) -> bool:
     wanted = gang.rules.min_members if gang.rules else 0
     missing = wanted - gang.by_task(Standing.WAITING).total()
     return 0 < missing * 100 <= wanted * attempt.args.pod_group_reject_percentage
-
-
-def _leaving_for(nominated: dict[Pod, str], handle: Handle) -> set[str]:
-    return {
-        other.uid
-        for pod, node_name in nominated.items()
-        if (node := handle.node(node_name))
-        for other in node.pods
-        if other.terminating and other.priority < pod.priority
-    }

@@ -23,6 +23,7 @@ class StatusWriter:
         self._handle = handle
         self._stale: dict[Gang, None] = {}
         self._writing = False
+        self._pause = _PAUSE_SECONDS
         self.enabled = False
         self.enqueue_volcano_groups = False
         handle.shared(Directory).subscribe(lambda gang, _: self.update(gang))
@@ -31,20 +32,22 @@ class StatusWriter:
         if self.enabled and gang.group:
             self._stale[gang] = None
             if not self._writing:
-                self._writing = True
-                self._handle.spawn(self._write_all)
+                self._write_if_stale()
+
+    def _write_if_stale(self) -> None:
+        self._writing = bool(self._stale)
+        if self._writing:
+            self._handle.spawn(self._write_all)
 
     async def _write_all(self) -> None:
-        pause = _PAUSE_SECONDS
+        gangs, self._stale = self._stale, {}
+        failed = list(gangs)
         try:
-            while self._stale:
-                gangs, self._stale = self._stale, {}
-                failed = [gang for gang in gangs if not await self._write(gang)]
-                self._stale.update(dict.fromkeys(failed))
-                pause = min(pause * 2, _LONGEST_PAUSE_SECONDS) if failed else _PAUSE_SECONDS
-                await self._handle.sleep(pause)
+            failed = [gang for gang in gangs if not await self._write(gang)]
         finally:
-            self._writing = False
+            self._stale.update(dict.fromkeys(failed))
+            self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS) if failed else _PAUSE_SECONDS
+            self._handle.call_later(self._pause, self._write_if_stale)
 
     async def _write(self, gang: Gang) -> bool:
         group, (dialect, key) = gang.group, gang.id

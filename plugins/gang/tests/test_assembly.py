@@ -141,6 +141,15 @@ async def test_a_deletion_releases_the_waiters(gone):
     assert (h.bindings, holding(h)) == ({}, set())
 
 
+async def test_a_waiter_whose_node_was_deleted_makes_no_quorum():
+    h = await waiting_gang()
+    placement = next(iter(h.handle.ledger.values()))
+    await h.delete(make_node(placement.pod.node_name))
+    await h.submit(member("a", 2))
+    await h.advance(10)
+    assert (h.bindings, holding(h)) == ({}, set())
+
+
 async def test_a_waiter_that_leaves_the_gang_is_scheduled_alone():
     h = await waiting_gang()
     await h.submit(make_pod("a-0", cpu="1"))

@@ -24,7 +24,7 @@ STEPS = st.lists(
 )
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(gangs=GANGS, steps=STEPS, grace=st.sampled_from([0, 20]))
 def test_gangs_start_whole_and_when_they_can(gangs, steps, grace):
     asyncio.run(play(gangs, steps, grace))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage import ApiError
+from moorage import ApiError, Plugin, hookimpl
 from moorage.testing import make_node, make_pod
 from plugins.gang.tests.gangs import (
     LABEL,
@@ -199,6 +199,36 @@ async def test_the_what_if_sees_spreading_between_members(last, want):
     await h.submit(*gang("a", 2, priority=10, topologySpreadConstraints=spread))
     await h.advance(30)
     assert (set(h.bindings.values()), len(survivors(h))) == (want, 3 - len(want))
+
+
+async def test_members_that_holds_make_room_for_need_no_victims():
+    class Holds(Plugin):
+        """Offers an owner one hold that no other pod has taken."""
+
+        @hookimpl
+        def pre_filter(self, state, pod):
+            holds = [p.pod for p in self.handle.ledger.values() if p.pod.placeholder]
+            if holds and "owner" in pod.labels:
+                state.offer_hold(holds[0])
+
+        @hookimpl
+        def reserve(self, pod):
+            for hold in self.handle.ledger[pod.uid].holds:
+                self.handle.withdraw_placeholder(hold.uid)
+
+        @hookimpl
+        def unreserve(self, pod):
+            for hold in self.handle.ledger[pod.uid].holds:
+                self.handle.put_placeholder(hold.raw)
+
+    cluster = [make_node("held", cpu="2"), *nodes(2)]
+    h = harness(Holds, nodes=cluster, objects=[filler("n0"), filler("n1", priority=99)])
+    for uid in ("first", "second"):
+        h.handle.put_placeholder(filler("held", name=uid, metadata={"uid": uid}))
+    owners = [member("a", i, priority=10, labels={"owner": ""}) for i in (1, 2)]
+    await h.submit(pod_group("a", 3), member("a", 0, cpu="900m", priority=10), *owners)
+    await h.advance(10)
+    assert h.bindings == {"a-0": "n0", "a-1": "held", "a-2": "held"}
 
 
 async def test_disruption_budgets_steer_the_plan():

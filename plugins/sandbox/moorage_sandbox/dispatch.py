@@ -102,23 +102,25 @@ class Dispatcher:
                 self._handle.record_event(claim.pod, f"Task{state.name.title()}", note, warning=bad)
 
     def _report(self, key: str) -> None:
+        """Write the status now or, if it has just been written, after a pause."""
         if key not in self._stale:
-            self._handle.spawn(partial(self._keep_status, key))
+            self._handle.spawn(partial(self._write_then_pause, key))
         self._stale[key] = True
 
-    async def _keep_status(self, key: str) -> None:
+    async def _write_then_pause(self, key: str) -> None:
+        self._stale[key], pause = False, _STATUS_PAUSE_SECONDS
         try:
-            while self._stale[key]:
-                self._stale[key], pause = False, _STATUS_PAUSE_SECONDS
-                try:
-                    await self._write_status(key)
-                except ApiError as error:
-                    if error.status != 404:
-                        log.warning("could not write the status of BatchSandbox %s: %s", key, error)
-                        self._stale[key], pause = True, _STATUS_RETRY_SECONDS
-                await self._handle.sleep(pause)
+            await self._write_status(key)
+        except ApiError as error:
+            if error.status != 404:
+                log.warning("could not write the status of BatchSandbox %s: %s", key, error)
+                self._stale[key], pause = True, _STATUS_RETRY_SECONDS
         finally:
-            del self._stale[key]
+            self._handle.call_later(pause, partial(self._end_pause, key))
+
+    def _end_pause(self, key: str) -> None:
+        if self._stale.pop(key):
+            self._report(key)
 
     async def _write_status(self, key: str) -> None:
         sandbox = self._claims.sandboxes.get(key)
