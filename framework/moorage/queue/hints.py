@@ -1,10 +1,10 @@
 """Cluster events, and whether one is worth a retry of a pod that was turned away."""
 
 import logging
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
-from itertools import islice
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from moorage.hooks.store import Store
@@ -62,6 +62,13 @@ class Hints:
             triggers = triggers + declared.get(Source.WATCHED, [])
         return [trigger for trigger in triggers if trigger.change & event.change]
 
+    def concern(self, entry: Entry, event: ClusterEvent) -> bool:
+        """Whether any event of this source and change could wake the pod."""
+        plugins = entry.setback.plugins
+        return event.source is Source.OWN_POD or any(
+            self.triggers(entry.profile, plugin, event) for plugin in plugins
+        )
+
     def judge(self, entry: Entry, event: ClusterEvent) -> Wake:
         """Ask every plugin that turned the pod away."""
         setback = entry.setback
@@ -100,31 +107,50 @@ def fires(plugin: str, triggers: Sequence[Trigger], entry: Entry, event: Cluster
 
 
 class InFlightLog:
-    """The events since the oldest attempt that is still under way began."""
+    """The events since the oldest attempt that is still under way began.
+
+    They are filed by source and change, so that a pod need not replay those that cannot concern
+    it: the rollbacks of a whole gang, say.
+    """
 
     def __init__(self) -> None:
-        self._events: deque[ClusterEvent] = deque(maxlen=_LOG_LIMIT)
+        self._all: deque[deque[tuple[int, ClusterEvent]]] = deque()
+        self._by_sort: dict[tuple[object, Change], deque[tuple[int, ClusterEvent]]] = {}
         self._logged = 0
-        self._starts: dict[Entry, int] = {}
+        self._starts: OrderedDict[Entry, int] = OrderedDict()
 
     def __len__(self) -> int:
-        return len(self._events)
+        return len(self._all)
 
     def begin(self, entry: Entry) -> None:
         self._starts[entry] = self._logged
 
     def append(self, event: ClusterEvent) -> None:
         if self._starts:
-            self._events.append(event)
+            alike = self._by_sort.setdefault((event.source, event.change), deque())
+            alike.append((self._logged, event))
+            self._all.append(alike)
             self._logged += 1
+            self._keep(_LOG_LIMIT)
 
-    def missed_by(self, entry: Entry) -> Iterator[ClusterEvent] | None:
-        """The events during its attempt, newest first; None if there were too many to keep."""
-        count = self._logged - self._starts[entry]
-        return islice(reversed(self._events), count) if count <= len(self._events) else None
+    def missed_by(
+        self, entry: Entry, concerns: Callable[[ClusterEvent], bool]
+    ) -> list[ClusterEvent] | None:
+        """The events during its attempt whose sort `concerns` it; None if some were not kept."""
+        start = self._starts[entry]
+        if self._logged - start > len(self._all):
+            return None
+        return [
+            event
+            for alike in self._by_sort.values()
+            if alike and concerns(alike[-1][1])
+            for _, event in takewhile(lambda logged: logged[0] >= start, reversed(alike))
+        ]
 
     def end(self, entry: Entry) -> None:
         self._starts.pop(entry, None)
-        needed = self._logged - next(iter(self._starts.values()), self._logged)
-        while len(self._events) > needed:
-            self._events.popleft()
+        self._keep(self._logged - next(iter(self._starts.values()), self._logged))
+
+    def _keep(self, count: int) -> None:
+        while len(self._all) > count:
+            self._all.popleft().popleft()

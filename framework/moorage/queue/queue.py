@@ -1,6 +1,7 @@
 """The scheduling queue: active, back-off, unschedulable and gated pods, for all profiles."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 from moorage.hooks.clock import Clock, Timer
@@ -180,14 +181,14 @@ class SchedulingQueue:
         entry.backoff_until = entry.queued_at + backoff
 
     def _wake_missed(self, entry: Entry) -> Wake:
-        missed = self.in_flight_log.missed_by(entry)
         if entry.activated:
             return Wake.NOW
+        missed = self.in_flight_log.missed_by(entry, partial(self.hints.concern, entry))
         strongest = Wake.NOW if entry.setback.pending_on else Wake.AFTER_BACKOFF
         if missed is None:
             return strongest
         wake = Wake.NO
-        for event in list(missed):
+        for event in missed:
             if (wake := max(wake, self.hints.judge(entry, event))) is strongest:
                 break
         return wake
