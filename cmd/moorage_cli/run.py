@@ -1,6 +1,5 @@
 """`moorage run`."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,9 +7,19 @@ import click
 
 from moorage.config import load_config
 from moorage.hooks.discovery import Registry
+from moorage.telemetry.logs import configure_logging
 from moorage_cli.options import config_option, plugin_option
 
 _SECONDS = click.FloatRange(min=1, max=86_400)
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _verbosity(context: click.Context, option: click.Parameter, text: str) -> int:
+    """Manifests say -v=4, which click reads as "=4"."""
+    level = text.removeprefix("=")
+    if not level.isdecimal():
+        raise click.BadParameter(f"{level!r} is not a whole number.")
+    return int(level)
 
 
 @click.command("run", context_settings={"show_default": True})
@@ -28,6 +37,9 @@ _SECONDS = click.FloatRange(min=1, max=86_400)
     default=10259,
     help="The HTTPS port for health, metrics and debugging; 0 serves nothing.",
 )
+@click.option("--bind-address", help="Without it: every address in a pod, and loopback elsewhere.")
+@click.option("--tls-cert-file", type=_FILE, help="Without it, a self-signed certificate is made.")
+@click.option("--tls-private-key-file", type=_FILE, help="The key of --tls-cert-file.")
 @click.option(
     "--leader-elect",
     type=bool,
@@ -55,12 +67,13 @@ _SECONDS = click.FloatRange(min=1, max=86_400)
     metavar="SECONDS",
     help="Once scheduling has been blocked for this long, fail /livez and let the Lease go.",
 )
+@click.option("--logging-format", type=click.Choice(["text", "json"]), default="text")
 @click.option(
     "-v",
     "--v",
     "verbosity",
-    type=lambda text: int(str(text).removeprefix("=")),  # Manifests say -v=4.
-    default=0,
+    callback=_verbosity,
+    default="0",
     metavar="N",
     help="4 and up logs every attempt.",
 )
@@ -69,17 +82,20 @@ def command(
     plugin_files: tuple[Path, ...],
     kubeconfig: Path | None,
     secure_port: int,
+    bind_address: str | None,
+    tls_cert_file: Path | None,
+    tls_private_key_file: Path | None,
     leader_elect: bool | None,
     no_leader_elect: bool,
     lease_name: str | None,
     lease_namespace: str | None,
     watch_timeout: float,
     stall_timeout: float,
+    logging_format: str,
     verbosity: int,
 ) -> None:
     """Schedule a cluster's pods."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("moorage").setLevel(logging.DEBUG if verbosity >= 4 else logging.INFO)
+    configure_logging(as_json=logging_format == "json", verbosity=verbosity)
     config = load_config(config_path, Registry(files=plugin_files))
     elect = config.lease.enabled if leader_elect is None else leader_elect
     lease = replace(
@@ -91,6 +107,8 @@ def command(
 
     # Imported late, so that `moorage --help` does not load the Kubernetes client.
     from moorage.service.process import Options, run
+    from moorage.service.serving import Serving
 
-    options = Options(kubeconfig, secure_port, watch_timeout, stall_timeout)
+    serving = Serving(secure_port, bind_address, tls_cert_file, tls_private_key_file)
+    options = Options(kubeconfig, serving, watch_timeout, stall_timeout)
     raise SystemExit(run(replace(config, lease=lease), options))

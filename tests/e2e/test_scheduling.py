@@ -1,8 +1,11 @@
 """`moorage run` beside kube-scheduler."""
 
+import re
+
 import pytest
 
 from moorage.testing import make_node, make_pod
+from tests.e2e.proxy import BINDING
 
 
 def scheduled_condition(pod):
@@ -41,8 +44,8 @@ def test_shares_a_cluster_with_kube_scheduler(live):
     assert live.node_of(nobodys) is None
     assert live.events(nobodys) == []
     assert "conditions" not in live.get(nobodys)["status"]
-    assert "WARNING" not in moorage.log()
-    assert "ERROR" not in moorage.log()
+    # On a crowded machine any plugin may be called slow.
+    assert re.findall(r"(?:WARNING|ERROR) (?!Slow plugin).*", moorage.log()) == []
 
 
 def test_pending_pods_are_placed_as_room_appears(live):
@@ -84,3 +87,12 @@ def test_takes_kube_schedulers_flags_and_prints_config_warnings(live, flag):
 
     live.until(lambda: "acquired the Lease moorage-system/mine" in moorage.log())
     assert "v1beta3" in moorage.log()
+
+
+def test_qps_holds_back_what_is_beyond_the_burst(rig, live, proxy):
+    live.create(make_node(), *(make_pod(f"p{i}") for i in range(5)))
+    moorage = rig.start(clientConnection={"qps": 0.001, "burst": 2})
+
+    live.until(lambda: len(rig.report(moorage).get("assumed", ())) == 3)
+    live.until(lambda: len(live.list("events.k8s.io/v1", "Event")) == 2)
+    assert len(proxy.seen(BINDING)) == 2

@@ -22,7 +22,9 @@ from moorage.kube import KubeCluster, connect
 from moorage.model.pod import Pod
 from moorage.runtime import Scheduler
 from moorage.service.election import Election, LeaseLostError
+from moorage.service.serving import Serving, expose
 from moorage.service.watchdog import Watchdog
+from moorage.telemetry.recorder import Recorder
 
 T = TypeVar("T")
 
@@ -40,7 +42,7 @@ class Options:
     """What comes from flags, since a KubeSchedulerConfiguration has no field for it."""
 
     kubeconfig: Path | None
-    secure_port: int
+    serving: Serving
     watch_seconds: float
     stall_seconds: float
 
@@ -62,6 +64,7 @@ def run(config: Config, options: Options) -> int:
 async def _serve(config: Config, options: Options) -> None:
     _cancel_on_signals()
     async with AsyncExitStack() as stack:
+        recorder = stack.enter_context(Recorder())  # First, so that it flushes last.
         watchdog = stack.enter_context(Watchdog(options.stall_seconds))
         cluster = await stack.enter_async_context(
             connect(
@@ -80,7 +83,10 @@ async def _serve(config: Config, options: Options) -> None:
             extenders = _FencedExtenders(config.extenders)
             extenders.fence = cluster.fence
             stack.push_async_callback(extenders.close)
-        scheduler = Scheduler(config, cluster, WallClock(), extenders=extenders)
+        scheduler = Scheduler(config, cluster, WallClock(), extenders=extenders, observer=recorder)
+        stack.enter_context(
+            expose(options.serving, scheduler, recorder, cluster.credentials, watchdog.alive)
+        )
 
         scheduler.start()
         await scheduler.synced()
