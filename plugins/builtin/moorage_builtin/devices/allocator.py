@@ -1,17 +1,18 @@
 """Allocating a pod's claims from the devices that one node can reach."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from moorage import NodeInfo, Obj, Status
 from moorage_builtin.devices.inventory import Inventory
-from moorage_builtin.devices.objects import Claim, Option, Slice
+from moorage_builtin.devices.objects import Claim, Device, Option, Slice
 from moorage_builtin.devices.search import (
     MAX_DEVICES_PER_CLAIM,
     AllocationError,
+    Budget,
     Candidate,
-    Deadline,
     Need,
     Pick,
     Search,
@@ -37,19 +38,22 @@ class Pool(NamedTuple):
 class Allocator:
     """Allocates some claims together. It is good until the cluster next changes."""
 
-    def __init__(self, claims: Sequence[Claim], inventory: Inventory, deadline: Deadline) -> None:
+    def __init__(self, claims: Sequence[Claim], inventory: Inventory, timeout: float) -> None:
         self._claims = claims
         self._inventory = inventory
-        self._deadline = deadline
+        # Apart, so that one node's hard search leaves time to evaluate the next node's selectors.
+        self._search_time, self._selector_time = Budget(timeout), Budget(timeout)
 
     def pick(self, slices: Sequence[Slice]) -> list[Pick] | Status:
         """Devices from these slices, or a rejection. Raises AllocationError or TimeoutError."""
         pools = _pools(slices)
         unsupported: set[str] = set()
         needs = [need for claim in self._claims for need in self._needs(claim, pools, unsupported)]
-        picks = Search(needs, self._inventory.taken, self._deadline).run()
-        if picks is not None:
-            return picks
+        taken, narrowed = self._inventory.taken, [_as_upstream_reads(need) for need in needs]
+        if narrowed == needs or Search(narrowed, taken, self._search_time).run() is not None:
+            picks = Search(needs, taken, self._search_time).run()
+            if picks is not None:
+                return picks
         reasons = [f"device(s) use the unsupported alpha field {f}" for f in sorted(unsupported)]
         return Status.unresolvable(*CANNOT_ALLOCATE.reasons, *reasons)
 
@@ -132,10 +136,10 @@ class Allocator:
             verdicts = source.verdicts[expression] = [None] * len(source.devices)
         verdict = verdicts[at]
         if verdict is None:
-            from moorage_builtin.devices.cel_selectors import evaluate
-
-            self._deadline.check()
-            verdict = verdicts[at] = evaluate(expression, source.devices[at])
+            evaluate = _evaluator()
+            with self._selector_time:
+                self._selector_time.check()
+                verdict = verdicts[at] = evaluate(expression, source.devices[at])
         return verdict
 
     def _allocation(self, claim: Claim, picks: list[Pick]) -> Obj:
@@ -145,10 +149,13 @@ class Allocator:
             result: Obj = {"request": option.name, "driver": driver, "pool": pool, "device": name}
             results.append(result | {"adminAccess": True} if option.admin_access else result)
         chosen = list(dict.fromkeys(pick.option for pick in picks))
-        config = [
-            {"source": "FromClass", **entry}
-            for option in chosen
-            for entry in self._inventory.classes[option.class_name].config
+        requests_by_class: dict[str, list[str]] = {}
+        for option in chosen:
+            requests_by_class.setdefault(option.class_name, []).append(option.name)
+        config: list[Obj] = [
+            {"source": "FromClass", "requests": requests, **entry}
+            for class_name, requests in requests_by_class.items()
+            for entry in self._inventory.classes[class_name].config
         ]
         for entry in ((claim.raw.get("spec") or {}).get("devices") or {}).get("config") or ():
             names = entry.get("requests")
@@ -158,6 +165,36 @@ class Allocator:
         if term := _node_term([pick.candidate.source for pick in picks]):
             allocation["nodeSelector"] = {"nodeSelectorTerms": [term]}
         return allocation
+
+
+@cache
+def _evaluator() -> Callable[[str, Device], bool | str]:
+    from moorage_builtin.devices.cel_selectors import evaluate
+
+    return evaluate
+
+
+def _as_upstream_reads(need: Need) -> Need:
+    """The request as kube-scheduler 1.34 judges it when a fallback subrequest is for All.
+
+    After that subrequest's first device it loses its place, and carries on from the second device
+    of the first subrequest. A node must pass this reading too, so that both schedulers turn the
+    same nodes away. The devices themselves always come from the request as it is written.
+    """
+    first = need.ways[0]
+    if all(way.option.amount is not None for way in need.ways[1:]):
+        return need
+    others = first.candidates[1:] if first.option.amount is None else first.candidates
+    rest = _exactly(first.size - 1, others, first) if first.size != 1 else None
+    fallbacks = [
+        way if way.option.amount else _exactly(1, way.candidates[:1], way)._replace(then=rest)
+        for way in need.ways[1:]
+    ]
+    return need._replace(ways=[first, *fallbacks])
+
+
+def _exactly(amount: int, candidates: list[Candidate], way: Way) -> Way:
+    return way._replace(option=way.option._replace(amount=amount), candidates=candidates)
 
 
 def _pools(slices: Sequence[Slice]) -> list[Pool]:

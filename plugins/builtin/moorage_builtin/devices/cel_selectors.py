@@ -1,10 +1,11 @@
 """Device selectors in CEL. Importing this loads the CEL runtime, so do so only when needed."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
+from cachetools import LRUCache
 from cel_expr_python import cel
 
 from moorage_builtin.devices import cel_library
@@ -17,6 +18,9 @@ _STRING_OR_LOOKUP = re.compile(
     re.VERBOSE,
 )
 _PADDED = "_padded"
+_ANY_READ = re.compile("attributes|capacity")
+_PLAIN_READ = re.compile(r"""(attributes|capacity)\[["']([\w.-]+)["']\]\.\??(\w+)\b(?!\s*\()""")
+_VERDICTS_KEPT = 4096
 
 
 @cache
@@ -41,6 +45,32 @@ class _Program:
         self._domains: set[str] = set()
         _environment().compile(expression)  # So that an error quotes what the user wrote.
         self._compiled = _environment().compile(_STRING_OR_LOOKUP.sub(self._redirect, expression))
+        reads = _PLAIN_READ.findall(expression)
+        self._reads = [(field, f"{domain}/{name}") for field, domain, name in reads]
+        self._reads_nothing_else = len(reads) == len(_ANY_READ.findall(expression))
+        self._verdicts: LRUCache[Hashable, bool | str] = LRUCache(_VERDICTS_KEPT)
+
+    def verdict(self, device: Device) -> bool | str:
+        """Devices differ in serial numbers, but mostly agree on all that a selector reads."""
+        if not self._reads_nothing_else:
+            return self._judge(device)
+        key = (device.id.driver, *[getattr(device, field).get(name) for field, name in self._reads])
+        verdict = self._verdicts.get(key)
+        if verdict is None:
+            verdict = self._verdicts[key] = self._judge(device)
+        return verdict
+
+    def _judge(self, device: Device) -> bool | str:
+        try:
+            result = self._run(device)
+        except (RuntimeError, ValueError, TypeError) as error:
+            return f"CEL runtime error: {_first_line(error)}"
+        # The runtime returns most errors as values.
+        if result.type() == cel.Type.BOOL:
+            return bool(result.value())
+        if result.type() == cel.Type.ERROR:
+            return f"CEL runtime error: {_first_line(result.value())}"
+        return f"CEL runtime error: the result is of type {result.type().name().lower()}, not bool"
 
     def _redirect(self, token: re.Match[str]) -> str:
         if token["lookup"]:
@@ -48,7 +78,7 @@ class _Program:
         self._domains.add(token["double"] or token["single"] or "")
         return token[0]
 
-    def run(self, device: Device) -> Any:
+    def _run(self, device: Device) -> Any:
         attributes = {
             name: cel_library.semver(value) if kind == "version" else value
             for name, (kind, value) in device.attributes.items()
@@ -81,18 +111,7 @@ def _compile(expression: str) -> _Program | str:
 def evaluate(expression: str, device: Device) -> bool | str:
     """Whether the expression selects the device, or else what went wrong."""
     program = _compile(expression)
-    if isinstance(program, str):
-        return program
-    try:
-        result = program.run(device)
-    except (RuntimeError, ValueError, TypeError) as error:
-        return f"CEL runtime error: {_first_line(error)}"
-    # The runtime returns most errors as values.
-    if result.type() == cel.Type.BOOL:
-        return bool(result.value())
-    if result.type() == cel.Type.ERROR:
-        return f"CEL runtime error: {_first_line(result.value())}"
-    return f"CEL runtime error: the result is of type {result.type().name().lower()}, not bool"
+    return program if isinstance(program, str) else program.verdict(device)
 
 
 def _first_line(error: object) -> str:

@@ -32,6 +32,7 @@ class Inventory:
         self.taken: Counter[DeviceId] = Counter()
         self.holds: dict[str, Hold] = {}
         self.revision = 0
+        self._held_for: dict[str, list[Claim]] = {}
         self._ahead_of_watch: dict[str, Claim] = {}
         self._taken_by: dict[str, frozenset[DeviceId]] = {}
         self._listeners: list[Callable[[str | None], None]] = []
@@ -73,12 +74,17 @@ class Inventory:
         hold = self.holds.setdefault(claim.uid, Hold(allocation))
         hold.allocation = allocation
         hold.pods.add(pod_uid)
+        self._held_for.setdefault(pod_uid, []).append(claim)
         self._recount(claim)
 
-    def release(self, claim: Claim, pod_uid: str) -> None:
-        if hold := self.holds.get(claim.uid):
-            hold.pods.discard(pod_uid)
-            if not hold.pods:
+    def held_for(self, pod_uid: str) -> list[Claim]:
+        return self._held_for.get(pod_uid, [])
+
+    def release(self, pod_uid: str) -> None:
+        for claim in self._held_for.pop(pod_uid, ()):
+            holders = self.holds[claim.uid].pods
+            holders.discard(pod_uid)
+            if not holders:
                 del self.holds[claim.uid]
                 self._recount(claim)
 

@@ -89,6 +89,8 @@ def _device(pool: tuple[str, str], device: Obj, per_device_nodes: bool) -> Devic
         kinds = [kind for kind in _ATTRIBUTE_TYPES if attribute.get(kind) is not None]
         if len(kinds) != 1:
             raise ValueError(f"attribute {name!r} needs one of {', '.join(_ATTRIBUTE_TYPES)}")
+        if isinstance(attribute[kinds[0]], list | dict):
+            raise ValueError(f"attribute {name!r} must be a single value")
         attributes[qualified(name)] = (kinds[0], attribute[kinds[0]])
     capacity = {qualified(n): str(c["value"]) for n, c in (device.get("capacity") or {}).items()}
     for amount in capacity.values():

@@ -13,7 +13,6 @@ from moorage import (
     CycleState,
     NodeInfo,
     NodeSelector,
-    Obj,
     Plugin,
     Pod,
     Signature,
@@ -27,7 +26,7 @@ from moorage_builtin.devices.allocator import Allocator
 from moorage_builtin.devices.inventory import Inventory
 from moorage_builtin.devices.objects import API, Claim, devices_taken
 from moorage_builtin.devices.references import claims_of, read_references
-from moorage_builtin.devices.search import AllocationError, Deadline
+from moorage_builtin.devices.search import AllocationError
 from moorage_builtin.devices.writer import ClaimChangedError, Writer
 
 NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
@@ -59,8 +58,6 @@ class Attempt:
     reach: list[tuple[Claim, NodeSelector]]
     allocator: Allocator
     verdicts: dict[Hashable, Status | None] = field(default_factory=dict)
-    held: list[tuple[Claim, Obj]] = field(default_factory=list)
-    began_writing: bool = False
 
     def clone(self) -> Attempt:
         # Nothing here depends on which pods a view has.
@@ -132,11 +129,11 @@ class DynamicResources(Plugin):
         return _NOTHING_TO_DO
 
     @hookimpl
-    def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+    def reserve(self, pod: Pod, node_name: str) -> Status | None:
         if not pod.derived(read_references) or pod.placeholder:
             return None
         # Judged afresh, since the cluster may have moved while an extender was asked.
-        attempt = state[self] = self._begin(pod)
+        attempt = self._begin(pod)
         node = self.handle.node(node_name)
         if isinstance(attempt, Status):
             return attempt
@@ -153,33 +150,18 @@ class DynamicResources(Plugin):
         for claim in [*attempt.unallocated, *(claim for claim, _ in attempt.reach)]:
             allocation = allocations.get(claim.key) or self._inventory.allocation(claim) or {}
             self._inventory.hold(claim, allocation, pod.uid)
-            attempt.held.append((claim, allocation))
         return None
 
     @hookimpl
-    def unreserve(self, state: CycleState, pod: Pod) -> None:
-        attempt = state.get(self)
-        if not isinstance(attempt, Attempt):
-            return
-        if attempt.began_writing:
-            self._writer.roll_back(pod, [claim for claim, _ in attempt.held])
-        else:
-            self._release(attempt, pod)
-
-    @hookimpl
-    async def pre_bind(self, state: CycleState, pod: Pod) -> Status | None:
-        attempt = state.get(self)
-        if not isinstance(attempt, Attempt) or not attempt.held:
+    async def pre_bind(self, pod: Pod) -> Status | None:
+        if not self._inventory.held_for(pod.uid):
             return None
-        attempt.began_writing = True
-        for claim, allocation in attempt.held:
-            try:
-                await self._writer.reserve(pod, claim, allocation)
-            except ClaimChangedError as problem:
-                return Status.error(str(problem))
-            except ApiError as problem:
-                return Status.error(f"update claim {claim.key}: {problem}")
-        self._release(attempt, pod)
+        try:
+            await self._writer.reserve(pod)
+        except ClaimChangedError as problem:
+            return Status.error(str(problem))
+        except ApiError as problem:
+            return Status.error(f"updating a ResourceClaim: {problem}")
         return None
 
     @hookimpl
@@ -219,9 +201,7 @@ class DynamicResources(Plugin):
                 return Status.unresolvable(problem)
             else:
                 unallocated.append(claim)
-        return Attempt(
-            unallocated, reach, Allocator(unallocated, inventory, Deadline(self._timeout))
-        )
+        return Attempt(unallocated, reach, Allocator(unallocated, inventory, self._timeout))
 
     def _missing_class(self, claim: Claim) -> str:
         classes = self._inventory.classes
@@ -247,10 +227,6 @@ class DynamicResources(Plugin):
                 picks = TIMED_OUT
             attempt.verdicts[key] = picks if isinstance(picks, Status) else None
         return attempt.verdicts[key]
-
-    def _release(self, attempt: Attempt, pod: Pod) -> None:
-        for claim, _ in attempt.held:
-            self._inventory.release(claim, pod.uid)
 
     def _may_have_held_devices(self, _: Pod, gone: Pod, __: None) -> bool:
         """A hint for rollbacks: devices that were only held come free with no change to a claim."""

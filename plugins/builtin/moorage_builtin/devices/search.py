@@ -15,14 +15,24 @@ class AllocationError(Exception):
     """A claim or a pool is at fault, so that the attempt fails whatever the other nodes offer."""
 
 
-class Deadline:
-    """Real time, as the scheduler's clock stands still offline during a cycle. 0 never expires."""
+class Budget:
+    """Time that a pod's attempt may spend, across all nodes, inside `with` blocks; 0 is no limit.
+
+    It is real time, as the scheduler's clock stands still offline during a cycle.
+    """
 
     def __init__(self, seconds: float) -> None:
-        self._at = time.monotonic() + (seconds or float("inf"))
+        self._left = seconds or float("inf")
+        self._since = 0.0
+
+    def __enter__(self) -> None:
+        self._since = time.monotonic()
+
+    def __exit__(self, *_: object) -> None:
+        self._left -= time.monotonic() - self._since
 
     def check(self) -> None:
-        if time.monotonic() > self._at:
+        if time.monotonic() - self._since > self._left:
             raise TimeoutError
 
 
@@ -35,11 +45,15 @@ class Candidate(NamedTuple):
 
 
 class Way(NamedTuple):
-    """An option on one node. `attributes` must be equal, by constraint number, across a claim."""
+    """An option on one node, and in `then` anything that must be met along with it.
+
+    `attributes` must be equal, by constraint number, across a claim.
+    """
 
     option: Option
     candidates: list[Candidate]
     attributes: dict[int, str]
+    then: "Way | None" = None
 
     @property
     def size(self) -> int:
@@ -70,16 +84,20 @@ class Search:
     of several devices that no request or constraint can tell apart.
     """
 
-    def __init__(self, needs: Sequence[Need], taken: Container[DeviceId], deadline: Deadline):
+    def __init__(self, needs: Sequence[Need], taken: Container[DeviceId], budget: Budget):
         self._needs = needs
         self._taken = taken
-        self._deadline = deadline
+        self._budget = budget
         self._picks: list[Pick] = []
         self._steps = 0
         self._traits: dict[DeviceId, Hashable] = {}
 
     def run(self) -> list[Pick] | None:
         """Raises AllocationError, or TimeoutError."""
+        with self._budget:
+            return self._solve()
+
+    def _solve(self) -> list[Pick] | None:
         # A stack of generators, since 32 requests in each of many claims would overflow Python's.
         stack: list[Iterator[Agreed]] = [iter([{}])]
         while stack:
@@ -105,7 +123,10 @@ class Search:
             else:
                 for candidate in usable if len(usable) < way.size else ():
                     _raise_fault(candidate)
-                yield from self._pick(need.claim, way, usable, way.size, agreed)
+                for so_far in self._pick(need.claim, way, usable, way.size, agreed):
+                    yield from (
+                        self._meet(Need(need.claim, [way.then]), so_far) if way.then else [so_far]
+                    )
 
     def _usable(self, claim: str, way: Way) -> list[Candidate]:
         if way.option.admin_access:
@@ -160,7 +181,7 @@ class Search:
         if not self._traits:
             traits: dict[DeviceId, list[Hashable]] = {}
             ways = [way for need in self._needs for way in need.ways]
-            for number, way in enumerate(ways):
+            for number, way in enumerate(ways + [way.then for way in ways if way.then]):
                 for device, _, fault in way.candidates:
                     values = map(device.attributes.get, way.attributes.values())
                     known = traits.setdefault(device.id, [device.id in self._taken])
@@ -171,7 +192,7 @@ class Search:
     def _step(self) -> None:
         self._steps += 1
         if not self._steps % _STEPS_BETWEEN_CHECKS:
-            self._deadline.check()
+            self._budget.check()
 
 
 def _raise_fault(candidate: Candidate) -> None:

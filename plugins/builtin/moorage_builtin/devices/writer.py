@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from weakref import WeakValueDictionary
 
-from moorage import ApiError, Handle, Obj, Pod
+from moorage import ApiError, Handle, Obj, Placement, Pod
+from moorage_builtin.devices.finalizer import add_finalizer
 from moorage_builtin.devices.inventory import Inventory
 from moorage_builtin.devices.objects import CLAIM, Claim, devices_taken
 
@@ -30,12 +31,42 @@ class Writer:
         self._handle = handle
         self._inventory = handle.shared(Inventory)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._began_writing: set[str] = set()
         self._rolling_back: set[str] = set()
         self._held_up: dict[str, Pod] = {}
+        handle.ledger.subscribe(self._placement_changed)
 
-    async def reserve(self, pod: Pod, planned: Claim, allocation: Obj) -> None:
-        """Allocate the claim if it is not yet, and reserve it. Raises unless both are done."""
+    async def reserve(self, pod: Pod) -> None:
+        """Write the allocations held for the pod, and reserve their claims for it."""
+        self._began_writing.add(pod.uid)
+        for claim in self._inventory.held_for(pod.uid):
+            allocation = self._inventory.holds[claim.uid].allocation
+            # If the attempt is cancelled, its rollback must still learn how the write ended.
+            await asyncio.shield(self._reserve(pod, claim, allocation))
 
+    def is_rolling_back(self, pod: Pod) -> bool:
+        """Whether the pod must wait for its last attempt to be undone.
+
+        Any pod that asks during a rollback is retried after it, since devices may come free.
+        """
+        if self._rolling_back:
+            self._held_up[pod.uid] = pod
+        return pod.uid in self._rolling_back
+
+    async def deallocate(self, pod: Pod, planned: Claim) -> None:
+        """Free the claim's devices, unless another pod has come to use them."""
+
+        def free(claim: Claim) -> Obj | None:
+            if claim.allocation != planned.allocation or not self.is_only_user(pod, claim):
+                return None
+            return _with_status(claim, allocation=None, reservedFor=None, devices=None)
+
+        await self._edit(self._newest(planned), free, "status")
+
+    def is_only_user(self, pod: Pod, claim: Claim) -> bool:
+        return not _others(claim, pod) and claim.uid not in self._inventory.holds
+
+    async def _reserve(self, pod: Pod, planned: Claim, allocation: Obj) -> None:
         def protect(claim: Claim) -> Obj | None:
             if claim.terminating:
                 raise ClaimChangedError(f"claim {claim.key} got deleted in the meantime")
@@ -60,12 +91,27 @@ class Writer:
                 claim, allocation=current, reservedFor=[*_others(claim, pod), consumer]
             )
 
-        # Pods that share a claim take turns, or each would undo the others' attempts.
-        async with self._locks.setdefault(planned.uid, asyncio.Lock()):
-            claim = await self._edit(self._newest(planned), protect)
+        async with self._turn(planned):
+            try:
+                claim = await self._edit(self._newest(planned), protect)
+            except ApiError as error:
+                if error.status != 422 or not (client := self._handle.kubernetes_client()):
+                    raise
+                await asyncio.to_thread(add_finalizer, client, planned.key, _FINALIZER)
+                claim = await self._read(planned)
             await self._edit(claim, allocate, "status")
 
-    def roll_back(self, pod: Pod, claims: Sequence[Claim]) -> None:
+    def _placement_changed(self, old: Placement | None, new: Placement | None) -> None:
+        if not self._inventory.holds or old is None or (new and new.assumed):
+            return
+        uid = old.pod.uid
+        if new is None and uid in self._began_writing:
+            self._roll_back(old.pod)
+        elif uid not in self._rolling_back:
+            self._inventory.release(uid)
+        self._began_writing.discard(uid)
+
+    def _roll_back(self, pod: Pod) -> None:
         """Take back the pod's reservations, then its holds. A written allocation stays.
 
         A write that failed may still have taken effect, so the holds last until the API server
@@ -74,39 +120,16 @@ class Writer:
 
         async def work() -> None:
             try:
-                for claim in claims:
+                for claim in self._inventory.held_for(pod.uid):
                     await self._unreserve(pod, claim)
             finally:
-                for claim in claims:
-                    self._inventory.release(claim, pod.uid)
+                self._inventory.release(pod.uid)
                 self._rolling_back.discard(pod.uid)
                 held_up, self._held_up = self._held_up, {}
                 self._handle.activate(held_up.values())
 
         self._rolling_back.add(pod.uid)
         self._handle.spawn(work)
-
-    def is_rolling_back(self, pod: Pod) -> bool:
-        """Whether the pod must wait for its last attempt to be undone.
-
-        Any pod that asks during a rollback is retried after it, since devices may come free.
-        """
-        if self._rolling_back:
-            self._held_up[pod.uid] = pod
-        return pod.uid in self._rolling_back
-
-    async def deallocate(self, pod: Pod, planned: Claim) -> None:
-        """Free the claim's devices, unless another pod has come to use them."""
-
-        def free(claim: Claim) -> Obj | None:
-            if claim.allocation != planned.allocation or not self.is_only_user(pod, claim):
-                return None
-            return _with_status(claim, allocation=None, reservedFor=None, devices=None)
-
-        await self._edit(self._newest(planned), free, "status")
-
-    def is_only_user(self, pod: Pod, claim: Claim) -> bool:
-        return not _others(claim, pod) and claim.uid not in self._inventory.holds
 
     async def _unreserve(self, pod: Pod, planned: Claim) -> None:
         def withdraw(claim: Claim) -> Obj | None:
@@ -118,7 +141,8 @@ class Writer:
         delay = 1
         while True:
             try:
-                await self._edit(await self._read(planned), withdraw, "status")
+                async with self._turn(planned):
+                    await self._edit(await self._read(planned), withdraw, "status")
             except ClaimChangedError:
                 return
             except ApiError as error:
@@ -154,6 +178,10 @@ class Writer:
         if claim.uid != planned.uid:
             raise ClaimChangedError(f"claim {claim.key} got replaced in the meantime")
         return claim
+
+    def _turn(self, claim: Claim) -> asyncio.Lock:
+        """Writes to one claim take turns, or the pods that share it would spoil each other's."""
+        return self._locks.setdefault(claim.uid, asyncio.Lock())
 
     def _newest(self, planned: Claim) -> Claim:
         newest = self._inventory.claim(planned.key)

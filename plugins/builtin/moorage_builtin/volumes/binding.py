@@ -111,10 +111,6 @@ class VolumeBinding(Plugin):
         return None
 
     @hookimpl
-    def unreserve(self, state: CycleState, pod: Pod) -> None:
-        self._supply.release(pod.uid, state.get(self, ()))
-
-    @hookimpl
     async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         if self not in state:
             return None
@@ -122,7 +118,6 @@ class VolumeBinding(Plugin):
             await self._handover.bind(pod, node_name, state[self], self.args.bind_timeout_seconds)
         except (ApiError, HandoverError) as problem:
             return Status.error(f"binding volumes: {problem}")
-        self._supply.release(pod.uid, state[self])
         return None
 
     @hookimpl

@@ -40,6 +40,9 @@ _GCE = InTreeType(
     "pd.csi.storage.gke.io",
     "topology.gke.io/zone",
 )
+PORTWORX = InTreeType(
+    "portworxVolume", "volumeID", "kubernetes.io/portworx-volume", "pxd.portworx.com"
+)
 # vSphere and Azure File were migrated too, but kube-scheduler does not count them.
 _TYPES = (
     _EBS,
@@ -52,7 +55,7 @@ _TYPES = (
         "topology.cinder.csi.openstack.org/zone",
     ),
     InTreeType("azureDisk", "diskURI", "kubernetes.io/azure-disk", "disk.csi.azure.com"),
-    InTreeType("portworxVolume", "volumeID", "kubernetes.io/portworx-volume", "pxd.portworx.com"),
+    PORTWORX,
 )
 IN_TREE_FIELDS = frozenset(kind.field for kind in _TYPES)
 DRIVER_OF_PLUGIN = {kind.plugin: kind.driver for kind in _TYPES}

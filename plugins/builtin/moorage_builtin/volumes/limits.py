@@ -18,7 +18,7 @@ from moorage import (
     hookimpl,
 )
 from moorage_builtin.indexes import Index
-from moorage_builtin.volumes.in_tree import DRIVER_OF_PLUGIN, Attachable
+from moorage_builtin.volumes.in_tree import DRIVER_OF_PLUGIN, PORTWORX, Attachable
 from moorage_builtin.volumes.mounts import NO_MOUNTS, Mounts, read_mounts
 from moorage_builtin.volumes.objects import ATTACHMENT, Claim, Volume, parse_attachment
 from moorage_builtin.volumes.storage import Storage, UnusableError, check_owner, is_own_claim
@@ -40,15 +40,18 @@ class Slots:
         self._claims_of = Index(storage.claims, lambda claim: claim.volume_name)
         self._volumes_of = Index(storage.volumes, lambda volume: volume.attachable)
 
-    def needed_by(self, mounts: Mounts) -> set[Attachable]:
-        needed = set(mounts.inline)
+    def needed_by(self, mounts: Mounts, portworx: bool) -> set[Attachable]:
+        """`portworx` is whether that in-tree type counts; the others do on every node."""
+        needed = {one for one in mounts.inline if portworx or one.driver != PORTWORX.driver}
         for key in mounts.claims:
-            if (claim := self.storage.claims.get(key)) and (volume := self._behind(claim)):
+            volume, in_tree_plugin = self._behind(key)
+            if volume and (portworx or in_tree_plugin != PORTWORX.plugin):
                 needed.add(volume)
         return needed
 
-    def mounted_on(self, node: NodeInfo) -> set[Attachable]:
-        return set().union(*map(self.needed_by, self.storage.users.mounts_on(node)))
+    def mounted_on(self, node: NodeInfo, portworx: bool) -> set[Attachable]:
+        everything = self.storage.users.mounts_on(node)
+        return {volume for mounts in everything for volume in self.needed_by(mounts, portworx)}
 
     def attached_to(self, node: NodeInfo) -> set[Attachable]:
         """What VolumeAttachments say: a volume keeps its slot for a while after its pod is gone."""
@@ -84,14 +87,16 @@ class Slots:
         follow(self.storage.csi_nodes, lambda csi_node: [csi_node.name])
         follow(self.attachments, lambda attachment: [attachment.node_name])
 
-    def _behind(self, claim: Claim) -> Attachable | None:
-        if volume := self.storage.volumes.get(claim.volume_name):
-            return volume.attachable
-        if storage_class := self.storage.classes.get(claim.class_name):
+    def _behind(self, claim_key: str) -> tuple[Attachable | None, str]:
+        """The claim's volume, and the in-tree plugin that it may belong to."""
+        claim = self.storage.claims.get(claim_key)
+        if claim and (volume := self.storage.volumes.get(claim.volume_name)):
+            return volume.attachable, volume.in_tree_plugin
+        if claim and (storage_class := self.storage.classes.get(claim.class_name)):
             # The volume is yet to be made, so the claim stands for it.
-            provisioner = storage_class.provisioner
-            return Attachable(DRIVER_OF_PLUGIN.get(provisioner, provisioner), claim.key)
-        return None
+            maker = storage_class.provisioner
+            return Attachable(DRIVER_OF_PLUGIN.get(maker, maker), claim.key), maker
+        return None, ""
 
     def _nodes_using_claim(self, claim: Claim) -> Iterable[str]:
         return self.storage.users.of(claim.key).values()
@@ -118,23 +123,26 @@ class NodeVolumeLimits(Plugin):
 
     @hookimpl
     def signature(self, pod: Pod) -> Signature:
-        needed = self._needed(pod)
-        if isinstance(needed, Status):
-            return Signature(needed, reads_pods=False)
-        # Volumes that no placed pod uses are all alike, so that most pods share one signature.
-        mounted = frozenset(filter(self._slots.is_mounted, needed))
-        drivers = tuple(sorted(volume.driver for volume in needed - mounted))
-        return Signature((mounted, drivers), reads_pods=bool(needed))
+        if problem := self._check_claims(pod):
+            return Signature(problem, reads_pods=False)
+        key: list[tuple[object, ...]] = []
+        for portworx in (False, True):
+            needed = self._slots.needed_by(pod.derived(read_mounts), portworx)
+            # Volumes that no placed pod uses are all alike, so most pods share one signature.
+            mounted = frozenset(filter(self._slots.is_mounted, needed))
+            key.append((mounted, *sorted(volume.driver for volume in needed - mounted)))
+        return Signature(tuple(key), reads_pods=bool(needed))
 
     @hookimpl
     def filter(self, pod: Pod, node: NodeInfo) -> Status | None:
-        needed = self._needed(pod)
-        if isinstance(needed, Status):
-            return needed
+        if problem := self._check_claims(pod):
+            return problem
         csi_node = self._storage.csi_nodes.get(node.name)
-        if not (needed and csi_node and csi_node.limits):
+        if not (csi_node and csi_node.limits):
             return None
-        mounted = self._slots.mounted_on(node)
+        portworx = PORTWORX.plugin in csi_node.migrated_plugins
+        needed = self._slots.needed_by(pod.derived(read_mounts), portworx)
+        mounted = self._slots.mounted_on(node, portworx)
         taken = Counter(volume.driver for volume in mounted | self._slots.attached_to(node))
         for driver, count in Counter(volume.driver for volume in needed - mounted).items():
             if driver in csi_node.limits and taken[driver] + count > csi_node.limits[driver]:
@@ -150,15 +158,15 @@ class NodeVolumeLimits(Plugin):
             Trigger(self._slots.attachments, Change.DELETE),
         ]
 
-    def _needed(self, pod: Pod) -> set[Attachable] | Status:
-        mounts = pod.derived(read_mounts)
-        for key in mounts.claims:
+    def _check_claims(self, pod: Pod) -> Status | None:
+        for key in pod.derived(read_mounts).claims:
             try:
                 check_owner(pod, self._storage.claim(key))
             except UnusableError as problem:
-                context = "" if key in self._storage.claims else f"looking up PVC {key}: "
-                return Status.unresolvable(f"{context}{problem}")
-        return self._slots.needed_by(mounts)
+                if key in self._storage.claims:
+                    return Status.error(str(problem))
+                return Status.unresolvable(f"looking up PVC {key}: {problem}")
+        return None
 
 
 def _had_volumes(_: Pod, gone: Pod, __: None) -> bool:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
-from moorage import Handle, NodeSelector
+from moorage import Handle, NodeSelector, Placement
 from moorage_builtin.indexes import Index, discard
 from moorage_builtin.volumes import objects
 from moorage_builtin.volumes.objects import Capacity, Claim, Volume
@@ -90,8 +90,8 @@ class Promise:
 class Supply:
     """Free volumes, capacity and what has been promised. One for each process.
 
-    A promise lasts until the watch shows its claim bound or the attempt fails. After that the
-    API server decides: a write names the version that it was planned on.
+    A promise lasts until its pods are bound or rolled back. After that the API server decides:
+    a write names the version that it was planned on.
     """
 
     def __init__(self, handle: Handle) -> None:
@@ -102,6 +102,8 @@ class Supply:
         self.free_capacity: dict[str, Shelf[Capacity]] = {}
         self.promised_volumes: set[str] = set()
         self._promises: dict[str, Promise] = {}
+        self._choices_of: dict[str, Sequence[Choice]] = {}
+        handle.ledger.subscribe(self._placement_changed)
         self._volumes_naming = Index(storage.volumes, lambda volume: volume.claim_key)
         storage.volumes.subscribe(
             lambda *versions: _restock(self.free_volumes, *map(_if_free, versions))
@@ -120,7 +122,8 @@ class Supply:
         promise = self._promises.get(claim.uid)
         return promise.node_name if promise and not promise.volume_name else claim.selected_node
 
-    def promise(self, pod_uid: str, node_name: str, choices: Iterable[Choice]) -> None:
+    def promise(self, pod_uid: str, node_name: str, choices: Sequence[Choice]) -> None:
+        self._choices_of[pod_uid] = choices
         for claim, volume in choices:
             promise = self._promises.setdefault(claim.uid, Promise("", node_name))
             self.promised_volumes.discard(promise.volume_name)
@@ -129,13 +132,15 @@ class Supply:
             if volume:
                 self.promised_volumes.add(volume.name)
 
-    def release(self, pod_uid: str, choices: Iterable[Choice]) -> None:
-        for claim, _ in choices:
-            if promise := self._promises.get(claim.uid):
-                promise.pods.discard(pod_uid)
-                if not promise.pods:
-                    self.promised_volumes.discard(promise.volume_name)
-                    del self._promises[claim.uid]
+    def _placement_changed(self, old: Placement | None, new: Placement | None) -> None:
+        if not self._choices_of or old is None or (new and new.assumed):
+            return
+        for claim, _ in self._choices_of.pop(old.pod.uid, ()):
+            promise = self._promises[claim.uid]
+            promise.pods.discard(old.pod.uid)
+            if not promise.pods:
+                self.promised_volumes.discard(promise.volume_name)
+                del self._promises[claim.uid]
 
 
 def _if_free(volume: Volume | None) -> Volume | None:

@@ -1,0 +1,234 @@
+"""Which devices a claim gets, or why it gets none."""
+
+import asyncio
+import subprocess
+import sys
+from itertools import combinations, product
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from moorage.testing import Harness, make_node
+from plugins.builtin.tests.devices.builders import (
+    ATTRIBUTES,
+    DRIVER,
+    device,
+    device_class,
+    devices_of,
+    pod_claiming,
+    resource_claim,
+    resource_slice,
+    wish,
+)
+
+CANNOT = "cannot allocate all claims"
+SAME_NUMA = [{"matchAttribute": f"{DRIVER}/numa"}]
+MEMORY, FIRMWARE = f'device.capacity["{DRIVER}"].memory', f"{ATTRIBUTES}.firmware"
+MIXED = [
+    device("t0", model="t4", numa=0),
+    device("a0", model="a100", numa=0),
+    device("a1", model="a100", numa=1),
+    device("t1", model="t4", numa=1),
+    device("a2", model="a100", numa=1),
+]
+A100, T4 = f'{ATTRIBUTES}.model == "a100"', f'{ATTRIBUTES}.model == "t4"'
+
+
+async def outcome(devices, *requests, args=None, **fields):
+    """The names of the devices that the claim gets on one node, or else the pod's message."""
+    claim = resource_claim("job", *requests, **fields)
+    objects = [device_class(), resource_slice("n1", devices), claim]
+    args = {"DynamicResources": args or {}}
+    harness = Harness(
+        "DynamicResources", defaults=False, nodes=[make_node()], objects=objects, args=args
+    )
+    await harness.submit(pod_claiming("job"))
+    got = devices_of(harness.cluster.find("ResourceClaim", "job", "default"))
+    assert bool(got) == bool(harness.bindings)
+    return [name.removeprefix("n1/") for name in got] or harness.message("job")
+
+
+@pytest.mark.parametrize(
+    ("requests", "constraints", "want"),
+    [
+        pytest.param([wish(count=2)], [], ["t0", "a0"], id="first fit"),
+        pytest.param([wish(A100, allocationMode="All")], [], ["a0", "a1", "a2"], id="all"),
+        pytest.param([wish(), wish(T4, count=2)], [], ["a0", "t0", "t1"], id="backtracks"),
+        pytest.param([wish(A100, count=2)], SAME_NUMA, ["a1", "a2"], id="matchAttribute"),
+        pytest.param([[wish(T4, count=3), wish(A100)]], [], ["a0"], id="second choice"),
+        pytest.param(
+            [[wish(T4, count=2), wish(A100)], wish(T4)], [], ["a0", "t0"], id="choice is revised"
+        ),
+        pytest.param(
+            [wish(T4), wish(A100, count=2)],
+            [SAME_NUMA[0] | {"requests": ["r1"]}],
+            ["t0", "a1", "a2"],
+            id="constraint on one request",
+        ),
+        pytest.param(
+            [[wish("false"), wish(T4, allocationMode="All")]],
+            [],
+            ["t0", "t1"],
+            id="falls back to all",
+        ),
+    ],
+)
+async def test_devices_are_chosen(requests, constraints, want):
+    assert await outcome(MIXED, *requests, constraints=constraints) == want
+
+
+@pytest.mark.parametrize(
+    ("requests", "constraints", "words"),
+    [
+        pytest.param([wish(count=6)], [], CANNOT, id="too few"),
+        pytest.param([wish("false", allocationMode="All")], [], CANNOT, id="all of none"),
+        pytest.param([wish(count=33)], [], "exceeds the claim limit of 32", id="too many"),
+        pytest.param(
+            [wish(allocationMode="All")], SAME_NUMA, "constraint would not be", id="all, unlike"
+        ),
+        pytest.param(
+            [wish(deviceClassName="tpu")], [], "r0: device class tpu does not exist", id="no class"
+        ),
+        pytest.param([wish(allocationMode="Some")], [], "unsupported count mode Some", id="mode"),
+        pytest.param(
+            [wish(capacity={"requests": {"memory": "1Gi"}})],
+            [],
+            "alpha field capacity is not supported",
+            id="consumable capacity",
+        ),
+        pytest.param(
+            [wish()], [{"distinctAttribute": "a/b"}], "only matchAttribute", id="distinctAttribute"
+        ),
+        pytest.param([wish("1 +")], [], "selector #0: CEL compile error", id="syntax"),
+        pytest.param([wish(f"{ATTRIBUTES}.nope")], [], "CEL runtime error", id="missing attribute"),
+        pytest.param([wish(f"{ATTRIBUTES}.model")], [], "type string, not bool", id="not a bool"),
+        pytest.param([wish('sign(quantity("x")) == 1')], [], "not a quantity", id="bad quantity"),
+        pytest.param(
+            [wish('quantity("1").isLessThan(semver("1.0.0"))')], [], "no such overload", id="mixed"
+        ),
+        pytest.param(
+            [wish("lists.range(999).all(a, lists.range(999).all(b, true))")],
+            [],
+            "budget exceeded",
+            id="endless",
+        ),
+    ],
+)
+async def test_pod_stays_pending_and_says_why(requests, constraints, words):
+    assert words in await outcome(MIXED, *requests, constraints=constraints)
+
+
+@pytest.mark.parametrize(
+    "alpha",
+    [
+        {"taints": [{"key": "broken", "effect": "NoSchedule"}]},
+        {"consumesCounters": [{"counterSet": "gpu"}]},
+        {"bindingConditions": ["Attached"]},
+        {"allowMultipleAllocations": True},
+    ],
+    ids=lambda alpha: next(iter(alpha)),
+)
+async def test_device_with_an_alpha_field_is_never_allocated(alpha):
+    devices = [device("odd") | alpha, device("plain")]
+    assert await outcome(devices, wish()) == ["plain"]
+    for more in (wish(count=2), wish(allocationMode="All")):
+        assert f"unsupported alpha field {next(iter(alpha))}" in await outcome(devices, more)
+
+
+async def test_pool_with_a_name_twice_is_not_used():
+    assert "pool n1 is invalid: duplicate device name d" in await outcome([device("d")] * 2, wish())
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        f'{MEMORY} == quantity("40960Mi") && {MEMORY} != quantity("40G")',
+        f'{MEMORY}.compareTo(quantity("40G")) == 1 && {MEMORY}.isLessThan(quantity("1Ti"))',
+        f'{MEMORY}.sub(quantity("39Gi")).add(1).asInteger() == 1073741825',
+        '!quantity("1500m").isInteger() && quantity("1500m").asApproximateFloat() == 1.5',
+        'sign(quantity("-1k")) == -1 && isQuantity("1Gi") && !isQuantity("1GB")',
+        f'{FIRMWARE}.isGreaterThan(semver("1.9.0")) && {FIRMWARE}.isLessThan(semver("1.10.2"))',
+        f"[{FIRMWARE}.major(), {FIRMWARE}.minor(), {FIRMWARE}.patch()] == [1, 10, 2]",
+        'semver("1.0.0+a") == semver("v01.0", true) && !isSemver("v1") && isSemver("v1", true)',
+        'device.attributes["unknown.io"].size() == 0 && !("unknown.io" in device.attributes)',
+        'device.attributes["other.io"].fast && !has(device.capacity["other.io"].memory)',
+        f'cel.bind(a, {ATTRIBUTES}, a.?missing.orValue(3) == 3 && a.model.matches("^a[0-9]+$"))',
+        f'{ATTRIBUTES}.exists(name, value, value == "a100") && sets.contains([1, 2], [1])',
+        '".attributes[".size() == 12 // it\'s text, and so is .attributes[',
+        "[1, 2].isSorted() && [1, 2].sum() == 3 && [2, 1].min() == 1 && [1, 2].max() == 2",
+    ],
+)
+async def test_cel_has_what_kubernetes_adds(expression):
+    gpu = device("gpu", model="a100", **{"other.io/fast": True})
+    gpu["attributes"]["firmware"] = {"version": "1.10.2-rc.1"}
+    gpu["capacity"] = {"memory": {"value": "40Gi"}}
+    assert await outcome([gpu], wish(expression)) == ["gpu"]
+    assert CANNOT in await outcome([gpu], wish(f"!({expression}\n)"))
+
+
+def test_cel_is_not_loaded_until_a_selector_needs_it():
+    script = (
+        "import sys; from moorage.testing import Harness, make_node, make_pod;"
+        "Harness(nodes=[make_node()]).explain(make_pod());"
+        "print({'cel_expr_python', 'semver'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+async def test_hopeless_search_over_like_devices_ends_without_the_timeout():
+    requests = [wish(count=16), wish(count=15)]
+    assert CANNOT in await outcome(30, *requests, args={"filterTimeout": "0s"})
+
+
+async def test_hard_search_times_out_and_an_easy_node_is_still_found():
+    # Each device is in a different mix of requests, so that no two are interchangeable.
+    requests = [wish(f"{ATTRIBUTES}.n / {2**bit} % 2 == 0", count=6) for bit in range(5)]
+    hard = resource_slice("n1", [device(f"d{n}", n=n) for n in range(29)])
+    objects = [device_class(), hard, resource_claim("job", *requests)]
+    harness = Harness(
+        nodes=[make_node("n1"), make_node("n2")],
+        objects=objects,
+        args={"DynamicResources": {"filterTimeout": "500ms"}},
+        check_signatures=False,
+    )
+    await harness.submit(pod_claiming("job"))
+    assert "1 timed out trying to allocate devices" in harness.message("job")
+
+    await harness.submit(resource_slice("n2", [device(f"d{n}", n=0) for n in range(30)]))
+    await harness.advance(1)
+    assert harness.bindings == {"job": "n2"}
+
+
+@pytest.mark.parametrize(("value", "words"), [("-1s", "zero or positive"), ("10", "a duration")])
+def test_bad_filter_timeout_is_refused(value, words):
+    with pytest.raises(Exception, match=f"filterTimeout.*{words}"):
+        Harness(args={"DynamicResources": {"filterTimeout": value}})
+
+
+kinds = st.integers(0, 2)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(
+    st.lists(st.tuples(kinds, st.integers(0, 1)), min_size=4, max_size=7),
+    st.lists(st.tuples(st.sets(kinds, min_size=2), st.integers(1, 2)), min_size=2, max_size=3),
+    st.sets(st.integers(0, 1)),
+)
+def test_search_finds_the_first_solution_that_brute_force_does(traits, wanted, constrained):
+    def solves(picks):
+        used = [at for pick in picks for at in pick]
+        numas = {traits[at][1] for number in constrained for at in picks[number]}
+        return len(set(used)) == len(used) and len(numas) <= 1
+
+    per_request = [
+        combinations([at for at, (kind, _) in enumerate(traits) if kind in allowed], count)
+        for allowed, count in wanted
+    ]
+    first = next(filter(solves, product(*per_request)), None)
+    devices = [device(f"d{at}", kind=kind, numa=numa) for at, (kind, numa) in enumerate(traits)]
+    requests = [wish(f"{ATTRIBUTES}.kind in {sorted(ks)}", count=count) for ks, count in wanted]
+    names = [f"r{number}" for number in constrained]
+    constraints = [SAME_NUMA[0] | {"requests": names}] if names else []
+    got = asyncio.run(outcome(devices, *requests, constraints=constraints))
+    assert got == [f"d{at}" for pick in first for at in pick] if first else CANNOT in got
