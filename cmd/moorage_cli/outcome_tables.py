@@ -32,8 +32,6 @@ def print_outcome(outcome: Outcome) -> None:
     out.table(["Warning about", "Reason", "Message"], outcome.warnings)
     out.table(["Cluster", ""], list(figures(outcome).items()), numbers=[1], most=200)
     out.line(headline(outcome), "bold")
-    if outcome.pending:
-        out.line("To see why node by node, run moorage explain with --pod NS/NAME.", "dim")
 
 
 def print_comparison(outcomes: Mapping[str, Outcome]) -> None:

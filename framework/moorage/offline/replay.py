@@ -1,6 +1,5 @@
 """Pods that arrive and finish on the virtual clock: a stand-in for users and kubelets."""
 
-import heapq
 from collections.abc import Callable
 from functools import partial
 
@@ -15,7 +14,7 @@ from moorage.runtime import Driver
 class Replay:
     def __init__(self, cluster: OfflineCluster) -> None:
         self._cluster, self._clock = cluster, cluster.clock
-        self._moments: list[float] = []
+        self._last_moment = 0.0
         self._started: set[str] = set()
         for moment, pod, source in cluster.arrivals:
             self._at(moment, partial(cluster.store, pod, source))
@@ -23,16 +22,13 @@ class Replay:
 
     async def run(self, driver: Driver) -> None:
         """Until no pod is left to arrive or to finish, and the scheduler is at rest."""
-        await driver.settle()
-        while True:
-            while self._moments:
-                await driver.advance(max(heapq.heappop(self._moments) - self._clock.now(), 0))
+        await driver.run_to_rest()
+        while self._last_moment > self._clock.now():
+            await driver.advance(self._last_moment - self._clock.now())
             await driver.run_to_rest()
-            if not self._moments:
-                return
 
     def _at(self, moment: float, action: Callable[[], object]) -> None:
-        heapq.heappush(self._moments, moment)
+        self._last_moment = max(self._last_moment, moment)
         self._clock.call_later(moment - self._clock.now(), action)
 
     def _start_if_bound(self, pod: Obj) -> None:

@@ -11,6 +11,7 @@ from moorage.model.pod import Pod
 from moorage.offline.history import History, Step
 
 _GPU_ENDINGS = ("gpu", "gpu-count", "gpu.intel.com/i915", "gpu.intel.com/xe")
+_SMALLEST_POD = (("cpu", 1), ("memory", 1), ("pods", 1))
 
 
 class Sample(NamedTuple):
@@ -143,20 +144,19 @@ def _state_after(
 
 
 def _gpus(resource: str, nodes: list[NodeFill], waiting: list[Pod], everyone: list[Pod]) -> Gpus:
-    """A free GPU is stranded if its node has too little left for any pod that waits for a GPU.
-
-    When none waits, the workload's own GPU pods stand for those to come.
-    """
-
-    def sizes(pods: list[Pod]) -> set[tuple[tuple[str, int], ...]]:
-        return {(*pod.requests.items(), ("pods", 1)) for pod in pods if pod.requests.get(resource)}
-
-    wanted = sizes(waiting) or sizes(everyone) or {(("cpu", 1), ("memory", 1), ("pods", 1))}
     spare = [node for node in nodes if node.free(resource)]
+
+    def out_of_reach(pods: list[Pod]) -> int:
+        sizes = {(*p.requests.items(), ("pods", 1)) for p in pods if p.requests.get(resource)}
+        sizes = sizes or {_SMALLEST_POD}
+        return sum(node.free(resource) for node in spare if not any(map(node.has_room_for, sizes)))
+
+    # Capped by what they ask for, or one oversized pod would make an idle cluster look stranded.
+    wanted = sum(pod.requests.get(resource, 0) for pod in waiting)
     return Gpus(
         total=sum(node.allocatable.get(resource, 0) for node in nodes),
         free=sum(node.free(resource) for node in spare),
-        stranded=sum(n.free(resource) for n in spare if not any(map(n.has_room_for, wanted))),
+        stranded=max(out_of_reach(everyone), min(out_of_reach(waiting), wanted)),
     )
 
 

@@ -69,16 +69,24 @@ def test_bad_replays_are_refused(fields, message):
     assert message in refusal([make_node(), make_pod(**fields)], "--replay")
 
 
-def test_gpus_are_stranded_where_no_waiting_pod_could_use_them():
-    nodes = [make_node(name, resources={GPU: 4}) for name in ("no-cpu", "too-few", "elsewhere")]
-    pods = [
-        make_pod("hog", node="no-cpu", cpu="8"),
-        make_pod("most", node="too-few", resources={GPU: 3}),
-        make_pod("waits", cpu="1", resources={GPU: 2}, nodeSelector={"model": "other"}),
+@pytest.mark.parametrize(
+    ("sizes", "stranded"),
+    [
+        pytest.param([], 4, id="those on the node with no cpu left"),
+        pytest.param([2, 2, 2], 5, id="and the one that is too few for the waiting pods"),
+        pytest.param([6], 6, id="but no more than an oversized pod asks for"),
+    ],
+)
+def test_stranded_gpus(sizes, stranded):
+    nodes = [make_node(name, resources={GPU: 4}) for name in ("no-cpu", "one-left", "idle")]
+    pods = [make_pod("hog", node="no-cpu", cpu="8")]
+    pods += [make_pod(name, node="one-left", cpu="1", resources={GPU: 1}) for name in "abc"]
+    pods += [
+        make_pod(f"waits-{n}", cpu="1", resources={GPU: size}, nodeSelector={"model": "other"})
+        for n, size in enumerate(sizes)
     ]
-    assert simulated(nodes + pods)["summary"]["gpus"] == {
-        GPU: {"total": 12, "free": 9, "stranded": 5}
-    }
+    gpus = simulated(nodes + pods)["summary"]["gpus"]
+    assert gpus == {GPU: {"total": 12, "free": 9, "stranded": stranded}}
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=15)
