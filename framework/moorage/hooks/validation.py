@@ -56,6 +56,11 @@ def hooks_of(cls: type[Plugin]) -> frozenset[str]:
     return frozenset(method.hook for method in _marked_methods(cls))
 
 
+@_once_per_class
+def hook_methods_of(cls: type[Plugin]) -> tuple[str, ...]:
+    return tuple(method.name for method in _marked_methods(cls))
+
+
 def points_of(cls: type[Plugin]) -> tuple[str, ...]:
     """The extension points at which a config may list the plugin."""
     hooks = hooks_of(cls)

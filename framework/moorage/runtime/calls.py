@@ -1,16 +1,27 @@
 """A plugin's hooks as plain callables, validated by pluggy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import pluggy
 
 from moorage.hooks import specs
 from moorage.hooks.plugin import Plugin
+from moorage.hooks.validation import hook_methods_of, hooks_of
 
 Call = Callable[..., Any]
+
+
+class _Only:
+    """Some of an object's attributes. pluggy takes milliseconds to inspect all of them."""
+
+    def __init__(self, source: object, names: Iterable[str]) -> None:
+        vars(self).update({name: getattr(source, name) for name in names})
+
+    def __dir__(self) -> Iterable[str]:
+        return vars(self)
 
 
 class Calls:
@@ -22,13 +33,16 @@ class Calls:
     def __init__(self, plugin: Plugin) -> None:
         self.name = plugin.name
         self._manager = pluggy.PluginManager(specs.PROJECT)
-        self._manager.add_hookspecs(specs)
-        self._manager.register(plugin, plugin.name)
+        self._hooks = hooks_of(type(plugin))
+        if self._hooks:
+            self._manager.add_hookspecs(cast(type, _Only(specs, self._hooks)))
+            self._manager.register(_Only(plugin, hook_methods_of(type(plugin))), plugin.name)
 
     def get(self, hook: str) -> Call | None:
-        caller: pluggy.HookCaller = getattr(self._manager.hook, hook)
-        if not caller.get_hookimpls() or caller.spec is None:
+        if hook not in self._hooks:
             return None
+        caller: pluggy.HookCaller = getattr(self._manager.hook, hook)
+        assert caller.spec
         offered = caller.spec.argnames
         lone = self._lone(hook)
         if lone is None:
@@ -46,9 +60,9 @@ class Calls:
 
     def per_node(self, hook: str) -> Call | None:
         """`filter` or `score` as a function of `(state, pod)` that gives a function of `node`."""
-        call, lone = self.get(hook), self._lone(hook)
-        if call is None:
+        if (call := self.get(hook)) is None:
             return None
+        lone = self._lone(hook)
         if lone and lone.argnames == ("pod", "node"):
             return lambda _, pod: partial(lone.function, pod)
         if lone and lone.argnames == ("node",):

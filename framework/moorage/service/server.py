@@ -4,13 +4,10 @@ import asyncio
 import logging
 import os
 import socket
-import ssl
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from pathlib import Path
 
 from aiohttp import web
 
@@ -19,9 +16,9 @@ from moorage.kube.transport import Transport
 from moorage.model.errors import InputError
 from moorage.runtime import Scheduler
 from moorage.service.access import AccessReviews
-from moorage.service.certificates import self_signed
 from moorage.service.routes import application
 from moorage.service.serving import Serving
+from moorage.service.tls import server_context
 from moorage.telemetry.recorder import Recorder
 
 log = logging.getLogger("moorage")
@@ -37,7 +34,10 @@ def serve(
     credentials: Credentials,
     alive: Callable[[], bool],
 ) -> Iterator[None]:
-    tls, scheduler_loop = _tls(serving), asyncio.get_running_loop()
+    tls, scheduler_loop = (
+        server_context(serving.certificate, serving.key),
+        asyncio.get_running_loop(),
+    )
     stop: Future[None] = Future()
 
     async def run(listener: socket.socket) -> None:
@@ -78,24 +78,3 @@ def _listen(serving: Serving) -> socket.socket:
             f"cannot listen on {address}, port {port}: {error.strerror}. Choose another "
             "--bind-address or --secure-port, or serve nothing with --secure-port=0."
         ) from None
-
-
-def _tls(serving: Serving) -> ssl.SSLContext:
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    if serving.certificate is None and serving.key is None:
-        # The ssl module loads keys only from files.
-        with tempfile.TemporaryDirectory() as folder:
-            pem = Path(folder, "tls.pem")
-            pem.write_bytes(b"".join(self_signed("moorage", ["localhost", "127.0.0.1"])))
-            context.load_cert_chain(pem)
-        return context
-    if serving.certificate is None or serving.key is None:
-        raise InputError("--tls-cert-file and --tls-private-key-file go together; give both.")
-    try:
-        context.load_cert_chain(serving.certificate, serving.key, password="")
-    except OSError as error:
-        raise InputError(
-            f"cannot serve with {serving.certificate} and {serving.key}: {error.strerror}. "
-            "Give a PEM certificate and its unencrypted key."
-        ) from None
-    return context
