@@ -1,5 +1,7 @@
 """Brings each gang to a quorum, or makes it give its room back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 from functools import partial
 
@@ -9,6 +11,7 @@ from moorage_gang.changes import Changes
 from moorage_gang.directory import Directory
 from moorage_gang.gang import Attempt, Gang, Round, Stall, Standing, shape_of
 from moorage_gang.homes import Homes
+from moorage_gang.resources import nodes_with_holds
 from moorage_gang.status import StatusWriter
 from moorage_gang.topology import depends_on_neighbours
 
@@ -42,8 +45,17 @@ class Assembly:
         self.changes = Changes(handle, self._stirred)
         self._status = handle.shared(StatusWriter)
         self._homes = Homes(handle, self._retry)
-        self.imagining = False
+        self.is_imagining = False
         self.directory.subscribe(self._on_gang)
+
+    @contextmanager
+    def imagining(self) -> Iterator[None]:
+        """A what-if runs PreFilter for other members, which must not be turned away there."""
+        before, self.is_imagining = self.is_imagining, True
+        try:
+            yield
+        finally:
+            self.is_imagining = before
 
     # What members' cycles ask and report
 
@@ -183,15 +195,18 @@ class Assembly:
             self._give_up(gang, attempt, message, keep_room=_is_nearly_whole(gang, attempt))
 
     def _sweep(self, gang: Gang, this_round: Round) -> None:
-        """Spare a cycle for each member that is like one which failed."""
+        """Spare a cycle for each member that is like one which failed, unless it owns a hold."""
         shapes = this_round.failed_shapes
         if this_round.swept_shapes == len(shapes):
             return
         this_round.swept_shapes = len(shapes)
-        for member in gang.having(Standing.PENDING):
-            if len(shapes) > _MAX_SHAPES or member.pod.derived(shape_of) in shapes:
-                gang.misfits.add(member.pod.uid)
-                gang.recount(member.pod.uid)
+        held = nodes_with_holds(self._handle)
+        with self.imagining():
+            for pod in [member.pod for member in gang.having(Standing.PENDING)]:
+                is_alike = len(shapes) > _MAX_SHAPES or pod.derived(shape_of) in shapes
+                if is_alike and not (held and None in self._handle.run_filters(pod, held)):
+                    gang.misfits.add(pod.uid)
+                    gang.recount(pod.uid)
 
     def _call(self, gang: Gang, attempt: Attempt) -> None:
         """Bring the untried members to the front of the queue, once in each round."""

@@ -1,7 +1,5 @@
 """Coscheduling: the hooks."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from moorage import (
@@ -94,7 +92,7 @@ class Coscheduling(Plugin):
         if gang is None and not any(victim.uid in self._gang_of for victim in plan.victims):
             return None
         planner = Planner(self.handle, state, pod, whole_gangs=self.args.evict_whole_gangs)
-        with self._imagining():
+        with self._assembly.imagining():
             if gang is None or _has_started(gang, pod):
                 return planner.for_one_pod(plan)
             return self._plan_for_gang(state, pod, gang, planner, plan)
@@ -118,12 +116,12 @@ class Coscheduling(Plugin):
             membership = membership_of(pod)
             return Status.pending(membership.problem) if membership and membership.problem else None
         state[Note.CHECKED] = True
-        if self._assembly.imagining or _has_started(gang, pod):
+        if self._assembly.is_imagining or _has_started(gang, pod):
             return None
         if reason := self._assembly.refusal(gang, pod):
             state[Note.TURNED_AWAY] = True
         elif gang.attempt is None:
-            with self._imagining():
+            with self._assembly.imagining():
                 reason = state[Note.SHORT_OF] = lacking(self.handle, gang, pod)
         return Status.pending(reason) if reason else None
 
@@ -146,15 +144,6 @@ class Coscheduling(Plugin):
             state[Note.PLAN] = found
             return found[0]
         return refusal
-
-    @contextmanager
-    def _imagining(self) -> Iterator[None]:
-        """A what-if runs PreFilter for other members, which must not be turned away there."""
-        before, self._assembly.imagining = self._assembly.imagining, True
-        try:
-            yield
-        finally:
-            self._assembly.imagining = before
 
 
 def _has_started(gang: Gang, pod: Pod) -> bool:

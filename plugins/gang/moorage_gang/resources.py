@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from moorage import Handle, NodeInfo, Pod
-from moorage_gang.gang import Gang, Standing, shape_of
+from moorage_gang.gang import Gang, Standing
 
 
 def lacking(handle: Handle, gang: Gang, pod: Pod) -> str | None:
@@ -47,15 +47,19 @@ def _evictable(handle: Handle, gang: Gang, pod: Pod) -> Iterable[Pod]:
 
 def _usable_holds(handle: Handle, gang: Gang, pod: Pod) -> Iterable[Pod]:
     """The placeholders on each node where a member fits though no room is free."""
-    held = handle.nodes.take(handle.nodes.column(_has_hold, dtype=bool, reads_pods=True))
-    views = [node.view(add=[_filler(node)]) for node in held]
-    if not views:
-        return []
-    usable: dict[str, NodeInfo] = {}
-    for member in {m.pod.derived(shape_of): m for m in gang.having(Standing.PENDING)}.values():
-        verdicts = handle.run_filters(member.pod, views)
-        usable |= {v.name: v for v, verdict in zip(views, verdicts, strict=True) if verdict is None}
-    return [other for node in usable.values() for other in node.pods if other.placeholder]
+    views = [node.view(add=[_filler(node)]) for node in nodes_with_holds(handle)]
+    usable: list[NodeInfo] = []
+    for member in gang.having(Standing.PENDING):
+        if not views:
+            break
+        judged = list(zip(views, handle.run_filters(member.pod, views), strict=True))
+        usable += [view for view, verdict in judged if verdict is None]
+        views = [view for view, verdict in judged if verdict is not None]
+    return [other for node in usable for other in node.pods if other.placeholder]
+
+
+def nodes_with_holds(handle: Handle) -> list[NodeInfo]:
+    return list(handle.nodes.take(handle.nodes.column(_has_hold, dtype=bool, reads_pods=True)))
 
 
 def _has_hold(node: NodeInfo) -> bool:

@@ -226,7 +226,8 @@ async def test_members_that_holds_make_room_for_need_no_victims():
     for uid in ("first", "second"):
         h.handle.put_placeholder(filler("held", name=uid, metadata={"uid": uid}))
     owners = [member("a", i, priority=10, labels={"owner": ""}) for i in (1, 2)]
-    await h.submit(pod_group("a", 3), member("a", 0, cpu="900m", priority=10), *owners)
+    group = pod_group("a", 3, minResources={"cpu": "3"})
+    await h.submit(group, member("a", 0, priority=10), *owners)
     await h.advance(10)
     assert h.bindings == {"a-0": "n0", "a-1": "held", "a-2": "held"}
 
