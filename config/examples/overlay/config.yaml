@@ -1,0 +1,11 @@
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: moorage
+    plugins:
+      multiPoint:
+        enabled:
+          - name: Coscheduling
+          - name: NodeResourceTopologyMatch
+          - name: Reservation
+          - name: BatchSandbox
