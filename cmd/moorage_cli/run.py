@@ -1,5 +1,7 @@
 """`moorage run`."""
 
+import os
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,6 +97,8 @@ def command(
     verbosity: int,
 ) -> None:
     """Schedule a cluster's pods."""
+    # As a container's PID 1, we would never see a signal that has no handler yet.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     configure_logging(as_json=logging_format == "json", verbosity=verbosity)
     config = load_config(config_path, Registry(files=plugin_files))
     elect = config.lease.enabled if leader_elect is None else leader_elect

@@ -7,6 +7,7 @@ import pytest
 from moorage import ApiError
 from moorage.hooks.cluster import Event
 from moorage.kube import connect, listing
+from moorage.kube.transport import REPLIES
 from moorage.model.errors import InputError
 from moorage.model.objects import NODE, POD, Kind
 from moorage.testing import make_node, make_pod
@@ -109,6 +110,8 @@ async def test_a_binding_that_may_have_happened_is_not_sent_again(cluster, live,
         with refused(status):
             await cluster.bind("default", "pod", uid, "n1", {})
     assert len(proxy.seen(BINDING)) == 2
+    host = proxy.url.removeprefix("https://")
+    assert REPLIES["503", "POST", host] == REPLIES["<error>", "POST", host] == 1
 
 
 async def test_bindings_in_flight_are_bounded_and_do_not_block_other_calls(cluster, proxy):

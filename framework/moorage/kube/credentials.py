@@ -32,6 +32,7 @@ class Access:
     """What a request needs. Two are equal if the server could not tell them apart."""
 
     server: str
+    host: str
     headers: tuple[tuple[str, str], ...] = field(repr=False)
     tls: ssl.SSLContext | bool
     tls_server_name: str | None
@@ -163,6 +164,7 @@ def _access(
     now = time.monotonic()
     return Access(
         server=configuration.host,
+        host=server.netloc.rpartition("@")[2],
         headers=tuple(headers),
         tls=server.scheme == "http" or _tls(*files, configuration.verify_ssl, contents),
         tls_server_name=configuration.tls_server_name,

@@ -61,6 +61,8 @@ class EventWriter:
         self._closing = False
 
     def record(self, event: Event) -> None:
+        if self._closing:
+            return
         # The time names the Event, so no two may share one.
         self._last_ns = now = max(time.time_ns(), self._last_ns + 1)
         series = _Series(event, now, now)
@@ -95,7 +97,9 @@ class EventWriter:
 
     def _enqueue_repeat(self, series: _Series) -> None:
         series.due = True
-        if series.written < 2:
+        if self._closing:
+            self._queue.append((0, series))  # It repeated while its last write was under way.
+        elif series.written < 2:
             self._enqueue(series)
         else:
             asyncio.get_running_loop().call_later(_SERIES_WRITE_SECONDS, self._enqueue, series)

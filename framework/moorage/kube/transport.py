@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
@@ -21,6 +22,9 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+
+REPLIES: Counter[tuple[str, str, str]] = Counter()
+"""Requests by status code or `<error>`, method and host. Other threads must read a `dict` of it."""
 
 _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 _MAX_RETRIES = 10
@@ -107,10 +111,12 @@ class Transport:
                     timeout=timeout,
                     allow_redirects=False,
                 )
+                REPLIES[str(reply.status), method, access.host] += 1
                 if reply.status < 300:
                     return reply
                 refusal = _refusal(reply, await reply.read())
             except NETWORK_ERRORS as error:
+                REPLIES["<error>", method, access.host] += 1
                 raise self.no_reply(error) from error
             if not (retries_left and await self._prepare_retry(reply, access)):
                 raise refusal

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from moorage.testing.async_tests import pytest_pyfunc_call as pytest_pyfunc_call
+
 if TYPE_CHECKING:
     from moorage.testing.control_plane import ControlPlane
     from moorage.testing.live import Live

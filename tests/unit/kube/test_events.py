@@ -82,6 +82,21 @@ async def test_an_expired_event_is_created_again(writer, server):
     assert server.requests[-1][1]["series"]["count"] == 2
 
 
+async def test_closing_writes_repeats_that_came_during_a_write(server):
+    async def send(*request):
+        await server.send(*request)
+        await answer.wait()
+
+    answer, writer = asyncio.Event(), events.EventWriter(send)
+    writer.record(event())
+    await eventually(lambda: server.requests)
+    writer.record(event())
+    answer.set()
+    await writer.close(60)
+
+    assert server.requests[-1][1]["series"]["count"] == 2
+
+
 async def test_a_refused_event_is_dropped_and_the_next_is_written(writer, server):
     server.refusals.append(403)
     writer.record(event("a"))
