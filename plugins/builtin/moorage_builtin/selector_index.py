@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Generic, Protocol, TypeVar
 
 from moorage import Pod, Selector, Store
+from moorage_builtin.indexes import discard
 
 _Place = tuple[str, tuple[str, str] | None]
 
@@ -46,9 +47,7 @@ class SelectorIndex(Generic[T]):
     def _refile(self, old: T | None, new: T | None) -> None:
         if old is not None:
             for place in _places(old):
-                del self._filed[place][old.name]
-                if not self._filed[place]:
-                    del self._filed[place]
+                discard(self._filed, place, old.name)
         if new is not None:
             for place in _places(new):
                 self._filed.setdefault(place, {})[new.name] = new

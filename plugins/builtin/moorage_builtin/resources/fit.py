@@ -93,8 +93,8 @@ class NodeResourcesFit(Plugin):
         return old is None or any(new.allocatable[n] > old.allocatable.get(n, 0) for n in names)
 
     def _room_was_freed(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        node = self.handle.node(old.node_name or old.nominated_node_name)
-        if node is not None and not self._could_hold(pod, node):
+        node = self.handle.node(old.node_name)
+        if node is None or not self._could_hold(pod, node):
             return False
         return new is None or any(
             new.requests.get(name, 0) < old.requests.get(name, 0) for name, _ in self._needs(pod)

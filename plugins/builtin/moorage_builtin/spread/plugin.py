@@ -83,7 +83,7 @@ class PodTopologySpread(Plugin):
         return [
             Trigger(Source.PLACED_POD, comes_goes_or_relabels | Change.OTHER, self._count_changed),
             Trigger(Source.NODE, comes_goes_or_relabels | Change.TAINTS, self._domains_changed),
-            Trigger(Source.OWN_POD, Change.LABELS | Change.TOLERATIONS | Change.OTHER, self._own),
+            Trigger(Source.OWN_POD, Change.UPDATE, self._demands_changed),
             *[Trigger(store, Change.ANY, _peers_changed) for store in groups],
         ]
 
@@ -120,7 +120,7 @@ class PodTopologySpread(Plugin):
 
         return place_of(old) != place_of(new)
 
-    def _own(self, _: Pod, old: Pod, new: Pod) -> bool:
+    def _demands_changed(self, _: Pod, old: Pod, new: Pod) -> bool:
         def demands(pod: Pod) -> object:
             return [
                 (
