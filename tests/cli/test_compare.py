@@ -1,5 +1,12 @@
 from moorage.testing import make_node, make_pod
-from tests.unit.offline.support import answer, packing_config, run, simulated, workload
+from tests.unit.offline.support import (
+    answer,
+    packing_config,
+    run,
+    simulated,
+    workload,
+    write_config,
+)
 
 CLUSTER = [
     make_node("n1"),
@@ -42,6 +49,12 @@ def test_configs_of_one_name_stay_apart(tmp_path):
     pack = packing_config(tmp_path)
     runs = answer("compare", CLUSTER, "--config", pack, "--config", pack)["runs"]
     assert [r["config"] for r in runs] == [str(pack), f"{pack} (2)"]
+
+
+def test_a_config_that_takes_no_pod_says_so(tmp_path):
+    two = write_config(tmp_path / "two.yaml", {"schedulerName": "a"}, {"schedulerName": "b"})
+    said = run("compare", CLUSTER, "--config", two).stderr
+    assert "two.yaml: no profile has the schedulerName of 3 pods: moorage" in said
 
 
 def test_there_must_be_something_to_compare():

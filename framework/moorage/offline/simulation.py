@@ -13,6 +13,7 @@ from moorage.offline.outcome import Outcome, Pending, Placeholder, Victim, Warni
 from moorage.offline.replay import Replay
 from moorage.offline.usage import measure
 from moorage.offline.volumes import VolumeController
+from moorage.offline.wording import counted, some_of
 from moorage.runtime import Driver, Scheduler
 
 Progress = Callable[[int, int], object]
@@ -58,10 +59,20 @@ async def simulate(
             warnings=_warnings(cluster),
             usage=measure(history, list(scheduler.nodes), replay=replay),
             replay=replay,
-            notes=notes + volumes.notes(),
+            notes=notes + volumes.notes() + _untaken(scheduler),
         )
     finally:
         await driver.stop()
+
+
+def _untaken(scheduler: Scheduler) -> list[str]:
+    waiting = filter(awaits_a_node, scheduler.pods.values())
+    names = [pod.scheduler_name for pod in waiting if not scheduler.profile_of(pod)]
+    if not names:
+        return []
+    return [
+        f"no profile has the schedulerName of {counted(len(names), 'pod')}: {some_of({*names})}"
+    ]
 
 
 def _was_evicted(scheduler: Scheduler, victim: Pod) -> bool:
