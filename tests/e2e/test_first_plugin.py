@@ -55,8 +55,6 @@ class Reader:
             argv = ["sh", "-c", f"cd {shlex.quote(str(self.folder))} && exec {line}"]
             self.live.processes.append(Process(argv, self.folder / "run.log", self.env))
             return
-        # An editable build would fetch a further package, so a link stands in for it.
-        line = line.replace("pip install -e", "pip install")
         done = subprocess.run(
             line,
             shell=True,
@@ -67,13 +65,6 @@ class Reader:
         )
         assert done.returncode == int(line.endswith("# fails")), done.stdout + done.stderr
         self.outputs.append(" ".join(done.stdout.split()))
-        if line.startswith("pip install"):
-            self._link_installed_to_source()
-
-    def _link_installed_to_source(self):
-        (installed,) = self.bin.parent.glob("lib/*/site-packages/moorage_node_pool/__init__.py")
-        installed.unlink()
-        installed.symlink_to(self.folder / "node-pool/moorage_node_pool/__init__.py")
 
 
 def test_the_tutorial_leads_from_an_empty_folder_to_a_bound_pod(live, tmp_path):
@@ -92,6 +83,8 @@ def test_the_tutorial_leads_from_an_empty_folder_to_a_bound_pod(live, tmp_path):
             assert text.strip() in reader.outputs[-1]
 
     assert [n for out in reader.outputs for n in re.findall(r"(\d) passed", out)] == ["6", "5", "7"]
+    simulated = next(out for out in reader.outputs if "0/3 nodes" in out)
+    assert re.search(r"report batch-1.*shop web-2", simulated)
     assert live.node_of(make_pod("shop")) == "worker-1"
     (trainer,) = live.create(make_pod("trainer", labels={POOL: "gpu"}))
     assert "2 node(s) were in another pool" in live.wait_unschedulable(trainer)

@@ -115,7 +115,7 @@ def _cluster(words: list[str], devices: list[str]) -> Iterator[Obj]:
             labels=marks,
             annotations=marks,
         )
-        load = {"cpu": f"{used * 1000 - 100}m", "memory": f"{4 * used}Gi", _GPU: used - 1}
+        load: Obj = {"cpu": f"{used * 1000 - 100}m", "memory": f"{4 * used}Gi", _GPU: used - 1}
         yield make_pod(f"{name}-load", resources=load, node=name)
         if cpus < 128:
             yield _marked_pod(f"{name}-marked", words, value, node=name)
