@@ -149,13 +149,25 @@ class Book:
             self._note_mark(pod, present=new is not None)
             if PAUSE_FOR in pod.labels or pod.key in self.pause_pods:
                 self._pause_pod_changed(pod, present=new is not None)
-        if not self.on_node:
+        if not self.holds:
             return
         if old and (not new or old.pod.node_name != pod.node_name):
             self._left(old.pod)
         if new and not pod.placeholder and pod.node_name in self.on_node:
             self._arrived(new)
+        if placement.holds or (old and old.holds):
+            self._note_discounts(old, new)
         self.check_overruns((pod.node_name,))
+
+    def _note_discounts(self, old: Placement | None, new: Placement | None) -> None:
+        affected: dict[Hold, None] = {}
+        for placement, update in ((old, set.discard), (new, set.add)):
+            for held in placement.holds if placement else ():
+                if placement and not held.placeholder and (hold := self.holds.get(held.key)):
+                    update(hold.pause.discounted_by, placement.pod.uid)
+                    affected[hold] = None
+        for hold in affected:
+            hold.booking.refresh(hold)
 
     def _placeholder_changed(self, new: Placement | None) -> None:
         hold = new and not new.assumed and self.hold_of(new.pod)

@@ -66,7 +66,6 @@ class Booking:
             self.was_available = stored.phase == AVAILABLE
         if edited or follows_status:
             self.apply_spec(follow_status=follows_status)
-        self.writer.wake()
 
     def apply_spec(self, *, follow_status: bool = False) -> None:
         """Bring the holds into line with the spec, the classes that it names and the time."""
@@ -160,13 +159,14 @@ class Booking:
     def lose_node(self, hold: Hold) -> None:
         if not hold.used:
             hold.vacate(f"{self} has lost its node")
-            self.refresh(hold)
+            hold.refresh()
+            self.writer.wake()
 
     def refresh(self, hold: Hold) -> None:
         hold.refresh()
         if hold.used and not self.spec.problem and all(h.used for h in self.holds.values()):
             self.ended = self.ended or SUCCEEDED
-        self.writer.wake()
+        self.writer.wake_for_consumer()
 
     # Owners that arrive together with their Reservation
 

@@ -152,7 +152,8 @@ class Hold:
         if pause := self.pause.review():
             self._put(None)
             self.entry = pause
-        elif not self.needs_entry:
+        elif self.used or not (self.needs_entry or self.annotations):
+            # With annotations, it keeps what another plugin gave it, which is not in `room`.
             self._put(None)
             self.entry = None
         elif self.shape and not self.consumers and self._is_of_the_current_template():
@@ -204,7 +205,8 @@ class Hold:
     def _remainder(self) -> Obj:
         # No labels or terms of the template's: they now belong to the consumers.
         container = container_for(self.room, self.shape, self.spare_ports())
-        return self._pod({"containers": [container]}, {}, self.annotations | {REMAINDER: "true"})
+        annotations = (self.shape.annotations if self.shape else {}) | self.annotations
+        return self._pod({"containers": [container]}, {}, annotations | {REMAINDER: "true"})
 
     def _pod(self, spec: Obj, labels: Obj, annotations: Obj) -> Obj:
         # With no creationTimestamp it is queued ahead of the pods that are listed with it.

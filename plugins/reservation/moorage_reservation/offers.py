@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from moorage import NodeInfo, Pod, Status
@@ -110,11 +110,18 @@ def _plan_within(booking: Booking, pod: Pod) -> Plan | Status:
 
 def _add_offers(plan: Plan, booking: Booking, pod: Pod, *, required: bool) -> None:
     """One hold a node: a pod that drew on several would leave their other owners short."""
+    rank_of: dict[Hashable, Rank | None] = {}
     for hold in booking.holds.values():
-        if hold.is_on_offer and _admits(hold, hold.room, pod, required=required):
-            rank = _misfit(hold, pod)
-            if hold.node not in plan.ranks or rank < plan.ranks[hold.node]:
-                plan.ranks[hold.node], plan.offers[hold.node] = rank, hold
+        if not hold.is_on_offer:
+            continue
+        # Most holds are untouched and alike, so one answer serves for many.
+        kind = hold if hold.consumers else (hold.task, hold.template_hash, *hold.room.items())
+        if kind not in rank_of:
+            fits = _admits(hold, hold.room, pod, required=required)
+            rank_of[kind] = _misfit(hold, pod) if fits else None
+        rank = rank_of[kind]
+        if rank and (hold.node not in plan.ranks or rank < plan.ranks[hold.node]):
+            plan.ranks[hold.node], plan.offers[hold.node] = rank, hold
 
 
 def _admits(hold: Hold, room: Amounts, pod: Pod, *, required: bool) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from moorage import Api, ApiError, Pod
 from moorage_reservation.names import PAUSE_KEEPS, POD
-from moorage_reservation.pause_pod import describe, is_pause_pod, pause_pod
+from moorage_reservation.pause_pod import is_pause_pod, keeps, pause_pod
 
 if TYPE_CHECKING:
     from moorage_reservation.hold import Hold
@@ -25,6 +25,8 @@ class PauseKeeper:
         self._hold = hold
         self.problem = ""
         self.hand_overs: dict[str, asyncio.Future[str]] = {}
+        self.discounted_by: set[str] = set()
+        """Attempts that were offered the pause pod. While one lasts, plugins take it for gone."""
         self._may_exist_unseen = False
         self._deleted_uid = ""
         self._losses = 0
@@ -38,6 +40,10 @@ class PauseKeeper:
     def is_in_the_way(self) -> bool:
         """Whether a consumer has to wait for a hand-over before it binds."""
         return self._hold.booking.spec.with_pods or self._may_exist_unseen or bool(self.pod)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.problem or self.hand_overs) or self.is_in_the_way
 
     @property
     def is_wanted(self) -> bool:
@@ -54,8 +60,8 @@ class PauseKeeper:
         covered.pop(hold.key, None)
         if pod is None or pod.node_name != hold.node:
             return None
-        going = pod.terminating or pod.uid == self._deleted_uid
-        if self.is_wanted and not going and pod.annotations.get(PAUSE_KEEPS) == describe(hold.room):
+        going = pod.terminating or pod.uid == self._deleted_uid or self.discounted_by
+        if self.is_wanted and not going and pod.annotations.get(PAUSE_KEEPS) == keeps(hold):
             return pod
         covered[hold.key] = pod
         return None
@@ -96,7 +102,8 @@ class PauseKeeper:
         hold, pod = self._hold, self.pod
         due = [f for uid, f in self.hand_overs.items() if uid in recorded_claims and not f.done()]
         if pod is not None:
-            may_stay = pod is hold.entry or ((hold.claimants or pod.terminating) and not due)
+            can_wait = hold.claimants or self.discounted_by or pod.terminating
+            may_stay = pod is hold.entry or (can_wait and not due)
             if not may_stay and pod.uid != self._deleted_uid:
                 await self._delete(pod)
         elif due:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from moorage import Obj
-from moorage_reservation.amounts import Amounts, as_quantities
+from moorage_reservation.amounts import as_quantities
 from moorage_reservation.names import PAUSE_FOR, PAUSE_KEEPS, RESERVATION
 from moorage_reservation.shapes import container_for
 
@@ -26,10 +26,10 @@ def pause_pod(hold: Hold) -> Obj:
     booking, shape = hold.booking, hold.shape
     stored, args = booking.stored, booking.args
     template = shape.spec if shape else {}
-    labels, annotations = (shape.labels, shape.annotations) if shape else ({}, {})
+    labels = shape.labels if shape else {}
     if hold.consumers:
         template = {"tolerations": template.get("tolerations")}
-        labels, annotations = {}, {}
+        labels = {}
     container = container_for(hold.room, shape) | {
         "image": args.pause_image,
         "securityContext": {
@@ -52,9 +52,9 @@ def pause_pod(hold: Hold) -> Obj:
             "name": hold.name,
             "namespace": stored.namespace,
             "labels": _only(args.pause_labels, labels) | {PAUSE_FOR: stored.uid},
-            "annotations": _only(args.pause_annotations, annotations)
+            "annotations": _copied_annotations(hold)
             | hold.annotations
-            | {PAUSE_KEEPS: describe(hold.room)},
+            | {PAUSE_KEEPS: keeps(hold)},
             "ownerReferences": [owner],
         },
         "spec": {
@@ -83,8 +83,17 @@ def is_pause_pod(metadata: Mapping[str, Any]) -> bool:
     )
 
 
-def describe(room: Amounts) -> str:
-    return ",".join(f"{name}={amount}" for name, amount in as_quantities(room).items())
+def keeps(hold: Hold) -> str:
+    return ",".join(f"{name}={amount}" for name, amount in as_quantities(hold.room).items())
+
+
+def _copied_annotations(hold: Hold) -> Obj:
+    """None beside a consumer that has them too: an exclusive zone is not to be asked for twice."""
+    copied = _only(
+        hold.booking.args.pause_annotations, hold.shape.annotations if hold.shape else {}
+    )
+    taken = any(key in c.pod.annotations for c in hold.consumers.values() for key in copied)
+    return {} if taken else copied
 
 
 def _only(keys: tuple[str, ...], mapping: Obj) -> Obj:

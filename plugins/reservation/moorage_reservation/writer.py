@@ -18,6 +18,8 @@ log = logging.getLogger("moorage.reservation")
 
 _MAX_RETRY_SECONDS = 30
 _CONFLICTS_IN_A_ROW = 5
+_LARGE = 32
+_SECONDS_PER_HOLD = 0.002
 
 
 class Writer:
@@ -26,6 +28,7 @@ class Writer:
     def __init__(self, booking: Booking) -> None:
         self._booking = booking
         self._latest: Obj = {}
+        self._written: Obj | None = None
         self._dirty = self._running = self._stopped = False
         self._retry_seconds = 1
         self._failing_until = 0.0
@@ -34,6 +37,10 @@ class Writer:
 
     def saw(self, reservation: Obj) -> None:
         self._latest = reservation
+        status, generation = reservation.get("status"), reservation["metadata"].get("generation")
+        is_echo = status and status == self._written and generation == status["observedGeneration"]
+        if not is_echo:
+            self.wake()
 
     def stop(self) -> None:
         self._stopped = True
@@ -45,6 +52,14 @@ class Writer:
         if self._booking.book.leading and not (self._running or self._stopped):
             self._running = True
             self._booking.handle.spawn(self._run)
+
+    def wake_for_consumer(self) -> None:
+        """Each write carries every hold, so a large Reservation gathers news that can wait."""
+        booking = self._booking
+        if len(booking.holds) <= _LARGE or booking.spec.with_pods or booking.ended:
+            self.wake()
+        elif booking.book.leading and not self._stopped:
+            self.wake_at(booking.handle.now() + len(booking.holds) * _SECONDS_PER_HOLD)
 
     def wake_at(self, moment: float) -> None:
         if self._alarm:
@@ -72,7 +87,8 @@ class Writer:
         try:
             claims = await self._write_status()
         except ApiError as error:
-            log.warning("%s: cannot write its status: %s", booking, error)
+            if error.status not in (404, 410):  # The watch is about to say that it is gone.
+                log.warning("%s: cannot write its status: %s", booking, error)
             for hold in booking.holds.values():
                 hold.pause.refuse_hand_overs(f"cannot record the claim on {booking}: {error}")
             self._back_off()
@@ -82,7 +98,7 @@ class Writer:
         for hold in list(booking.holds.values()):
             if hold.pause.problem and not (may_retry or hold.pause.hand_overs):
                 self.wake_at(self._failing_until)
-            elif not await self._reconcile_pause(hold, claims):
+            elif hold.pause.has_work and not await self._reconcile_pause(hold, claims):
                 failed = True
         if failed:
             self._back_off()
@@ -129,7 +145,7 @@ class Writer:
         status = render(booking, summary, list(records.values()), previous)
         if status != previous:
             # The resourceVersion in it keeps this from landing on a namesake.
-            changed = before | {"status": status}
+            changed, self._written = before | {"status": status}, status
             reply = await booking.handle.api.update(RESERVATION, changed, subresource="status")
             if self._latest is before:
                 self._latest = reply

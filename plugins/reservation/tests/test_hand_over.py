@@ -331,3 +331,12 @@ async def test_the_consumer_of_a_used_hold_is_an_ordinary_victim():
     h = await started(reservation(), owner())
     await h.submit(make_pod("stranger", cpu="4", priority=10))
     assert h.bindings == {"stranger": "n1"}
+
+
+async def test_a_large_reservation_is_not_written_once_for_each_owner():
+    h = await started(reservation(task(replicas=50, cpu="1")), nodes=nodes(cpu="50"))
+    before = h.cluster.find("Reservation", "r", "default")
+    await h.submit(*[owner(f"o{n}", cpu="1") for n in range(49)])
+    assert (len(h.bindings), h.cluster.find("Reservation", "r", "default")) == (49, before)
+    await h.advance(seconds=1)
+    assert status(h)["used"] == 49
