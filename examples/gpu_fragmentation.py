@@ -1,5 +1,7 @@
 """A columnar score that cuts GPU fragmentation."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from moorage import MAX_SCORE, Args, Column, Nodes, Plugin, Pod, hookimpl
@@ -12,22 +14,28 @@ class GpuFragmentationArgs(Args):
 class GpuFragmentation(Plugin):
     """Keep whole machines free for large jobs, and free GPUs usable.
 
-    A node loses points for the GPUs that the pod would leave idle on it, and more for those that
-    it would leave without their share of CPU or memory. So GPU pods fill started machines first,
-    and other pods prefer machines with no GPU to spare.
+    A node loses points if the pod would take only part of an untouched GPU machine, and for
+    each further percent of its GPUs that would be left without their share of CPU or memory.
     """
 
     args: GpuFragmentationArgs
 
     @hookimpl
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Column:
-        def percent_left(resource: str) -> Column:
-            total = nodes.allocatable(resource)
-            left = total - nodes.requested(resource, plus=pod.requests.get(resource, 0))
-            percent: Column = np.maximum(left, 0) * MAX_SCORE // np.maximum(total, 1)
-            return percent
-
-        idle = percent_left(self.args.resource)
-        starved = np.maximum(idle - np.minimum(percent_left("cpu"), percent_left("memory")), 0)
-        scores: Column = MAX_SCORE - (idle + 3 * starved) // 4
+        gpu = self.args.resource
+        wanted = pod.requests.get(gpu, 0)
+        splits = (wanted > 0) & (nodes.requested(gpu) == 0) & (nodes.allocatable(gpu) > wanted)
+        starves = np.maximum(self._starved(nodes, pod.requests) - self._starved(nodes, {}), 0)
+        scores: Column = np.maximum(MAX_SCORE - 25 * splits - 2 * starves, 0)
         return scores
+
+    def _starved(self, nodes: Nodes, plus: Mapping[str, int]) -> Column:
+        """By how many percentage points more of its GPUs are free than of its CPU or memory."""
+        gpus, cpu, memory = (
+            np.maximum(nodes.allocatable(name) - nodes.requested(name, plus.get(name, 0)), 0)
+            * 100
+            // np.maximum(nodes.allocatable(name), 1)
+            for name in (self.args.resource, "cpu", "memory")
+        )
+        starved: Column = np.maximum(gpus - np.minimum(cpu, memory), 0)
+        return starved

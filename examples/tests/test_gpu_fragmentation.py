@@ -26,10 +26,12 @@ async def test_a_pod_without_gpus_leaves_their_cpus_alone():
     assert harness.bindings == {"web": "plain"}
 
 
-def test_starved_gpus_cost_more_than_idle_ones():
-    harness = Harness(GpuFragmentation, nodes=MACHINES, objects=[make_pod(cpu=56, node="a")])
-    pod = make_pod("job", cpu=8, resources={GPU: 4})
-    assert harness.scores(pod, "GpuFragmentation") == {"a": 50, "b": 88}
+def test_splitting_a_machine_and_starving_its_gpus_both_cost():
+    harness = Harness(GpuFragmentation, nodes=MACHINES)
+    harness.cluster.apply(make_pod("started", resources={GPU: 4}, node="a"))
+    pod = make_pod("job", cpu=8, resources={GPU: 2})
+    assert harness.scores(pod, "GpuFragmentation") == {"a": 100, "b": 75}
+    assert harness.scores(make_pod("web", cpu=16), "GpuFragmentation") == {"a": 100, "b": 50}
 
 
 def test_conformance():

@@ -103,16 +103,23 @@ def unreserve_undoes_reserve(bench: Bench) -> None:
         ("reserve", "unreserve", "unreserve"): "unreserve cannot repeat. Record claims by pod.uid, "
         "and forget each as you give it back",
     }
+    at_first = {pod: bench.judge(pod) for pod in bench.pods}
     for pod in bench.pods:
-        for name in bench.judge(pod).feasible[:2]:
+        for name in at_first[pod].feasible[:2]:
             expected = _fill(bench, pod, name, (), rollbacks[()])
+            for other, want in at_first.items():
+                if want != (got := bench.judge(other)):
+                    raise NonconformanceError(
+                        f"{rollbacks[()]}. Around a rollback of {bench.title(pod)} on {name}, "
+                        f"{bench.title(other)} first got {_difference(want, got)}."
+                    )
             for hooks, fault in rollbacks.items():
                 steps = zip_longest(expected, _fill(bench, pod, name, hooks, fault))
-                for claims, (want, got) in enumerate(steps):
-                    if want != got:
+                for claims, (before, after) in enumerate(steps):
+                    if before != after:
                         raise NonconformanceError(
                             f"{fault}. With {claims} like it reserved on {name}, "
-                            f"{bench.title(pod)} first got {_difference(want, got)}."
+                            f"{bench.title(pod)} first got {_difference(before, after)}."
                         )
 
 
