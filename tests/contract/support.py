@@ -22,6 +22,9 @@ class Mirror:
         del self.objects[key_of(obj)]
         self.changes.append(("drop", key_of(obj)))
 
+    def relisting(self):
+        pass
+
     def listed(self, keys, *, served):
         self.objects = {key: obj for key, obj in self.objects.items() if key in keys}
         self.served = served

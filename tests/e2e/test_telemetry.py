@@ -144,6 +144,7 @@ def test_metrics_have_kube_schedulers_names_labels_and_buckets(live):
     assert ours.value(*attempts, result="error") == 0
     assert ours.value("scheduler_pending_pods", queue="unschedulable") == 1
     assert ours.value("scheduler_preemption_victims", "_sum") == 1
+    assert ours.value("rest_client_requests", "_total", code="201", method="POST") >= 150
     assert ours.value("leader_election_master_status") == 1
 
 

@@ -21,6 +21,7 @@ def node_change(old: NodeInfo, new: NodeInfo) -> Change:
         (Change.ALLOCATABLE, old.allocatable != new.allocatable),
         (Change.TAINTS, (old.taints, old.unschedulable) != (new.taints, new.unschedulable)),
         (Change.CONDITIONS, _conditions(old) != _conditions(new)),
+        (Change.OTHER, _differ(old.spec, new.spec, ("taints", "unschedulable"))),
     )
 
 
@@ -28,6 +29,7 @@ def placed_pod_change(old: Pod, new: Pod) -> Change:
     return _union(
         (Change.LABELS, old.labels != new.labels),
         (Change.SCALE_DOWN, _shrank(old, new)),
+        (Change.ANNOTATIONS, old._annotations_hash != new._annotations_hash),
         (Change.PHASE, old.phase != new.phase),
         (Change.OTHER, old.terminating != new.terminating),
     )

@@ -20,8 +20,9 @@ class Ledger:
             self.table.add_pod(pod)
         else:
             self.table.replace_pod(old.pod, pod)
-        if placement.origin in ("foreign", "static") and (
-            old is None or old.pod.requests != pod.requests
+        watched = not (placement.assumed or pod.placeholder)
+        if watched and (
+            old is None or (old.pod.node_name, old.pod.requests) != (pod.node_name, pod.requests)
         ):
             self._intrusions[pod.node_name] += 1
         publish(self.placements, pod.uid, placement)
@@ -39,5 +40,5 @@ class Ledger:
         self._intrusions.pop(name, None)
 
     def intrusions(self, node_name: str) -> int:
-        """A number that changes whenever a pod that is not ours takes room on the node."""
+        """A number that changes whenever a pod that we did not assume takes room on the node."""
         return self._intrusions.get(node_name, 0)

@@ -55,6 +55,9 @@ class Sink(Protocol):
     def drop(self, obj: Obj) -> None:
         """The object was deleted."""
 
+    def relisting(self) -> None:
+        """Until `listed`, only part of what was missed has been `put`."""
+
     def listed(self, keys: Set[str], *, served: bool) -> None:
         """A whole list has been `put`: any object whose `key_of` is not in `keys` is gone."""
 

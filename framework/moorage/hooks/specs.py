@@ -188,7 +188,8 @@ def reserve(state: CycleState, pod: Pod, node_name: str) -> Status | None:
 def unreserve(state: CycleState, pod: Pod, node_name: str) -> None:
     """Undo `reserve` when the attempt fails at Reserve or later.
 
-    Runs in reverse order, also for plugins whose `reserve` was never reached.
+    Runs in reverse order, also for plugins whose `reserve` was never reached, so it must do
+    nothing when there is nothing to undo.
     """
 
 
@@ -230,6 +231,6 @@ def attempt_failed(state: CycleState, pod: Pod, status: Status) -> None:
 def triggers() -> Iterable[Trigger] | None:
     """Name, once at start-up, the changes that may help a pod that this plugin turned away.
 
-    Without this hook every change to a node, a watched object or the pod itself does, and so
-    does a placed pod that comes, goes or changes. Any pod is retried after five minutes.
+    Without this hook every `Change` does, from every source but other pending pods. Any pod is
+    retried after five minutes.
     """

@@ -7,7 +7,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from moorage.model.errors import PLUGIN_FAULTS
+
 T = TypeVar("T")
+_Subscribers = tuple[Callable[[Any, Any], object], ...]
 
 log = logging.getLogger("moorage")
 
@@ -22,8 +25,8 @@ class Store(Mapping[str, T]):
 
     def __init__(self) -> None:
         self._values: dict[str, T] = {}
-        self._subscribers: list[Callable[[T | None, T | None], object]] = []
-        self._unannounced: deque[tuple[T | None, T | None]] = deque()
+        self._subscribers: _Subscribers = ()
+        self._unannounced: deque[tuple[_Subscribers, T | None, T | None]] = deque()
         self.served = True
         self.malformed: dict[str, str] = {}
 
@@ -32,7 +35,8 @@ class Store(Mapping[str, T]):
 
         `old` is None for an addition and `new` for a deletion.
         """
-        self._subscribers.append(on_change)
+        # Changes that are still being announced are in the values, so they are not repeated.
+        self._subscribers = (*self._subscribers, on_change)
         for value in list(self._values.values()):
             on_change(None, value)
 
@@ -70,13 +74,14 @@ def publish(store: Store[T], key: str, new: T | None) -> None:
         return
     # A subscriber may cause a change itself. Queue it, so that all see changes in one order.
     waiting = store._unannounced
-    waiting.append((old, new))
+    waiting.append((store._subscribers, old, new))
     if len(waiting) > 1:
         return
     while waiting:
-        for on_change in store._subscribers:
+        subscribers, old, new = waiting[0]
+        for on_change in subscribers:
             try:
-                on_change(*waiting[0])
-            except Exception:
+                on_change(old, new)
+            except PLUGIN_FAULTS:
                 log.exception("%s failed on a change", getattr(on_change, "__qualname__", "?"))
         waiting.popleft()

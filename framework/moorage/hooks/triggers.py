@@ -32,7 +32,6 @@ class Change(Flag):
     DELETE = auto()
     LABELS = auto()
     ANNOTATIONS = auto()
-    """Of a node or a pending pod."""
     ALLOCATABLE = auto()
     TAINTS = auto()
     """Cordoning and uncordoning too."""
@@ -46,8 +45,8 @@ class Change(Flag):
     PHASE = auto()
     """A placed pod's `status.phase`."""
     OTHER = auto()
-    """A watched object's update, a placed pod that starts terminating, or the rest of a pending
-    pod's spec and metadata."""
+    """A watched object's update, a placed pod that starts terminating, the rest of a node's spec,
+    or the rest of a pending pod's spec and metadata."""
     UPDATE = (
         LABELS
         | ANNOTATIONS

@@ -23,7 +23,7 @@ MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
-REPLIES: Counter[tuple[str, str, str]] = Counter()
+REPLIES: Counter[tuple[str, ...]] = Counter()
 """Requests by status code or `<error>`, method and host. Other threads must read a `dict` of it."""
 
 _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)

@@ -81,6 +81,7 @@ class Watch:
             self._sink.put(obj)
 
         async for page in pages(self._transport, self.kind):
+            self._sink.relisting()
             for obj in page.objects(self.kind):
                 self._deliver(put, obj)
         self._version = page.metadata.version or "0"

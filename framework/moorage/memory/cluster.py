@@ -40,6 +40,9 @@ class _Follower:
     def drop(self, obj: Obj) -> None:
         self._drop(obj)
 
+    def relisting(self) -> None:
+        pass
+
     def listed(self, keys: Set[str], *, served: bool) -> None:
         pass
 

@@ -1,8 +1,13 @@
 """Faults. A pod that does not fit is not one: it gets a Status."""
 
+from asyncio import CancelledError
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
+
+PLUGIN_FAULTS = (Exception, CancelledError, SystemExit)
+"""What to catch around a plugin's synchronous code. With nothing awaited, a CancelledError is
+the plugin's own, and neither it nor a `sys.exit` may stop the scheduler."""
 
 
 class InputError(Exception):

@@ -42,6 +42,8 @@ class Pod:
         self.key = f"{self.namespace}/{self.name}"
         self.uid: str = metadata.get("uid") or self.key
         self.labels: Mapping[str, str] = metadata.get("labels") or EMPTY
+        annotations = metadata.get("annotations")
+        self._annotations_hash = hash(frozenset(annotations.items())) if annotations else 0
         self.terminating = bool(metadata.get("deletionTimestamp"))
         self.node_name: str = intern(spec.get("nodeName") or "")
         self.scheduler_name: str = intern(spec.get("schedulerName") or "default-scheduler")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from moorage.hooks.store import Store
 from moorage.hooks.triggers import Change, Source, Trigger
+from moorage.model.errors import PLUGIN_FAULTS
 from moorage.queue.entry import Entry
 
 log = logging.getLogger("moorage")
@@ -100,7 +101,7 @@ def fires(plugin: str, triggers: Sequence[Trigger], entry: Entry, event: Cluster
         for trigger in triggers:
             if trigger.hint is None or trigger.hint(pod, event.old, event.new):
                 return True
-    except Exception:
+    except PLUGIN_FAULTS:
         log.exception('A hint of plugin "%s" failed for %s, which is retried', plugin, pod.key)
         return True
     return False

@@ -53,6 +53,7 @@ class SchedulingQueue:
         self._initial_backoff, self._max_backoff = backoff_seconds
         self._on_ready = on_ready
         self._open = False
+        self._to_activate: dict[Entry, None] = {}
         self._active = Heap(admission.sorter)
         self._backing_off = Heap(admission.sorter)
         self._may_go_early = Heap(admission.sorter)
@@ -149,7 +150,22 @@ class SchedulingQueue:
         if entry.place is Place.IN_FLIGHT:
             entry.activated = True
         elif entry.place in (Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED):
-            self._admit(entry, Wake.NOW, "ForceActivate")
+            # PreEnqueue may activate in turn: take each pod once, and never recursively.
+            nested = bool(self._to_activate)
+            self._to_activate.setdefault(entry)
+            if not nested:
+                self._activate_all()
+
+    def _activate_all(self) -> None:
+        done = 0
+        try:
+            while batch := list(self._to_activate)[done:]:
+                done += len(batch)
+                for entry in batch:
+                    if entry.place in (Place.BACKOFF, *_PARKED):
+                        self._admit(entry, Wake.NOW, "ForceActivate")
+        finally:
+            self._to_activate.clear()
 
     def resort(self, entry: Entry) -> None:
         try:

@@ -6,6 +6,7 @@ from typing import Any
 
 from moorage.config.resolved import Config
 from moorage.hooks.records import QueuedPod
+from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.pod import Pod
 from moorage.model.status import Code, Status
 from moorage.queue.entry import Entry
@@ -25,7 +26,7 @@ def gate_of(profile: Profile, pod: Pod) -> tuple[str, Status] | None:
                 if not isinstance(result, Status) or result.code is Code.ERROR:
                     raise BadResultError(result)
                 return plugin, result
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise PluginError("PreEnqueue", plugin, error) from error
     return None
 
@@ -53,7 +54,7 @@ class PluginAdmission:
         queued.attempts = entry.attempts
         try:
             return self._profiles[self._sorting_profile].queue_sort[0][1](queued)
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise self._reported(entry, PluginError("QueueSort", self.sorter, error)) from error
 
     def _reported(self, entry: Entry, error: PluginError) -> AdmissionError:

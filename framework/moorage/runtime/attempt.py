@@ -9,6 +9,7 @@ from typing import Literal
 
 from moorage.hooks.clock import Timer
 from moorage.hooks.state import CycleState
+from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.status import Code
 from moorage.queue.entry import Entry, Place
 from moorage.runtime.failures import Failure, PluginError, is_expected
@@ -26,6 +27,7 @@ class Attempt:
         "_world",
         "aborted",
         "entry",
+        "in_pre_bind",
         "intrusions",
         "node_name",
         "pod",
@@ -48,6 +50,7 @@ class Attempt:
         self.node_name = ""
         self.intrusions = 0
         self.was_nominated = False
+        self.in_pre_bind = False
         self.timers: dict[str, Timer] = {}
         """By plugin, the Permit waits that are not over."""
         self.task: asyncio.Task[object] | None = None
@@ -76,7 +79,7 @@ class Attempt:
         for plugin, call in self.profile.attempt_failed:
             try:
                 call(self.state, self.pod, status)
-            except Exception:
+            except PLUGIN_FAULTS:
                 log.exception('attempt_failed of plugin "%s" failed for %s', plugin, self.pod.key)
         if entry.place is Place.IN_FLIGHT:
             entry.message = status.message

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from moorage.hooks.clock import Clock, Timer
+from moorage.model.errors import PLUGIN_FAULTS
 
 T = TypeVar("T")
 
@@ -41,7 +42,7 @@ class _Alarm:
         if self.alarms.pop(self, self) is None:
             try:
                 self.callback()
-            except Exception:
+            except PLUGIN_FAULTS:
                 log.exception("A timer of %s failed", self.owner)
 
 
@@ -131,7 +132,7 @@ class Background:
         _current_job.set(job)
         try:
             await work()
-        except Exception:
+        except (Exception, SystemExit):
             log.exception("A background task of %s failed", owner)
 
     def _forget(self, task: asyncio.Task[None]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from inspect import isawaitable
 from typing import Any
@@ -57,8 +58,12 @@ class Binder:
             )
         except ApiError as error:
             may_be_bound = error.status in (0, 409) or error.status >= 500
-            if not (may_be_bound and await self._bound_node(pod) == node_name):
-                raise
+            bound_to = await self._bound_node(pod) if may_be_bound else ""
+            if bound_to == node_name:
+                return
+            if bound_to and (entry := world.queue.entries.get(pod.uid)):
+                world.queue.remove(entry)  # Or it would be reported as not scheduled.
+            raise
 
     async def stop(self, grace_seconds: float) -> None:
         """Let the attempts that have passed Permit finish, then roll back all that are left."""
@@ -97,12 +102,17 @@ class Binder:
     async def _see_through(self, attempt: Attempt) -> Failure | None:
         pod, reporter = attempt.pod, self._world.reporter
         attempt.task = asyncio.current_task()
+        attempt.in_pre_bind = True
         outcome = await self._pre_bind(attempt)
+        attempt.in_pre_bind = False
         if isinstance(outcome, Failure):
             return outcome
         if unfinished_write := reporter.fall_silent(pod.uid):
             await unfinished_write.wait()
         attempt.task = None
+        if self._is_seen_bound(attempt):
+            await self._post_bind(attempt)
+            return None
         if failure := attempt.aborted or self._recheck(attempt):
             return failure
         if outcome is Code.SKIP_BIND:
@@ -120,7 +130,8 @@ class Binder:
         if failure and not self._is_seen_bound(attempt):
             return failure
         reporter.scheduled(attempt.profile.name, pod, attempt.node_name)
-        await self._post_bind(attempt)
+        with suppress(asyncio.CancelledError):  # It is bound: there is nothing to roll back.
+            await self._post_bind(attempt)
         return None
 
     async def _pre_bind(self, attempt: Attempt) -> Failure | Code | None:
@@ -218,6 +229,6 @@ async def _status_of(
             raise BadResultError(result)
         if result.code is Code.SKIP_BIND and point != "PreBind":
             raise BadResultError(result)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PluginError(point, plugin, error) from error
     return result

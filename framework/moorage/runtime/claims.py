@@ -7,6 +7,7 @@ from functools import partial
 
 from moorage.hooks.records import Placement
 from moorage.hooks.triggers import Change, Source
+from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.pod import Pod, placed_on
 from moorage.model.status import Code, Status
 from moorage.runtime.attempt import Attempt
@@ -33,7 +34,11 @@ class Claims:
         world, pod = self._world, attempt.pod
         attempt.node_name = node_name
         attempt.intrusions = world.ledger.intrusions(node_name)
+        if world.nominations.node_of(pod.uid) != node_name:
+            world.nominate(pod, None)  # Frees the room that was kept on another node.
         attempt.was_nominated = world.nominations.set(pod, None) is not None
+        if former := self.attempts.get(pod.uid):
+            self._unreserve(former)  # A placeholder was put back before its rollback had run.
         self.attempts[pod.uid] = attempt
         holds = attempt.state._holds.get(node_name, ())
         world.acting_for = pod.uid
@@ -82,6 +87,12 @@ class Claims:
         elif attempt.task:
             attempt.task.cancel()
 
+    def seen_bound(self, pod: Pod, failure: Failure) -> None:
+        """A PreBind that binds the pod itself runs to its end, and so do the hooks after it."""
+        attempt = self.attempts.get(pod.uid)
+        if not (attempt and attempt.in_pre_bind and attempt.node_name == pod.node_name):
+            self.abort(pod.uid, failure)
+
     def roll_back_rejected(self) -> None:
         """Runs before every cycle too, so none counts a rejected pod's room as taken."""
         while self._rejected:
@@ -93,11 +104,8 @@ class Claims:
     def roll_back(self, attempt: Attempt, failure: Failure, *, announce: bool = True) -> None:
         world, pod = self._world, attempt.pod
         world.acting_for = pod.uid
-        for plugin, call in attempt.steps.unreserve:
-            try:
-                call(attempt.state, pod, attempt.node_name)
-            except Exception:
-                log.exception('Unreserve of plugin "%s" failed for %s', plugin, pod.key)
+        if self.attempts.get(pod.uid) is attempt:
+            self._unreserve(attempt)
         placement = world.ledger.placements.get(pod.uid)
         if self.release(attempt) and placement and placement.assumed:
             world.ledger.remove(pod.uid)
@@ -120,9 +128,16 @@ class Claims:
                     if isinstance(result, Status) and result.is_rejection:
                         return Failure.after_assume(plugin, result)
                     raise BadResultError(result)
-            except Exception as error:
+            except PLUGIN_FAULTS as error:
                 raise PluginError("Reserve", plugin, error) from error
         return None
+
+    def _unreserve(self, attempt: Attempt) -> None:
+        for plugin, call in attempt.steps.unreserve:
+            try:
+                call(attempt.state, attempt.pod, attempt.node_name)
+            except PLUGIN_FAULTS:
+                log.exception('Unreserve of plugin "%s" failed for %s', plugin, attempt.pod.key)
 
     def _permit(self, attempt: Attempt) -> Failure | dict[str, float]:
         waits = {}
@@ -135,7 +150,7 @@ class Claims:
                 if not (isinstance(result, Status) and result.code is Code.WAIT):
                     raise BadResultError(result)
                 waits[plugin] = min(max(float(result.timeout), 0), _MAX_WAIT_SECONDS)
-            except Exception as error:
+            except PLUGIN_FAULTS as error:
                 raise PluginError("Permit", plugin, error) from error
         return waits
 

@@ -61,7 +61,7 @@ class Failure:
         """A rejection at Reserve or Permit or, if `binding`, at PreBind or Bind."""
         message = status.message if binding else f"0/1 nodes are available: 1 {status.message}."
         if status.code is Code.PENDING:
-            setback = Setback(pending_on={plugin}, ignore_rollbacks=True)
+            setback = Setback(pending_on={plugin}, ignore_rollbacks=binding)
         else:
             setback = Setback({plugin}, ignore_rollbacks=binding, full_backoff=binding)
         return cls(Status(status.code, (message,)), setback)

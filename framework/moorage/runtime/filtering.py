@@ -8,6 +8,7 @@ import numpy as np
 from moorage.cache.nominations import Nominations
 from moorage.hooks.state import CycleState
 from moorage.model.arrays import Rows
+from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.nodes import Nodes, positions_of, with_views
 from moorage.model.pod import Pod
 from moorage.model.rejections import Rejections, by_status
@@ -57,7 +58,7 @@ def pre_filter(steps: Sequence[Step], state: CycleState, pod: Pod) -> Scope:
                     break
             else:
                 raise BadResultError(result)
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise PluginError("PreFilter", plugin, error) from error
     return refusal or scope
 
@@ -119,7 +120,7 @@ def _sift_once(steps: Sequence[Step], state: CycleState, pod: Pod, nodes: Nodes)
             continue
         try:
             rejections = call(state, pod, nodes)
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise PluginError("Filter", plugin, error) from error
         if rejections is not None:
             parts.append((plugin, positions, rejections))

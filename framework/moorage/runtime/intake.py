@@ -50,7 +50,7 @@ class PodIntake:
         world = self._world
         old = world.ledger.placements.get(pod.uid)
         if old is None or old.assumed:
-            self._claims.abort(pod.uid, _BOUND_ELSEWHERE)
+            self._claims.seen_bound(pod, _BOUND_ELSEWHERE)
             self._dequeue(pod, announce=False)
         expected = old is not None and old.pod.node_name == pod.node_name
         world.ledger.put(Placement(pod, world.origin_of(pod)))

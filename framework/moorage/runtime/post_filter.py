@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from moorage.hooks.state import CycleState
+from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.nodes import Nodes
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption, harm
@@ -48,7 +49,7 @@ def propose(
                 result = Status.unschedulable()
             if not (result.is_rejection or result.code is Code.SKIP):
                 raise BadResultError(result)
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             proposal.note_error(pod, PluginError("PostFilter", plugin, error))
             break
         if result.code is not Code.SKIP:
@@ -88,7 +89,7 @@ def _review(profile: Profile, state: CycleState, pod: Pod, plan: Preemption) -> 
                 plan = result
             elif result is not None:
                 raise BadResultError(result)
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise PluginError("ReviewPreemption", plugin, error) from error
     if any(victim.static for victim in plan.victims):
         return Status.unschedulable("preemption: static pods cannot be evicted")
@@ -100,6 +101,6 @@ def not_spared(profile: Profile, state: CycleState, pod: Pod, victims: Iterable[
     for plugin, call in profile.spare_victim:
         try:
             left = [victim for victim in left if not call(state, pod, victim)]
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise PluginError("SpareVictim", plugin, error) from error
     return left

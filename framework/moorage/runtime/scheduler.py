@@ -95,6 +95,8 @@ class Scheduler:
         await self.synced()
         self.lead()
         while True:
+            # Halfway through a relist, a later page may hold the pod that filled a node.
+            await self.synced()
             self._work.clear()
             slice_end = time.perf_counter() + _SLICE_SECONDS
             while not self.binder.saturated and await self.schedule_one():

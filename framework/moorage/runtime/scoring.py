@@ -6,6 +6,7 @@ import numpy as np
 
 from moorage.hooks.state import CycleState
 from moorage.model.arrays import Column
+from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.nodes import Nodes
 from moorage.model.pod import Pod
 from moorage.model.status import Status
@@ -28,7 +29,7 @@ def chosen(profile: Profile, state: CycleState, pod: Pod, nodes: Nodes) -> Nodes
                     raise BadResultError(result)
                 if mask.any():
                     nodes = nodes.take(mask)
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise PluginError("ChooseNodes", plugin, error) from error
     return nodes
 
@@ -44,7 +45,7 @@ def weighted_scores(
                 skipped.add(plugin)
             elif result is not None:
                 raise BadResultError(result)
-        except Exception as error:
+        except PLUGIN_FAULTS as error:
             raise PluginError("PreScore", plugin, error) from error
     weights = profile.config.weights
     by_plugin: dict[str, Scores] = {}
@@ -52,7 +53,7 @@ def weighted_scores(
         if plugin not in skipped:
             try:
                 scores = call(state, pod, nodes)
-            except Exception as error:
+            except PLUGIN_FAULTS as error:
                 raise PluginError("Score", plugin, error) from error
             by_plugin[plugin] = scores if weights[plugin] == 1 else scores * weights[plugin]
     return by_plugin

@@ -44,6 +44,9 @@ class _Feed:
         self._keys.discard(key)
         self._pass_on(key, None)
 
+    def relisting(self) -> None:
+        self.synced = False
+
     def listed(self, keys: Set[str], *, served: bool) -> None:
         for store in self.stores:
             store.served = served

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from moorage.kube.credentials import Credentials
+from moorage.kube.transport import REPLIES
 from moorage.runtime import Scheduler
 from moorage.service.debug import queue_lengths
 from moorage.telemetry.recorder import Recorder
@@ -39,6 +40,12 @@ def expose(
         "1 if this process schedules, 0 if it stands by.",
         lambda: {(config.lease.name,): int(scheduler.world.background.leading)},
         "name",
+    )
+    metrics.counter(
+        "rest_client_requests_total",
+        "Requests to the API server.",
+        REPLIES,
+        *("code", "method", "host"),
     )
     if not serving.port:
         return nullcontext()

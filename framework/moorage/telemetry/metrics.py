@@ -69,6 +69,10 @@ class Metrics:
         callback = [lambda _: _observations(read(), labels)]
         self._meter.create_observable_gauge(name, callback, description=about)
 
+    def counter(self, name: str, about: str, counts: Readings, *labels: str) -> None:
+        callback = [lambda _: _observations(counts, labels)]
+        self._meter.create_observable_counter(name, callback, description=about)
+
     def expect_profile(self, profile: str) -> None:
         """Start its counts at zero, so that a rate shows the first error too."""
         for result in ("scheduled", "unschedulable", "error"):
@@ -110,8 +114,7 @@ class Metrics:
 
     def _counter(self, name: str, about: str, *labels: str) -> Counter[tuple[str, ...]]:
         counts: Counter[tuple[str, ...]] = Counter()
-        callback = [lambda _: _observations(counts, labels)]
-        self._meter.create_observable_counter(f"scheduler_{name}", callback, description=about)
+        self.counter(f"scheduler_{name}", about, counts, *labels)
         return counts
 
     def _histogram(

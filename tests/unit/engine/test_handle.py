@@ -141,3 +141,32 @@ def test_a_plugin_that_cannot_start_is_named_with_its_line():
 
     with pytest.raises(InputError, match=r"'Broken' failed to start.*no model file.*test_handle"):
         Harness(Broken)
+
+
+async def test_a_placeholder_put_back_during_pre_bind_keeps_its_new_claim():
+    calls = []
+
+    async def land_slowly(self):
+        await self.handle.sleep(5)
+        return Status.skip_bind()
+
+    holder = plugin(
+        reserve=lambda self: calls.append("reserve"),
+        unreserve=lambda self: calls.append("unreserve"),
+        pre_bind=land_slowly,
+    )
+    harness = Harness(holder, nodes=[make_node()])
+    harness.handle.put_placeholder(hold())
+    await harness.settle()
+    harness.handle.withdraw_placeholder("hold")
+    harness.handle.put_placeholder(hold())
+    await harness.advance(seconds=10)
+    assert (calls, list(harness.handle.ledger)) == (["reserve", "unreserve", "reserve"], ["hold"])
+
+
+async def test_a_subscriber_that_joins_during_a_change_hears_of_it_once():
+    harness, heard = Harness(), []
+    pods = harness.handle.pods
+    pods.subscribe(lambda old, new: pods.subscribe(lambda old, new: heard.append(new.name)))
+    await harness.submit(make_pod("web", node="n1"))
+    assert heard == ["web"]

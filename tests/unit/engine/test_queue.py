@@ -1,5 +1,6 @@
 """When pods are tried, and when they are left alone."""
 
+import asyncio
 import logging
 
 import pytest
@@ -205,10 +206,11 @@ async def test_a_node_reported_gone_leaves_the_cache(really_gone, left):
     assert harness.handle.nodes.names == left
 
 
-async def test_a_pod_moves_on_if_another_scheduler_fills_its_node_during_permit():
+@pytest.mark.parametrize("scheduler", ["other", "moorage"])
+async def test_a_pod_moves_on_if_its_node_is_filled_during_permit(scheduler):
     harness = Harness(plugin(permit=replies(Status.wait(60))), nodes=[make_node("n1", cpu=1)])
     await harness.submit(make_pod("web", cpu=1))
-    await harness.submit(make_pod("theirs", cpu=1, node="n1", schedulerName="other"))
+    await harness.submit(make_pod("theirs", cpu=1, node="n1", schedulerName=scheduler))
     await harness.submit(make_node("n2"))
     harness.plugin("Custom").handle.allow(*harness.handle.waiting_pods.values())
     await harness.settle()
@@ -233,3 +235,69 @@ async def test_logging_that_is_off_builds_nothing(monkeypatch, caplog):
         monkeypatch.setattr(f"moorage.{cls}.__repr__", lambda self: built.append(self) or "")
     await harness.submit(make_pod("fits", cpu=1), make_pod("too-big", cpu=99))
     assert (list(harness.bindings), built) == (["fits"], [])
+
+
+async def test_pre_enqueue_may_activate_any_number_of_pods():
+    def pre_enqueue(self):
+        if len(self.handle.pods) < 300:
+            return NO
+        return self.handle.activate(self.handle.pods.values())
+
+    harness = Harness(plugin(pre_enqueue=pre_enqueue), nodes=[make_node()], defaults=False)
+    await harness.settle()
+    await harness.submit(*(make_pod(f"p{i}") for i in range(300)))
+    assert len(harness.bindings) == 300
+
+
+async def test_a_nominee_that_lands_elsewhere_frees_its_room():
+    here = {"kubernetes.io/hostname": "n1"}
+    nodes = [make_node("n1", cpu=4, labels={"ok": "yes"}), make_node("n2", cpu=4)]
+    harness = Harness(nodes=nodes, objects=[make_pod("victim", cpu=2, node="n1")])
+    harness.cluster.termination_seconds = 3600
+    await harness.submit(make_pod("high", cpu=4, priority=9, nodeSelector={"ok": "yes"}))
+    await harness.submit(make_pod("low", cpu=2, nodeSelector=here))
+    await harness.submit(make_node("n2", cpu=4, labels={"ok": "yes"}))
+    assert harness.bindings == {"high": "n2", "low": "n1"}
+
+
+async def test_a_pod_pending_at_reserve_is_woken_by_the_rollback_that_it_waits_for():
+    seat = plugin(
+        reserve=replies(None, Status.pending("taken")),
+        permit=replies(Status.wait(10)),
+        triggers=lambda self: [Trigger(Source.PLACED_POD, Change.DELETE)],
+    )
+    harness = Harness(seat, nodes=[make_node()])
+    await harness.submit(make_pod("a"), make_pod("b"))
+    await harness.advance(seconds=10)
+    assert "b" in harness.bindings
+
+
+@pytest.mark.parametrize(
+    "change", [make_node(providerID="x"), make_pod("old", node="n1", annotations={"a": "b"})]
+)
+async def test_a_plugin_without_triggers_hears_of_small_changes_too(change):
+    old = make_pod("old", node="n1")
+    harness = Harness(plugin(filter=replies(NO)), nodes=[make_node()], objects=[old])
+    await harness.submit(make_pod("web"))
+    await harness.submit(change)
+    assert harness.bindings == {"web": "n1"}
+
+
+async def test_no_cycle_runs_halfway_through_a_relist():
+    harness = Harness(nodes=[make_node(cpu=1)])
+    (feed,) = harness.cluster._tables.of(Kind("v1", "Pod")).sinks
+    running = asyncio.create_task(harness._scheduler.run())
+
+    async def a_few_turns():
+        for _ in range(20):
+            await asyncio.sleep(0)
+
+    await a_few_turns()
+    feed.relisting()
+    harness.cluster.apply(make_pod("web", cpu=1))
+    await a_few_turns()
+    harness.cluster.apply(make_pod("on-a-later-page", cpu=1, node="n1"))
+    feed.listed({"default/web", "default/on-a-later-page"}, served=True)
+    await a_few_turns()
+    running.cancel()
+    assert "Insufficient cpu" in harness.message("web")

@@ -1,5 +1,6 @@
 """What each result does at each extension point."""
 
+import asyncio
 import logging
 
 import pytest
@@ -255,3 +256,50 @@ async def test_a_failing_post_bind_changes_nothing(caplog):
     await harness.submit(make_pod("web"))
     assert "web" in harness.bindings
     assert 'PostBind of plugin "Custom"' in caplog.text
+
+
+@pytest.mark.parametrize("fault", [asyncio.CancelledError, SystemExit])
+async def test_no_exception_from_a_hook_stops_the_scheduler(fault):
+    def fragile(self, pod):
+        if pod.name == "bad":
+            raise fault
+
+    harness = Harness(plugin("Fragile", filter=fragile), nodes=NODES)
+    await harness.submit(make_pod("bad"), make_pod("good"))
+    assert list(harness.bindings) == ["good"]
+    assert '"Fragile"' in harness.message("bad")
+
+
+async def test_a_pre_bind_may_bind_the_pod_itself():
+    async def bind_it(self, state, pod, node_name):
+        await self.handle.bind(state, pod, node_name)
+        await asyncio.sleep(0)
+        return Status.skip_bind()
+
+    later, post_bind = replies(), replies()
+    plugins = plugin("A", pre_bind=bind_it), plugin("B", pre_bind=later, post_bind=post_bind)
+    harness = Harness(*plugins, nodes=[make_node()])
+    await harness.submit(make_pod("web"))
+    assert (later.calls, post_bind.calls, harness.bindings) == (1, 1, {"web": "n1"})
+
+
+async def test_a_bound_pod_is_not_rolled_back_by_a_shutdown_during_post_bind():
+    async def post_bind(self):
+        await self.handle.sleep(100)
+
+    unreserve = replies()
+    harness = Harness(plugin(post_bind=post_bind, unreserve=unreserve), nodes=NODES)
+    harness.cluster.apply(make_pod("web"))
+    harness.cluster.disconnect()  # The watch lags.
+    await harness.settle()
+    await harness._scheduler.shutdown(0)
+    assert (unreserve.calls, condition(harness, "web")["status"]) == (0, "True")
+
+
+async def test_a_pod_that_someone_else_bound_is_not_reported_as_unscheduled():
+    harness = Harness(nodes=[make_node()])
+    uid = harness.cluster.apply(make_pod("web"))["metadata"]["uid"]
+    harness.cluster.disconnect()  # The watch lags.
+    await harness.cluster.bind("default", "web", uid, "elsewhere", {})
+    await harness.settle()
+    assert (condition(harness, "web")["status"], len(harness.handle.ledger)) == ("True", 0)
