@@ -260,7 +260,7 @@ class Cluster(RuleBasedStateMachine):
 
 TestCluster = Cluster.TestCase
 TestCluster.settings = settings(
-    max_examples=60,
+    max_examples=120,
     stateful_step_count=25,
     derandomize=True,
     deadline=None,

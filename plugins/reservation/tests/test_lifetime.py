@@ -285,3 +285,15 @@ async def test_an_unreadable_status_is_named():
     h = await started(reservation() | {"status": {"holds": [{"task": 1}]}}, owner(requires="r"))
     assert [reason for reason, _ in warnings(h)] == ["Malformed"]
     assert 'reservation "r" is invalid: status: Expected `str`' in h.message("owner")
+
+
+async def test_a_standby_follows_the_status_and_leads_from_it():
+    leader = await started(reservation(task(nodes=["n1"])), nodes=nodes(2))
+    standby = Harness("Reservation", nodes=nodes(2), objects=leader.cluster.objects("Reservation"))
+    assert cpus(standby) == {"n1": 4}
+
+    await leader.delete(make_node("n1"))
+    standby.cluster.apply(leader.cluster.find("Reservation", "r", "default"))
+    assert cpus(standby) == {"n2": 4}
+    await standby.submit(owner())
+    assert standby.bindings == {"owner": "n2"}
