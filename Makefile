@@ -32,4 +32,5 @@ pins:
 $(INSTALLED): pyproject.toml constraints.txt $(PACKAGES:=/pyproject.toml)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]' $(addprefix -e ,$(PACKAGES))
+	$(BIN)/python -m compileall -q framework cmd $(wildcard plugins/*/moorage_*)
 	touch $@

@@ -1,5 +1,6 @@
 """The command group, and the one place where a user's mistake becomes exit code 2."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -35,6 +36,8 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Nearly all that a command allocates is freed by reference counts or kept for long.
+        gc.set_threshold(50_000, 10, 10)
         try:
             return super().invoke(ctx)
         except InputError as error:

@@ -23,9 +23,19 @@ def side_by_side(results):
     return figures
 
 
-def race(workload, plugin=None):
+def race(workload, *, unsigned_too=False):
     track = Track(workload)
-    return lambda: side_by_side([track.race("kube-scheduler"), track.race("moorage", plugin)])
+
+    def run():
+        figures = side_by_side([track.race(name) for name in SCHEDULERS])
+        if unsigned_too:
+            speed = track.race("moorage", "Unsigned")["pods/s"]
+            figures["pods/s with an unsigned plugin: ratio"] = (
+                speed / figures["pods/s: kube-scheduler"]
+            )
+        return figures
+
+    return run
 
 
 def latency(args):
@@ -54,15 +64,14 @@ def benchmarks(args):
     """By name, what sets each up and returns the function that makes one run of it."""
     size = args.nodes, args.pods, args.seed
 
-    def backlog(name, plugin=None):
-        return race(workloads.backlog(name, *size), plugin)
+    def backlog(name):
+        return race(workloads.backlog(name, *size), unsigned_too=name == "basic")
 
     return {
         **{name: partial(backlog, name) for name in BACKLOGS},
         "deployments": lambda: race(workloads.deployments(*size)),
         "preemption-small": lambda: race(workloads.preemption(args.nodes // 10, args.pods // 10)),
         "preemption": lambda: race(workloads.preemption(args.nodes, args.pods // 10)),
-        "unsigned": partial(backlog, "basic", "Unsigned"),
         "latency": partial(latency, args),
         "packages": partial(packages, args),
         "cycle": lambda: cycles.cycle,

@@ -3,11 +3,12 @@
 import asyncio
 import json
 import os
+import re
 import ssl
 import statistics
 import sysconfig
 import time
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
 
 import aiohttp
@@ -20,6 +21,7 @@ from tests.benchmarks import workloads
 PLUGINS = Path(__file__).with_name("plain_plugins.py")
 PODS = "/api/v1/namespaces/default/pods"
 METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
+CHANGE = re.compile(rb'{"type":"(\w+)".*?"resourceVersion":"(\d+)"')
 STALL_SECONDS = 120
 
 
@@ -40,18 +42,13 @@ class Track:
 
         CPU is the whole process, start-up included, until its events are written too.
         """
-        with self._control_plane() as plane:
+        with ControlPlane(self._contents) as plane:
             return asyncio.run(self._race(plane, scheduler, plugin))
 
     def steady(self, scheduler, per_second, seconds):
         """The time from each pod's creation to its binding, as pods arrive at a steady rate."""
-        with self._control_plane() as plane:
-            return asyncio.run(self._steady(plane, scheduler, per_second, seconds))
-
-    @contextmanager
-    def _control_plane(self):
         with ControlPlane(self._contents) as plane:
-            yield plane
+            return asyncio.run(self._steady(plane, scheduler, per_second, seconds))
 
     async def _race(self, plane, scheduler, plugin):
         async with _connect(plane) as http, _bindings(http) as changes:
@@ -166,14 +163,18 @@ async def _create(plane, objects):
 async def _bindings(http):
     """The changes to bound pods from now on, each as its type and its line."""
     version = (await _get(http, f"{PODS}?limit=1"))["metadata"]["resourceVersion"]
-    query = f"{PODS}?watch=1&fieldSelector=spec.nodeName!=&resourceVersion={version}"
 
-    async def changes(watch):
-        while line := await asyncio.wait_for(watch.content.readline(), STALL_SECONDS):
-            yield line.split(b'"', 4)[3].decode(), line
+    async def changes(version):
+        while True:  # The server ends a watch that falls behind.
+            query = f"{PODS}?watch=1&fieldSelector=spec.nodeName!=&resourceVersion={version}"
+            async with http.get(query, headers=METADATA_ONLY) as watch:
+                while line := await asyncio.wait_for(watch.content.readline(), STALL_SECONDS):
+                    kind, version = CHANGE.match(line).groups()
+                    version = version.decode()
+                    yield kind.decode(), line
 
-    async with http.get(query, headers=METADATA_ONLY) as watch:
-        yield changes(watch)
+    async with aclosing(changes(version)) as stream:
+        yield stream
 
 
 async def _settled_events(http):

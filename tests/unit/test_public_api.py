@@ -14,6 +14,7 @@ from pathlib import Path
 import click
 
 from moorage.hooks import specs
+from moorage.model.objects import ApiObject
 from moorage_cli.main import main
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
@@ -26,6 +27,17 @@ MODULES = [
     "moorage_reservation",
     "moorage_sandbox",
 ]
+# Users are handed these, so their constructors are no part of the promise.
+MADE_BY_THE_FRAMEWORK = {
+    "Api",
+    "DomainCounts",
+    "Handle",
+    "Live",
+    "Nodes",
+    "Process",
+    "Store",
+    "Timer",
+}
 
 
 def call(name, function):
@@ -57,9 +69,10 @@ def members(name, cls):
         return
     if dataclasses.is_dataclass(cls) or hasattr(cls, "_fields"):
         yield call(name, cls)
-    elif "__init__" in vars(cls) and not getattr(cls, "_is_protocol", False):
+    elif "__init__" in vars(cls) and cls.__name__ not in MADE_BY_THE_FRAMEWORK:
         yield call(name, cls.__init__)
-    own = {*vars(cls), *inspect.get_annotations(cls), *assigned_attributes(cls)}
+    inherited = [n for base in cls.__bases__ if base is ApiObject for n in vars(base)]
+    own = {*vars(cls), *inherited, *inspect.get_annotations(cls), *assigned_attributes(cls)}
     for member in own:
         if not member.startswith("_"):
             value = getattr(cls, member, None)

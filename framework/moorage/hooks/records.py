@@ -11,7 +11,7 @@ Origin = Literal["own", "foreign", "static", "placeholder"]
 
 @dataclass(slots=True)
 class Signature:
-    """A promise that a Filter's and Score's answers depend on nothing but `key`, the Node
+    """A promise that `filter`'s and `score`'s answers depend on nothing but `key`, the Node
     and, if `reads_pods`, the pods and totals on that node."""
 
     key: Hashable

@@ -90,9 +90,9 @@ def remove_pod(state: CycleState, pod: Pod, other: Pod, node: NodeInfo) -> Statu
 def signature(state: CycleState, pod: Pod) -> Signature | None:
     """Say what `filter` and `score` read from the pod, so that their answers can be kept.
 
-    They are then asked again only about nodes that changed; so is `score_nodes`, over a run of
-    pods with one signature. Return None to make no promise for this pod. If outside data changes
-    the answers, call `handle.invalidate`.
+    They are then asked again only about nodes that changed. Return None to make no promise for
+    this pod. If outside data changes the answers, call `handle.invalidate`. The columnar hooks
+    take no signature: working on all rows costs them less than finding the changed ones.
     """
 
 

@@ -16,10 +16,12 @@ from moorage.hooks.cluster import Event, Sink
 from moorage.kube.credentials import Credentials
 from moorage.kube.events import EventWriter
 from moorage.kube.listing import UNDECODABLE, is_api_server, is_unserved, pages, tidy
+from moorage.kube.napping import Napper
 from moorage.kube.paths import collection_path, object_path, resource_name, segment
 from moorage.kube.throttle import Throttle
-from moorage.kube.transport import JSON, MERGE_PATCH, STRATEGIC_PATCH, Fence, Transport
+from moorage.kube.transport import JSON, MERGE_PATCH, STRATEGIC_PATCH, Transport
 from moorage.kube.watch import Watch
+from moorage.kube.writes import Fence
 from moorage.model.errors import ApiError, InputError
 from moorage.model.objects import NODE, POD, Kind, Obj
 
@@ -55,6 +57,7 @@ class KubeCluster:
         self._call_slots = asyncio.Semaphore(_IN_FLIGHT)
         self._binding_slots = asyncio.Semaphore(_IN_FLIGHT)
         self._bindings = 0
+        self._napper = Napper()
         self._events = EventWriter(self._send_event)
         self._closed = False
         self._watches: dict[Watch, asyncio.Task[None]] = {}
@@ -136,6 +139,8 @@ class KubeCluster:
         finally:
             if self._bindings >= _BACKLOG:
                 self._events.give_way()
+            if self._bindings > _IN_FLIGHT:
+                self._napper.nap_soon()
             self._bindings -= 1
 
     def record(self, event: Event) -> None:
@@ -174,6 +179,8 @@ class KubeCluster:
     async def _send_event(self, method: str, path: str, body: Obj, media: str) -> None:
         await self._event_throttle.wait()
         await self._transport.call(method, path, body, media=media, fence=self._ask_event_fence)
+        if self._events.queued > _IN_FLIGHT and not self._bindings:
+            self._napper.nap_soon()
 
     def _ask_event_fence(self) -> None:
         # The last events tell of the past, so the handover of the Lease need not wait for them.

@@ -24,7 +24,7 @@ log = logging.getLogger("moorage")
 _MAX_QUEUED = 20_000
 _MAX_DELAY_SECONDS = 20
 _LULL_SECONDS = 0.1
-_WRITERS = 16
+_WRITERS = 32
 _ATTEMPTS = 8
 _PASSING = (0, 401, 408, 429, 500, 502, 503, 504)
 _SERIES_SECONDS = 360  # of silence end a series, as in client-go
@@ -59,6 +59,10 @@ class EventWriter:
         self._hold_until = 0.0
         self._warned_at = -math.inf
         self._closing = False
+
+    @property
+    def queued(self) -> int:
+        return len(self._queue)
 
     def record(self, event: Event) -> None:
         if self._closing:

@@ -4,9 +4,11 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from http.client import responses
 from importlib.metadata import version
+from typing import TypeVar
 
 import aiohttp
 import msgspec
@@ -14,7 +16,10 @@ from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from moorage.kube.credentials import Access, Credentials
+from moorage.kube.writes import Fence, Reply, Writes
 from moorage.model.errors import ApiError
+
+T = TypeVar("T")
 
 log = logging.getLogger("moorage")
 
@@ -30,8 +35,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 _MAX_RETRIES = 10
 _MAX_RETRY_AFTER_SECONDS = 60
 
-Fence = Callable[[], None]
-"""Raises `ApiError` if this process may not write now."""
+_HEADERS = {"Accept": JSON, "User-Agent": f"moorage/{version('moorage')}"}
 
 
 class _FencedBody(aiohttp.BytesPayload):
@@ -53,9 +57,10 @@ class Transport:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._refreshing: asyncio.Future[Access] | None = None
+        self._writes = Writes(credentials.access, _HEADERS)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
-            headers={"Accept": JSON, "User-Agent": f"moorage/{version('moorage')}"},
+            headers=_HEADERS,
             # Unpacking gzip would cost the scheduler's thread more than the bytes cost the wire.
             skip_auto_headers=("Accept-Encoding",),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -63,6 +68,7 @@ class Transport:
         )
 
     async def close(self) -> None:
+        self._writes.close()
         await self._session.close()
 
     async def call(
@@ -76,51 +82,73 @@ class Transport:
         timeout: aiohttp.ClientTimeout = _TIMEOUT,
     ) -> bytes:
         """The body of a successful reply, not decoded. Anything else raises `ApiError`."""
-        reply = await self.open(method, path, body, media=media, fence=fence, timeout=timeout)
-        try:
-            return await reply.read()
-        except NETWORK_ERRORS as error:
-            raise self.no_reply(error) from error
-
-    async def open(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        *,
-        media: str = JSON,
-        fence: Fence | None = None,
-        timeout: aiohttp.ClientTimeout,
-    ) -> aiohttp.ClientResponse:
-        """A successful reply, not read yet. Only what surely had no effect is sent again."""
         data = None if body is None else msgspec.json.encode(body)
+
+        async def send(access: Access) -> tuple[Reply, None]:
+            if data is not None and access.proxy is None:
+                return await self._writes_for(access).send(method, path, data, media, fence), None
+            payload = None if data is None else _payload(data, media, fence)
+            response = await self._request(access, method, path, payload, timeout)
+            return _reply(response, await response.read()), None
+
+        return (await self._patiently(method, path, send))[0].body
+
+    async def stream(self, path: str, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        """The successful reply to a GET, not read yet."""
+
+        async def send(access: Access) -> tuple[Reply, aiohttp.ClientResponse]:
+            response = await self._request(access, "GET", path, None, timeout)
+            refusal = b"" if response.status < 300 else await response.read()
+            return _reply(response, refusal), response
+
+        return (await self._patiently("GET", path, send))[1]
+
+    async def _patiently(
+        self, method: str, path: str, send: Callable[[Access], Awaitable[tuple[Reply, T]]]
+    ) -> tuple[Reply, T]:
+        """Only what surely had no effect is sent again."""
         retries_left = _MAX_RETRIES
         while True:
             access = self.credentials.access
             if time.monotonic() > access.stale_at:
                 self._refresh()
             try:
-                reply = await self._session.request(
-                    method,
-                    URL(access.server + path, encoded=True),
-                    data=None if data is None else _payload(data, media, fence),
-                    headers=access.headers,
-                    ssl=access.tls,
-                    server_hostname=access.tls_server_name,
-                    proxy=access.proxy,
-                    timeout=timeout,
-                    allow_redirects=False,
-                )
-                REPLIES[str(reply.status), method, access.host] += 1
-                if reply.status < 300:
-                    return reply
-                refusal = _refusal(reply, await reply.read())
+                reply, _ = answer = await send(access)
             except NETWORK_ERRORS as error:
                 REPLIES["<error>", method, access.host] += 1
                 raise self.no_reply(error) from error
-            if not (retries_left and await self._prepare_retry(reply, access)):
-                raise refusal
+            REPLIES[str(reply.status), method, access.host] += 1
+            if reply.status < 300:
+                return answer
+            if not (retries_left and await self._prepare_retry(method, path, reply, access)):
+                raise _refusal(method, path, reply)
             retries_left -= 1
+
+    async def _request(
+        self,
+        access: Access,
+        method: str,
+        path: str,
+        payload: aiohttp.BytesPayload | None,
+        timeout: aiohttp.ClientTimeout,
+    ) -> aiohttp.ClientResponse:
+        return await self._session.request(
+            method,
+            URL(access.server + path, encoded=True),
+            data=payload,
+            headers=access.headers,
+            ssl=access.tls,
+            server_hostname=access.tls_server_name,
+            proxy=access.proxy,
+            timeout=timeout,
+            allow_redirects=False,
+        )
+
+    def _writes_for(self, access: Access) -> Writes:
+        if access is not self._writes.access and access != self._writes.access:
+            self._writes.close()
+            self._writes = Writes(access, _HEADERS)
+        return self._writes
 
     def no_reply(self, error: BaseException) -> ApiError:
         if isinstance(error, aiohttp.ClientResponseError):
@@ -129,15 +157,13 @@ class Transport:
             why = str(error) or ("timed out" if isinstance(error, TimeoutError) else repr(error))
         return ApiError(0, f"no reply from {self.credentials.access.server}: {why}")
 
-    async def _prepare_retry(self, reply: aiohttp.ClientResponse, used: Access) -> bool:
+    async def _prepare_retry(self, method: str, path: str, reply: Reply, used: Access) -> bool:
         if reply.status == 401:
             return await asyncio.shield(self._refresh()) != used
-        asked = reply.headers.get("Retry-After", "")
-        if reply.status == 429 or (asked and reply.status >= 500 and reply.method == "GET"):
+        asked = reply.retry_after
+        if reply.status == 429 or (asked and reply.status >= 500 and method == "GET"):
             seconds = min(int(asked), _MAX_RETRY_AFTER_SECONDS) if asked.isdecimal() else 1
-            log.debug(
-                "%s %s: %d, waiting %d s", reply.method, reply.url.path, reply.status, seconds
-            )
+            log.debug("%s %s: %d, waiting %d s", method, path, reply.status, seconds)
             await asyncio.sleep(seconds)
             return True
         return False
@@ -158,11 +184,16 @@ def _payload(data: bytes, media: str, fence: Fence | None) -> aiohttp.BytesPaylo
     return payload
 
 
-def _refusal(reply: aiohttp.ClientResponse, body: bytes) -> ApiError:
+def _reply(response: aiohttp.ClientResponse, body: bytes) -> Reply:
+    return Reply(response.status, response.headers.get("Retry-After", ""), body)
+
+
+def _refusal(method: str, path: str, reply: Reply) -> ApiError:
     with suppress(ValueError, KeyError, TypeError):
-        status = msgspec.json.decode(body)
+        status = msgspec.json.decode(reply.body)
         message = status["message"]
         return ApiError(reply.status, message, status.get("reason", ""), status.get("details"))
     # Not the API server's own Status: a load balancer's page, or a path that nothing serves.
-    text = " ".join(body[:200].decode(errors="replace").split()) or reply.reason
-    return ApiError(reply.status, f"{reply.method} {reply.url.path}: {reply.status} {text}")
+    text = " ".join(reply.body[:200].decode(errors="replace").split())
+    text = text or responses.get(reply.status, "")
+    return ApiError(reply.status, f"{method} {path.partition('?')[0]}: {reply.status} {text}")

@@ -99,8 +99,7 @@ class Watch:
         }
         silence = seconds + max(1, self._period / 4)
         began = time.monotonic()
-        stream = await self._transport.open(
-            "GET",
+        stream = await self._transport.stream(
             f"{collection_path(self.kind)}?{urlencode(query)}",
             timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=silence),
         )

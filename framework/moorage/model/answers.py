@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from moorage.model.arrays import Column, Mask, Rows, read_only
 
-Ask = Callable[[Rows], Column | int]
+Ask = Callable[[Rows], Column]
 """Works out the answers for some rows of the table."""
 
 _BYTES = 64 * 2**20

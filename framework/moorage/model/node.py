@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
 
-from moorage.model.objects import EMPTY, Obj
+from moorage.model.objects import EMPTY, ApiObject, Obj
 from moorage.model.pod import Pod
 from moorage.model.quantity import parse_resources
 from moorage.model.taints import Taint
@@ -38,7 +37,7 @@ def _charge(totals: dict[str, int], requests: Mapping[str, int], sign: int) -> N
     totals["pods"] = totals.get("pods", 0) + sign
 
 
-class NodeInfo:
+class NodeInfo(ApiObject):
     """A node and the pods that hold room on it. Read it, never change it.
 
     It may be a view: the node as it would be with the pods in `removed` gone and those in
@@ -61,7 +60,7 @@ class NodeInfo:
 
     def __init__(self, raw: Obj) -> None:
         metadata, spec = raw["metadata"], raw.get("spec") or EMPTY
-        self.raw = raw
+        self.raw: Obj = raw
         self.name: str = metadata["name"]
         self.labels: Mapping[str, str] = metadata.get("labels") or {}
         self.unschedulable = bool(spec.get("unschedulable"))
@@ -74,22 +73,6 @@ class NodeInfo:
         self.added: tuple[Pod, ...] = ()
         self._load = Load()
         self.requested: Mapping[str, int] = self._load.requested
-
-    @property
-    def metadata(self) -> Mapping[str, Any]:
-        return self.raw.get("metadata") or EMPTY
-
-    @property
-    def spec(self) -> Mapping[str, Any]:
-        return self.raw.get("spec") or EMPTY
-
-    @property
-    def status(self) -> Mapping[str, Any]:
-        return self.raw.get("status") or EMPTY
-
-    @property
-    def annotations(self) -> Mapping[str, str]:
-        return self.metadata.get("annotations") or EMPTY
 
     @property
     def pods(self) -> Collection[Pod]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from operator import attrgetter
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -118,10 +118,8 @@ class Nodes:
         `read` is a named function that looks at nothing but its arguments. If it looks at the
         node's pods or totals, say so with `reads_pods`.
         """
-        ask = partial(self._table.ask_each, read, args, dtype)
-        question = cast(Hashable, (read, args, dtype, reads_pods))
-        kept = self._table.answers(question, ask, self._rows, dtype, reads_pods=reads_pods)
-        column = self._gather(kept.values)
+        column = self._table.column(read, args, dtype, self._rows, reads_pods=reads_pods)
+        column = self._gather(column)
         if reads_pods and self._views:
             column = column.copy()
             for position, view in self._views.items():
@@ -235,14 +233,3 @@ def kept_answers(
             values[position] = answer = ask(view)
             truthy[position] = bool(answer)
     return values, truthy
-
-
-def kept_column(
-    nodes: Nodes, question: Hashable, ask: Callable[[Nodes], Column | int], *, reads_pods: bool
-) -> Column:
-    """`ask(nodes)` for rows that are not views, asking only about those that changed."""
-    table = nodes._table
-    kept = table.answers(
-        question, lambda rows: ask(Nodes(table, rows)), nodes._rows, np.int64, reads_pods=reads_pods
-    )
-    return nodes._gather(kept.values)

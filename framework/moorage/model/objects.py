@@ -4,12 +4,39 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 Obj = dict[str, Any]
 """An API object, or a part of one, as the API server's JSON has it."""
 
 EMPTY: Mapping[str, Any] = MappingProxyType({})
+
+
+class ApiObject:
+    """The parts of the API object `raw`, each empty if it is missing."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def raw(self) -> Obj: ...
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        return self.raw.get("metadata") or EMPTY
+
+    @property
+    def spec(self) -> Mapping[str, Any]:
+        return self.raw.get("spec") or EMPTY
+
+    @property
+    def status(self) -> Mapping[str, Any]:
+        return self.raw.get("status") or EMPTY
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.metadata.get("annotations") or EMPTY
 
 
 @dataclass(frozen=True, slots=True)

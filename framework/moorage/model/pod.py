@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import msgspec
 
 from moorage.model.affinity import REQUIRED, AffinityTerm, affinity_terms
-from moorage.model.objects import EMPTY, Obj
+from moorage.model.objects import EMPTY, ApiObject, Obj
 from moorage.model.requests import pod_requests
 from moorage.model.selectors import ANY_NODE, NodeSelector, Selector
 from moorage.model.taints import Taint, Toleration
@@ -23,7 +23,7 @@ class HostPort(NamedTuple):
     port: int
 
 
-class Pod:
+class Pod(ApiObject):
     """One version of a pod. Read it, never change it; compare pods by `uid`.
 
     Requests are integers: millicores for cpu, whole units for the rest. `nonzero_requests`
@@ -69,22 +69,6 @@ class Pod:
         if isinstance(self._raw, bytes):
             self._raw = cast(Obj, msgspec.json.decode(self._raw))
         return self._raw
-
-    @property
-    def metadata(self) -> Mapping[str, Any]:
-        return self.raw.get("metadata") or EMPTY
-
-    @property
-    def spec(self) -> Mapping[str, Any]:
-        return self.raw.get("spec") or EMPTY
-
-    @property
-    def status(self) -> Mapping[str, Any]:
-        return self.raw.get("status") or EMPTY
-
-    @property
-    def annotations(self) -> Mapping[str, str]:
-        return self.metadata.get("annotations") or EMPTY
 
     @property
     def finished(self) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from itertools import zip_longest
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from cachetools import LRUCache
@@ -20,6 +21,7 @@ from moorage.model.selectors import Requirement
 Total = Literal["allocatable", "requested", "nonzero_requested"]
 NAME_FIELD = "/name"  # Stands in for a label key; none starts with a slash.
 
+_COMPLETE_COLUMNS = 64
 _COUNT_COLUMN_BYTES = 32 * 2**20
 
 
@@ -45,6 +47,8 @@ class NodeTable:
         self._node_stamps = Stamps()
         self._load_stamps = Stamps()
         self._answers = AnswerCache()
+        self._complete: dict[Hashable, Column] = {}
+        """A shortcut to answers that are known for every row, until any node changes."""
         self._totals: dict[tuple[Total, str], tuple[Column, Column]] = {}
         self._counts: dict[Tally, Column] = {}
         self._domains: LRUCache[str, Domains] = LRUCache(256)
@@ -92,6 +96,7 @@ class NodeTable:
     def touch(self, name: str) -> None:
         """Forget every kept answer about this node."""
         if (row := self.row_of.get(name)) is not None:
+            self._complete.clear()
             self._node_stamps.touch(row)
             self._load_stamps.touch(row)
 
@@ -161,6 +166,24 @@ class NodeTable:
             known = self._admitted[requirement] = read_only(by_value[codes])
         return known
 
+    def column(
+        self,
+        read: Callable[..., Any],
+        args: tuple[Hashable, ...],
+        dtype: DTypeLike,
+        rows: Rows | None,
+        *,
+        reads_pods: bool,
+    ) -> Column:
+        question = cast(Hashable, (read, args, dtype, reads_pods))
+        column = self._complete.get(question)
+        if column is None:
+            ask = partial(self.ask_each, read, args, dtype)
+            column = self.answers(question, ask, rows, dtype, reads_pods=reads_pods).values
+            if rows is None and not reads_pods and len(self._complete) < _COMPLETE_COLUMNS:
+                self._complete[question] = column
+        return column
+
     def answers(
         self, question: Hashable, ask: Ask, rows: Rows | None, dtype: DTypeLike, *, reads_pods: bool
     ) -> Answers:
@@ -203,6 +226,7 @@ class NodeTable:
                 self._counts[tally][row] = tally.by_node.get(node_name, 0)
 
     def _drop_columns(self) -> None:
+        self._complete = {}
         self._totals = {}
         self._counts = {}
         self._search_order = self._names = None

@@ -27,7 +27,9 @@ log = logging.getLogger("moorage")
 
 # Cycles pause at this many unanswered Bindings, so that an urgent pod never queues behind
 # thousands, and a decision is still fresh when it is written.
-_MAX_UNANSWERED = 64
+_MAX_UNANSWERED = 96
+# They resume only at this many, because cycles that run back to back find the CPU's caches warm.
+_RESUME_AT = 48
 _SKIP_BIND_SECONDS = 30
 _FIT = "NodeResourcesFit"
 _STOPPING = Failure(Status.unschedulable("the scheduler is shutting down"), Setback({ANY_PLUGIN}))
@@ -41,13 +43,10 @@ class Binder:
         self._extenders = extenders
         self._on_room = on_room
         self._unanswered = 0
+        self.saturated = False
         self._tasks: set[asyncio.Task[None]] = set()
         self.claims = Claims(world, self._start)
         self.intake = PodIntake(world, self.claims)
-
-    @property
-    def saturated(self) -> bool:
-        return self._unanswered >= _MAX_UNANSWERED
 
     async def bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
         """Create the Binding. If the reply leaves the outcome open, ask until it is known."""
@@ -120,13 +119,16 @@ class Binder:
         if pod.placeholder:
             return Failure(Status.error("no PreBind plugin returned skip_bind for a placeholder"))
         self._unanswered += 1
+        self.saturated |= self._unanswered >= _MAX_UNANSWERED
         try:
             failure = await self._bind(attempt)
         except PluginError as error:
             failure = Failure.from_error(error)
         finally:
             self._unanswered -= 1
-            self._on_room()
+            if self._unanswered == _RESUME_AT:
+                self.saturated = False
+                self._on_room()
         if failure and not self._is_seen_bound(attempt):
             return failure
         reporter.scheduled(attempt.profile.name, pod, attempt.node_name)

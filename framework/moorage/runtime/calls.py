@@ -53,6 +53,8 @@ class Calls:
             return function
         if not taken:
             return lambda *_: function()
+        if taken == list(range(1, len(offered))):  # All but `state`: the commonest choice.
+            return lambda _, *args: function(*args)
         pick = itemgetter(*taken)
         if len(taken) == 1:
             return lambda *args: function(pick(args))

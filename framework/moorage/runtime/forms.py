@@ -1,6 +1,6 @@
 """The three forms of Filter and Score, each turned into one call on all the nodes."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from operator import index
 from typing import Any
 
@@ -11,7 +11,7 @@ from moorage.hooks.specs import MAX_SCORE
 from moorage.hooks.state import CycleState
 from moorage.model.arrays import Column
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes, kept_answers, kept_column, views_in
+from moorage.model.nodes import Nodes, kept_answers, views_in
 from moorage.model.pod import Pod
 from moorage.model.rejections import Rejections, by_status, one_per_row
 from moorage.model.status import Status
@@ -36,7 +36,6 @@ class Rule:
         self._signature = calls.get("signature")
         self._add_pod, self._remove_pod = calls.get("add_pod"), calls.get("remove_pod")
         self._edition = object()
-        self._last_scored: Signature | None = None
         self.filters = bool(self._filter or self._filter_nodes)
         self.scores = bool(self._score or self._score_nodes)
         self.filters_slowly = bool(self._filter and not self._signature)
@@ -53,7 +52,7 @@ class Rule:
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Scores:
         """Normalised scores, checked to be in range."""
         if self._score_nodes:
-            scores = self._score_in_columns(state, pod, nodes)
+            scores = _as_scores(self._score_nodes(state, pod, nodes), nodes)
         else:
             scores = self._score_plainly(state, pod, nodes)
         if self._normalize:
@@ -97,23 +96,6 @@ class Rule:
                         statuses[position] = status
         return _from_statuses(statuses)
 
-    def _score_in_columns(self, state: CycleState, pod: Pod, nodes: Nodes) -> Scores:
-        def ask(some: Nodes) -> Scores:
-            assert self._score_nodes
-            return _as_scores(self._score_nodes(state, pod, some), some)
-
-        # Columns are cheap enough that keeping them pays only over a run of alike pods.
-        signature, last = self._sign(state, pod), self._last_scored
-        self._last_scored = signature
-        if signature is None or signature != last or views_in(nodes):
-            return ask(nodes)
-        question = self._question("score_nodes", signature)
-        kept = kept_column(nodes, question, ask, reads_pods=signature.reads_pods)
-        if self._on_stale:
-            fresh = np.broadcast_to(ask(nodes), len(nodes))
-            self._compare("score_nodes", signature, pod, zip(nodes, kept, fresh, strict=True))
-        return kept
-
     def _score_plainly(self, state: CycleState, pod: Pod, nodes: Nodes) -> Column:
         assert self._score
         ask = self._score(state, pod)
@@ -133,10 +115,17 @@ class Rule:
         pod: Pod,
         nodes: Nodes,
     ) -> tuple[Column, Column]:
-        question = self._question(hook, signature)
+        question = self._edition, hook, signature.key, signature.reads_pods
         kept = kept_answers(nodes, question, ask, dtype, reads_pods=signature.reads_pods)
         if self._on_stale:
-            self._compare(hook, signature, pod, zip(nodes, kept[0], map(ask, nodes), strict=True))
+            for node, answer in zip(nodes, kept[0], strict=True):
+                if (fresh := ask(node)) != answer:
+                    self._on_stale(
+                        f"{self._name}.{hook} gives {fresh} for {pod.key} on {node.name}, but "
+                        f"{answer} was kept under the same {signature}. The key must cover all "
+                        "that it reads from the pod, reads_pods must be True if it reads the "
+                        "node's pods or totals, and outside data needs handle.invalidate."
+                    )
         return kept
 
     def _sign(self, state: CycleState, pod: Pod) -> Signature | None:
@@ -144,21 +133,6 @@ class Rule:
         if signature is None or isinstance(signature, Signature):
             return signature
         raise TypeError(f"signature returned {signature!r:.80}; return a Signature or None")
-
-    def _question(self, hook: str, signature: Signature) -> Hashable:
-        return self._edition, hook, signature.key, signature.reads_pods
-
-    def _compare(
-        self, hook: str, signature: Signature, pod: Pod, rows: Iterable[tuple[NodeInfo, Any, Any]]
-    ) -> None:
-        for node, kept, fresh in rows:
-            if fresh != kept and self._on_stale:
-                self._on_stale(
-                    f"{self._name}.{hook} gives {fresh} for {pod.key} on {node.name}, but {kept} "
-                    f"was kept under the same {signature}. The key must cover all that it reads "
-                    "from the pod, reads_pods must be True if it reads the node's pods or totals, "
-                    "and outside data needs handle.invalidate."
-                )
 
 
 def _as_verdict(result: object) -> Status | None:

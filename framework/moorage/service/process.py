@@ -49,8 +49,6 @@ class Options:
 
 def run(config: Config, options: Options) -> int:
     """Schedule until told to stop, and return the exit code. Raises `InputError`."""
-    # Nearly all that the scheduler allocates is freed by reference counts or kept for long.
-    gc.set_threshold(20_000, 10, 10)
     for warning in config.warnings:
         log.warning("%s", warning)
     try:

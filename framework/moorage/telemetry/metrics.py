@@ -47,14 +47,14 @@ class Metrics:
         )
         self._point_seconds = self._histogram(
             "framework_extension_point_duration_seconds",
-            "All plugins at an extension point, in one attempt out of ten.",
+            "All plugins at an extension point, in a sample of attempts.",
             0.0001,
             2,
             12,
         )
         self._plugin_seconds = self._histogram(
             "plugin_execution_duration_seconds",
-            "One plugin at an extension point, in one attempt out of ten.",
+            "One plugin at an extension point, in a sample of attempts.",
             0.00001,
             1.5,
             20,

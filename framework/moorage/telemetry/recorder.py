@@ -1,6 +1,7 @@
 """The Observer of `moorage run`: metrics, traces, and each pod's last decision."""
 
 import threading
+import time
 from collections import OrderedDict
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from moorage.telemetry.traces import Traces
 
 _TIMED_SHARE = 0.1
+_SAMPLE_GAP_SECONDS = 0.1
 _DECISIONS_KEPT = 10_000
 _FLUSH_SECONDS = 3
 
@@ -37,6 +39,7 @@ class Recorder(Observer):
         self.decisions: OrderedDict[str, Decision] = OrderedDict()
         """By `namespace/name`, for the pods that were tried most recently."""
         self._random = Random()
+        self._sampled_at = 0.0
         self._traces: Traces | None = None
         if span_exporters := exporters("traces"):
             from moorage.telemetry import traces  # Tracing that is off costs not even its import.
@@ -58,13 +61,13 @@ class Recorder(Observer):
         flusher.join(_FLUSH_SECONDS)
 
     def should_time(self) -> bool:
-        return self._traces is not None or self._random.random() < _TIMED_SHARE
+        return self._traces is not None or self._takes_sample()
 
     def attempt_finished(self, report: AttemptReport) -> None:
         self.metrics.count_attempt(report)
         if self._traces:
             self._traces.record(report)
-        if report.timings and (not self._traces or self._random.random() < _TIMED_SHARE):
+        if report.timings and (not self._traces or self._takes_sample()):
             self.metrics.count_timings(report)
         pod, profile, result, node_name, message, plugins, attempts, start, end, _ = report
         self.decisions.pop(pod.key, None)
@@ -79,3 +82,12 @@ class Recorder(Observer):
 
     def preemption_attempted(self, victims: int | None) -> None:
         self.metrics.count_preemption(victims)
+
+    def _takes_sample(self) -> bool:
+        """The first attempt, then one in ten, but few enough a second to cost a backlog nothing."""
+        if self._sampled_at and self._random.random() >= _TIMED_SHARE:
+            return False
+        if time.monotonic() - self._sampled_at < _SAMPLE_GAP_SECONDS:
+            return False
+        self._sampled_at = time.monotonic()
+        return True

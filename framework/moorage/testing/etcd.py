@@ -11,6 +11,7 @@ from moorage.model.objects import Obj
 from moorage.testing.binaries import binary
 from moorage.testing.process import Process, free_port
 
+_PAGE_SIZE = 500  # A reply may have 4 MiB.
 _MAX_OPERATIONS = 128  # etcd's limit for one transaction
 
 
@@ -83,7 +84,13 @@ class Etcd:
     def _read(self, prefix: str, *, keys_only: bool = False) -> list[Obj]:
         end = prefix[:-1] + chr(ord(prefix[-1]) + 1)
         query = {"key": _encode(prefix), "range_end": _encode(end), "keys_only": keys_only}
-        return list(self._call("range", query).get("kvs", ()))
+        entries: list[Obj] = []
+        while True:
+            page = self._call("range", query | {"limit": _PAGE_SIZE})
+            entries += page.get("kvs", ())
+            if not page.get("more"):
+                return entries
+            query["key"] = b64encode(b64decode(entries[-1]["key"]) + b"\0").decode()
 
     def _call(self, verb: str, body: Obj) -> Obj:
         reply = self._http.request("POST", f"{self.url}/v3/kv/{verb}", body=json.dumps(body))

@@ -44,10 +44,6 @@ class Columnar(Plugin):
         return nodes.requested("pods") * 100
 
 
-class SignedColumnar(Columnar):
-    signature = Signed.signature
-
-
 class Stateful(Plugin):
     @hookimpl
     def pre_filter(self, state):
@@ -70,7 +66,7 @@ class Stateful(Plugin):
         return 100 * len(node.pods)
 
 
-FORMS = pytest.mark.parametrize("form", [Plain, Signed, Columnar, SignedColumnar, Stateful])
+FORMS = pytest.mark.parametrize("form", [Plain, Signed, Columnar, Stateful])
 
 
 def nodes(count):
@@ -126,17 +122,6 @@ async def test_kept_answers_are_redone_only_for_nodes_that_changed():
     signed.handle.invalidate()
     await harness.submit(make_pod("c"))
     assert signed.asked == 401
-
-
-async def test_over_a_run_of_alike_pods_only_changed_nodes_are_scored_in_columns():
-    sizes = []
-    scorer = plugin(
-        signature=lambda self, pod: Signature(pod.requests["cpu"], reads_pods=True),
-        score_nodes=lambda self, nodes: sizes.append(len(nodes)),
-    )
-    harness = Harness(scorer, nodes=nodes(9), check_signatures=False)
-    await harness.submit(*(make_pod(f"p{i}", cpu=cpu) for i, cpu in enumerate([1, 1, 1, 1, 2])))
-    assert sizes == [9, 9, 1, 1, 9]
 
 
 async def test_an_error_is_not_kept():

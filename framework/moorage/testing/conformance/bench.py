@@ -210,9 +210,7 @@ class Bench(Harness):
             return
         if self.call("pre_score", self.hooks.get("pre_score"), state, pod, nodes):
             return
-        # A columnar score is kept only from the second of a run of pods with one signature.
-        for _ in range(2 if rule is self._signed else 1):
-            scores = self.call("score", rule.score, state, pod, nodes)
+        scores = self.call("score", rule.score, state, pod, nodes)
         listed = np.broadcast_to(scores, len(nodes)).tolist()
         answers.score = dict(zip(nodes.names, listed, strict=True))
 

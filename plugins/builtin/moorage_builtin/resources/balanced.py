@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from moorage import MAX_SCORE, Column, Nodes, Plugin, Pod, Signature, Status, hookimpl
+from moorage import MAX_SCORE, Column, Nodes, Plugin, Pod, Status, hookimpl
 from moorage_builtin.resources.args import CPU_AND_MEMORY, BalancedAllocationArgs
 from moorage_builtin.resources.scored import scored_resources
 
@@ -15,10 +15,6 @@ class NodeResourcesBalancedAllocation(Plugin):
     @hookimpl
     def pre_score(self, pod: Pod) -> Status | None:
         return None if self._asks_for_any(pod) else Status.skip()
-
-    @hookimpl
-    def signature(self, pod: Pod) -> Signature:
-        return Signature(tuple(pod.requests.items()), reads_pods=True)
 
     @hookimpl
     def score_nodes(self, pod: Pod, nodes: Nodes) -> Column | int:

@@ -10,7 +10,6 @@ from moorage import (
     Plugin,
     Pod,
     Rejections,
-    Signature,
     Source,
     Status,
     Trigger,
@@ -31,11 +30,6 @@ class NodeResourcesFit(Plugin):
 
     def __init__(self) -> None:
         self._scorer = Scorer(self.args.scoring_strategy)
-
-    @hookimpl
-    def signature(self, pod: Pod) -> Signature:
-        key = tuple(pod.requests.items()), tuple(pod.nonzero_container_requests.items())
-        return Signature(key, reads_pods=True)
 
     @hookimpl
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Rejections:
