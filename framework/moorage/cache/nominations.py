@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes, positions_of
+from moorage.model.nodes import Nodes, rows_named_in
 from moorage.model.pod import Pod, placed_on
 
 
@@ -24,8 +24,7 @@ class Nominations:
     def views(self, nodes: Nodes, pod: Pod) -> dict[int, NodeInfo]:
         """By position, the rows with the nominees that `pod` must leave room for added."""
         views = {}
-        for position in positions_of(nodes, self._by_node) if self._by_node else ():
-            node = nodes[position]
+        for position, node in rows_named_in(nodes, self._by_node) if self._by_node else ():
             ahead = [
                 nominee
                 for nominee in self._by_node[node.name].values()

@@ -77,7 +77,7 @@ class NodeInfo(ApiObject):
     @property
     def pods(self) -> Collection[Pod]:
         placed = self._load.pods.values()
-        if not self.is_view:
+        if not (self.removed or self.added):
             return placed
         removed = set(self.removed)
         return [*(pod for pod in placed if pod not in removed), *self.added]
@@ -103,7 +103,7 @@ class NodeInfo(ApiObject):
     def view(self, *, remove: Iterable[Pod] = (), add: Iterable[Pod] = ()) -> NodeInfo:
         """This node with some pods taken off, then some put on. The node itself is unchanged."""
         # Preemption makes thousands of views for one pod, so only what filters read is worked out.
-        placed, requested = self._load.pods, dict(self.requested)
+        placed, requested = self._load.pods, {**self.requested}
         removed, added = self.removed, self.added
         for pod in remove:
             if added and (extra := _find(pod.uid, added)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -161,7 +161,8 @@ class Nodes:
         if self._views:
             amounts = [t.get(resource, 0) for t in map(attrgetter(which), self._views.values())]
             column = column.astype(object if max(amounts) >= EXACT_LIMIT else column.dtype)
-            column[list(self._views)] = amounts
+            positions = np.fromiter(self._views, np.intp, len(amounts))
+            column[positions] = np.fromiter(amounts, column.dtype, len(amounts))
         if plus:
             column = (column.astype(object) if plus >= EXACT_LIMIT else column) + plus
         return column
@@ -195,16 +196,17 @@ def with_views(nodes: Nodes, views: Mapping[int, NodeInfo]) -> Nodes:
     return Nodes(nodes._table, nodes._rows, {**nodes._views, **views})
 
 
-def positions_of(nodes: Nodes, names: Iterable[str]) -> list[int]:
-    """Where the named nodes are among the rows."""
-    row_of = nodes._table.row_of
-    rows = [row_of[name] for name in names if name in row_of]
+def rows_named_in(nodes: Nodes, names: Collection[str]) -> list[tuple[int, NodeInfo]]:
+    """The rows of the named nodes, each with its position."""
+    table, views = nodes._table, nodes._views
     if nodes._rows is None:
-        return rows
-    wanted = np.zeros(len(row_of), bool)
-    wanted[rows] = True
-    positions: list[int] = wanted[nodes._rows].nonzero()[0].tolist()
-    return positions
+        found = [(row, row) for name in names if (row := table.row_of.get(name)) is not None]
+    else:
+        wanted = np.zeros(len(table.nodes), bool)
+        wanted[[row for row in map(table.row_of.get, names) if row is not None]] = True
+        positions = wanted[nodes._rows].nonzero()[0]
+        found = list(zip(positions.tolist(), nodes._rows[positions].tolist(), strict=True))
+    return [(position, views.get(position) or table.nodes[row]) for position, row in found]
 
 
 def views_in(nodes: Nodes) -> Mapping[int, NodeInfo]:

@@ -23,7 +23,7 @@ def harm(plan: Preemption) -> tuple[float, ...]:
     priorities = [victim.priority for victim in plan.victims]
     top = max(priorities)
     earliest_start = min(
-        _started(victim.start_time) for victim in plan.victims if victim.priority == top
+        [_started(victim.start_time) for victim in plan.victims if victim.priority == top]
     )
     # Shifted to be positive, so that one more victim is always worse.
     shifted_sum = sum(priorities) + 2**31 * len(priorities)

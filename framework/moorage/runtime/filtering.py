@@ -9,7 +9,7 @@ from moorage.cache.nominations import Nominations
 from moorage.hooks.state import CycleState
 from moorage.model.arrays import Rows
 from moorage.model.errors import PLUGIN_FAULTS
-from moorage.model.nodes import Nodes, positions_of, with_views
+from moorage.model.nodes import Nodes, rows_named_in, with_views
 from moorage.model.pod import Pod
 from moorage.model.rejections import Rejections, by_status
 from moorage.model.status import Code, Status
@@ -88,8 +88,8 @@ def without_holds(state: CycleState, nodes: Nodes) -> Nodes:
     holds = state._holds
     if not holds:
         return nodes
-    at = positions_of(nodes, holds)
-    return with_views(nodes, {p: nodes[p].view(remove=holds[nodes[p].name]) for p in at})
+    rows = rows_named_in(nodes, holds)
+    return with_views(nodes, {at: node.view(remove=holds[node.name]) for at, node in rows})
 
 
 def sift(
