@@ -7,6 +7,7 @@ INSTALLED := .venv/.installed
 
 demo: $(INSTALLED)
 	$(BIN)/moorage simulate -f config/examples/cluster.yaml
+	@echo; sed -n '/^$$/q; s/^# \{0,1\}//p' config/examples/gpu-story/cluster.yaml; echo
 	$(BIN)/moorage simulate -f config/examples/gpu-story/cluster.yaml --config config/examples/gpu-story/profile.yaml
 
 test: lint

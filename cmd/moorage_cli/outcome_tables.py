@@ -12,12 +12,7 @@ _FEW = 20
 
 def print_outcome(outcome: Outcome) -> None:
     out = Printer()
-    columns = 4 if outcome.replay else 2
-    bound = [
-        [b.pod.key, b.pod.node_name, duration(b.arrived), duration(b.seconds - b.arrived)][:columns]
-        for b in outcome.bound
-    ]
-    out.table(["Bound", "Node", "Arrived", "Waited"][:columns], bound, numbers=(2, 3))
+    _print_bound(out, outcome)
     out.table(["Preempted", "Node", "For"], outcome.preempted)
     held = [(p.name, p.node or f"pending: {p.message}") for p in outcome.placeholders]
     out.table(["Placeholder", "Holds room on"], held)
@@ -32,6 +27,21 @@ def print_outcome(outcome: Outcome) -> None:
     out.table(["Warning about", "Reason", "Message"], outcome.warnings)
     out.table(["Cluster", ""], list(figures(outcome).items()), numbers=[1], most=200)
     out.line(headline(outcome), "bold")
+
+
+def _print_bound(out: Printer, outcome: Outcome) -> None:
+    bound = outcome.bound
+    columns = {"Bound": [b.pod.key for b in bound], "Node": [b.pod.node_name for b in bound]}
+    if outcome.replay:
+        columns["Arrived"] = [duration(b.arrived) for b in bound]
+        columns["Waited"] = [duration(b.seconds - b.arrived) for b in bound]
+    if any(b.claims for b in bound):
+        columns["Claimed"] = [
+            ", ".join(f"{key.rpartition('/')[2]}={value}" for key, value in b.claims.items())
+            for b in bound
+        ]
+    rows = list(zip(*columns.values(), strict=True))
+    out.table(list(columns), rows, numbers=(2, 3) if outcome.replay else ())
 
 
 def print_comparison(outcomes: Mapping[str, Outcome]) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -211,3 +212,10 @@ def test_the_demo_tells_its_story():
     assert placed == {("train", "gpu-1"): 2, ("train", "gpu-2"): 2, ("notebook", "gpu-3"): 1}
     assert [team(entry) for entry in outcome["pending"]] == ["sweep"] * 2
     assert all("cannot align container" in entry["message"] for entry in outcome["pending"])
+
+
+def test_the_demo_shows_each_members_hold_and_zone():
+    files = ["-f", str(STORY / "cluster.yaml"), "--config", str(STORY / "profile.yaml")]
+    table = CliRunner().invoke(main, ["simulate", *files]).stdout
+    places = re.findall(r"train-\d +(gpu-\d) +hold=train-worker-\S+, numa-zones=(\d)", table)
+    assert sorted(places) == [("gpu-1", "0"), ("gpu-1", "1"), ("gpu-2", "0"), ("gpu-2", "1")]

@@ -25,6 +25,8 @@ class Bound:
     pod: Pod
     arrived: float
     seconds: float
+    claims: dict[str, str]
+    """The annotations that plugins added with the Binding."""
 
 
 class History:
@@ -63,5 +65,6 @@ class History:
             self.steps.append(Step(self._seconds(), old, -1, queue=True))
             arrived = self._arrived.pop(old.uid)
             if new and new.node_name:
-                self.bound.append(Bound(new, arrived, self._seconds()))
+                claims = dict(sorted(new.annotations.items() - old.annotations.items()))
+                self.bound.append(Bound(new, arrived, self._seconds(), claims))
                 self._on_bound()
