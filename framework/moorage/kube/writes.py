@@ -36,6 +36,7 @@ class _Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self.idle_since = 0.0
         self.reusable = True
+        self._aborted = False
         self._parser = httptools.HttpResponseParser(self)
         self._reply: asyncio.Future[Reply] | None = None
         self._retry_after = ""
@@ -43,12 +44,17 @@ class _Connection(asyncio.Protocol):
 
     def send(self, request: bytes) -> asyncio.Future[Reply]:
         self._reply = asyncio.get_running_loop().create_future()
-        self._transport.write(request)
+        if self._aborted:
+            self._reply.set_exception(ConnectionError("the connection was closed"))
+        else:
+            self._transport.write(request)
         return self._reply
 
     def fail(self, error: OSError) -> None:
         self.reusable = False
-        self._transport.abort()
+        if not self._aborted:
+            self._aborted = True
+            self._transport.abort()
         if self._reply and not self._reply.done():
             self._reply.set_exception(error)
 
@@ -57,6 +63,8 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.fail(ConnectionError(str(exc or "the connection was closed")))
+        # The parser refers back to us, and the transport's buffers must not wait for a collection.
+        del self._parser, self._transport
 
     def data_received(self, data: bytes) -> None:
         try:
@@ -103,7 +111,10 @@ class Writes:
             f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._fields}"
             f"Content-Type: {media}\r\nContent-Length: {len(body)}\r\n\r\n"
         )
-        connection = self._reuse() or await self._connect()
+        if (connection := self._reuse()) is None:
+            if fence:
+                fence()  # A process that may not write need not connect either.
+            connection = await self._connect()
         timer = asyncio.get_running_loop().call_later(_REPLY_SECONDS, self._time_out, connection)
         try:
             if fence:

@@ -34,6 +34,8 @@ _CONNECT_SECONDS = 10
 _CATCH_UP_SECONDS = 10
 _GRACE_SECONDS = 10
 _FORCED_EXIT_SECONDS = 5
+# Often enough that dead connections, which are few objects with large buffers, do not pile up.
+_STEADY_GC = (2000, 5, 5)
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -89,6 +91,7 @@ async def _serve(config: Config, options: Options) -> None:
         scheduler.start()
         await scheduler.synced()
         gc.freeze()  # No later collection need walk the modules or the cluster as first listed.
+        gc.set_threshold(*_STEADY_GC)
         log.info("Synced %d nodes and %d pods", len(scheduler.nodes), len(scheduler.pods))
 
         if election:

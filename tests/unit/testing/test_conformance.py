@@ -84,8 +84,8 @@ class ForgetsAnAnnotation(Unsound):
 
 class ForgetsRequests(Unsound):
     @hookimpl
-    def score_nodes(self, pod, nodes):
-        return (nodes.allocatable("cpu") > 2 * pod.requests.get("cpu", 0)) * 100
+    def score(self, pod, node):
+        return (node.allocatable["cpu"] > 2 * pod.requests.get("cpu", 0)) * 100
 
 
 class ForgetsTheNamespace(Unsound):
@@ -102,8 +102,12 @@ class ForgetsTheNodesPods(Unsound):
 
 class ComparesNodesUnderASignature(Unsound):
     @hookimpl
-    def score_nodes(self, nodes):
-        return nodes.allocatable("cpu") * 100 // nodes.allocatable("cpu").max()
+    def pre_score(self, state, nodes):
+        state[self] = int(nodes.allocatable("cpu").max())
+
+    @hookimpl
+    def score(self, state, node):
+        return node.allocatable["cpu"] * 100 // state[self]
 
 
 class AsksTheHandle(Plugin):
