@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-_SECONDS = 0.008
+_SECONDS = 0.012
 _TURNS_FIRST = 3  # of the loop, for the replies in hand to free their slots for new requests
 
 

@@ -48,6 +48,11 @@ class Binder:
         self.claims = Claims(world, self._start)
         self.intake = PodIntake(world, self.claims)
 
+    @property
+    def server_is_busy(self) -> bool:
+        """Whether it has enough Bindings to work on that their replies can wait a little."""
+        return self._unanswered >= _RESUME_AT // 2
+
     async def bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
         """Create the Binding. If the reply leaves the outcome open, ask until it is known."""
         world = self._world

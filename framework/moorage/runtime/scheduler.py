@@ -24,6 +24,7 @@ from moorage.runtime.world import World
 from moorage.telemetry.observer import Observer
 
 _SLICE_SECONDS = 0.004
+_LONG_SLICE_SECONDS = 0.02
 _IDLE_COUNT_SECONDS = 300
 
 
@@ -98,7 +99,8 @@ class Scheduler:
             # Halfway through a relist, a later page may hold the pod that filled a node.
             await self.synced()
             self._work.clear()
-            slice_end = time.perf_counter() + _SLICE_SECONDS
+            seconds = _LONG_SLICE_SECONDS if self.binder.server_is_busy else _SLICE_SECONDS
+            slice_end = time.perf_counter() + seconds
             while not self.binder.saturated and await self.schedule_one():
                 if time.perf_counter() >= slice_end:
                     await asyncio.sleep(0)
