@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from moorage.config import Config, load_config
-from moorage.hooks.discovery import Registry
 from moorage.offline.outcome import Outcome
 from moorage.offline.simulation import simulate
+from moorage.plugin.discovery import Registry
 from moorage_cli import what_if
 from moorage_cli.options import output_option, plugin_option
 from moorage_cli.progress import progress_bar

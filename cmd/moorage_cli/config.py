@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from moorage.config import Config, load_config
-from moorage.hooks.discovery import Registry
+from moorage.plugin.discovery import Registry
 from moorage_cli.options import output_option, plugin_option
 from moorage_cli.tables import Printer
 

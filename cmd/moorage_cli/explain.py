@@ -9,9 +9,9 @@ from typing import BinaryIO
 import click
 
 from moorage.config import load_config
-from moorage.hooks.discovery import Registry
 from moorage.offline.explaining import as_json, explain
 from moorage.offline.live import read_cluster
+from moorage.plugin.discovery import Registry
 from moorage.runtime.explanation import Explanation
 from moorage_cli import what_if
 from moorage_cli.options import config_option, output_option, plugin_option

@@ -10,8 +10,8 @@ from string import Template
 
 import click
 
-from moorage.hooks.discovery import Registry
 from moorage.model.errors import InputError
+from moorage.plugin.discovery import Registry
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*")
 _LONGEST_NAME = 63

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from moorage.hooks.discovery import Registry
-from moorage.hooks.validation import points_of
 from moorage.model.errors import InputError
+from moorage.plugin.discovery import Registry
+from moorage.plugin.validation import points_of
 from moorage_cli.options import output_option, plugin_option
 from moorage_cli.tables import Printer
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from moorage.config import load_config
-from moorage.hooks.discovery import Registry
+from moorage.plugin.discovery import Registry
 from moorage.telemetry.logs import configure_logging
 from moorage_cli.options import config_option, plugin_option
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from moorage.config import load_config
-from moorage.hooks.discovery import Registry
 from moorage.offline.simulation import simulate
+from moorage.plugin.discovery import Registry
 from moorage_cli import what_if
 from moorage_cli.options import config_option, output_option, plugin_option
 from moorage_cli.progress import progress_bar

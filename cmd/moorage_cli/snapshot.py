@@ -10,9 +10,9 @@ import yaml
 
 from moorage.config import load_config
 from moorage.files.scalars import resolve
-from moorage.hooks.discovery import Registry
 from moorage.offline.live import read_cluster
 from moorage.offline.scrubbing import scrubbed
+from moorage.plugin.discovery import Registry
 from moorage_cli import what_if
 from moorage_cli.options import config_option, plugin_option
 

@@ -1,29 +1,29 @@
 """moorage: a Kubernetes scheduler that you extend in Python. This module is the plugin API."""
 
-from moorage.hooks.clock import Timer
-from moorage.hooks.cluster import Api
-from moorage.hooks.handle import Handle
-from moorage.hooks.plugin import Args, Plugin
-from moorage.hooks.records import Placement, QueuedPod, Signature
-from moorage.hooks.specs import MAX_SCORE, hookimpl
-from moorage.hooks.state import CycleState
-from moorage.hooks.store import Store
-from moorage.hooks.triggers import Change, Source, Trigger
+from moorage.backend.clock import Timer
+from moorage.backend.cluster import Api
 from moorage.model.affinity import AffinityTerm, PodSelector
-from moorage.model.arrays import Column, Mask
-from moorage.model.defaults import default_pod
-from moorage.model.domain_counts import DomainCounts
 from moorage.model.errors import ApiError, NodeNotFoundError
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes
 from moorage.model.objects import Kind, Obj, format_time, key_of, parse_time
 from moorage.model.pod import HostPort, Pod
+from moorage.model.pod_defaults import default_pod
 from moorage.model.preemption import Preemption
 from moorage.model.quantity import parse_duration, parse_quantity, parse_resources
-from moorage.model.rejections import Rejections
 from moorage.model.selectors import NodeSelector, Selector
 from moorage.model.status import Code, Status
 from moorage.model.taints import Taint, Toleration
+from moorage.plugin.base import Args, Plugin
+from moorage.plugin.handle import Handle
+from moorage.plugin.records import Placement, QueuedPod, Signature
+from moorage.plugin.specs import MAX_SCORE, hookimpl
+from moorage.plugin.state import CycleState
+from moorage.plugin.store import Store
+from moorage.plugin.triggers import Change, Source, Trigger
+from moorage.table.arrays import Column, Mask
+from moorage.table.domain_counts import DomainCounts
+from moorage.table.nodes import Nodes
+from moorage.table.rejections import Rejections
 
 __all__ = [
     "MAX_SCORE",

@@ -11,10 +11,10 @@ from multiprocessing import get_context
 
 import numpy as np
 
+from moorage.backend.clock import VirtualClock
 from moorage.config import resolve_config
-from moorage.hooks.clock import VirtualClock
-from moorage.hooks.discovery import Registry
 from moorage.memory import MemoryCluster
+from moorage.plugin.discovery import Registry
 from moorage.runtime import Driver, Scheduler
 from tests.benchmarks import workloads
 from tests.benchmarks.plain_plugins import Signed

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.hooks.clock import VirtualClock
+from moorage.backend.clock import VirtualClock
 from moorage.kube import connect
 from moorage.memory import MemoryCluster
 

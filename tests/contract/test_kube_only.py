@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from moorage import ApiError
-from moorage.hooks.cluster import Event
+from moorage.backend.cluster import Event
 from moorage.kube import connect, listing
 from moorage.kube.transport import REPLIES
 from moorage.model.errors import InputError

@@ -8,7 +8,7 @@ import pytest
 
 import moorage
 import moorage.testing
-from moorage.hooks import specs
+from moorage.plugin import specs
 from moorage.testing import Harness, check_plugin, make_node, make_pod
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -14,7 +14,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from moorage.config import resolve_config
-from moorage.hooks.discovery import Registry
+from moorage.plugin.discovery import Registry
 from moorage.testing import make_node, make_pod
 from moorage.testing.binaries import binary
 from moorage.testing.process import Process, free_port

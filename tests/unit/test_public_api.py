@@ -13,8 +13,8 @@ from pathlib import Path
 
 import click
 
-from moorage.hooks import specs
 from moorage.model.objects import ApiObject
+from moorage.plugin import specs
 from moorage_cli.main import main
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")

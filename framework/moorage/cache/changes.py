@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from moorage.hooks.triggers import Change
 from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
+from moorage.plugin.triggers import Change
 
 NO_CHANGE = Change(0)
 

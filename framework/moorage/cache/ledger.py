@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from moorage.hooks.records import Placement
-from moorage.hooks.store import Store, publish
-from moorage.model.table import NodeTable
+from moorage.plugin.records import Placement
+from moorage.plugin.store import Store, publish
+from moorage.table.table import NodeTable
 
 
 class Ledger:

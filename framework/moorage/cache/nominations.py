@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes, rows_named_in
 from moorage.model.pod import Pod, placed_on
+from moorage.table.nodes import Nodes, rows_named_in
 
 
 class Nominations:

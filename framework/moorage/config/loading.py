@@ -8,8 +8,8 @@ from moorage.config.resolved import Config
 from moorage.config.resolving import resolve_config
 from moorage.config.schema import API_VERSION, GROUP, KIND
 from moorage.files import Document, parse_documents, read_documents
-from moorage.hooks.discovery import Registry
 from moorage.model.errors import InputError
+from moorage.plugin.discovery import Registry
 
 
 def load_config(path: Path | None, registry: Registry) -> Config:

@@ -6,9 +6,9 @@ from typing import Any
 from moorage.config.decoding import decode, has_field
 from moorage.config.report import Report
 from moorage.config.schema import API_VERSION, GROUP, OLD_API_VERSIONS
-from moorage.hooks.plugin import Plugin
-from moorage.hooks.validation import args_type_of
 from moorage.model.objects import Obj
+from moorage.plugin.base import Plugin
+from moorage.plugin.validation import args_type_of
 
 
 def read_args(name: str, cls: type[Plugin], written: Obj, path: str, report: Report) -> Any:

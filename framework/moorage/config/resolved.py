@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from moorage.hooks.plugin import Plugin
+from moorage.plugin.base import Plugin
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from moorage.config.schema import (
     Configuration,
     V1Beta2Configuration,
 )
-from moorage.hooks.discovery import Registry
 from moorage.model.objects import Obj
+from moorage.plugin.discovery import Registry
 
 
 def resolve_config(document: Obj, registry: Registry, source: str = "config") -> Config:

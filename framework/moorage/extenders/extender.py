@@ -16,13 +16,13 @@ from moorage.extenders.replies import (
     Victims,
     read_reply,
 )
-from moorage.hooks.specs import MAX_SCORE
 from moorage.model.errors import NodeNotFoundError
 from moorage.model.node import NodeInfo
 from moorage.model.objects import EMPTY, Obj
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.model.status import Status
+from moorage.plugin.specs import MAX_SCORE
 
 T = TypeVar("T")
 

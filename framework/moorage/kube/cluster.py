@@ -11,8 +11,8 @@ from typing import Any
 import aiohttp
 import msgspec
 
+from moorage.backend.cluster import Event, Sink
 from moorage.config.resolved import ClientConfig
-from moorage.hooks.cluster import Event, Sink
 from moorage.kube.credentials import Credentials
 from moorage.kube.events import EventWriter
 from moorage.kube.listing import UNDECODABLE, is_api_server, is_unserved, pages, tidy

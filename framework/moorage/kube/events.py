@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 
 from cachetools import TTLCache
 
-from moorage.hooks.cluster import Event
+from moorage.backend.cluster import Event
 from moorage.kube.paths import segment
 from moorage.kube.transport import JSON, MERGE_PATCH
 from moorage.model.errors import ApiError

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import aiohttp
 import msgspec
 
-from moorage.hooks.cluster import Sink
+from moorage.backend.cluster import Sink
 from moorage.kube.listing import UNDECODABLE, is_unserved, pages, tidy
 from moorage.kube.paths import collection_path, resource_name
 from moorage.kube.transport import NETWORK_ERRORS, Transport

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from moorage.memory.tables import GroupKind, Tables, group_kind
-from moorage.model.defaults import (
+from moorage.model.objects import EMPTY, Obj
+from moorage.model.pod_defaults import (
     admit_pod,
     default_pod_fields,
     fill_in,
     quantities_as_text,
     section,
 )
-from moorage.model.objects import EMPTY, Obj
 
 _DEFAULT_CLASS = (
     "storageclass.kubernetes.io/is-default-class",

@@ -10,14 +10,14 @@ from collections.abc import Callable, Mapping, Set
 from functools import lru_cache
 from typing import Any
 
-from moorage.hooks.clock import Clock
-from moorage.hooks.cluster import Event, Sink
+from moorage.backend.clock import Clock
+from moorage.backend.cluster import Event, Sink
 from moorage.memory.admission import admit, came_from_a_cluster, default_fields
 from moorage.memory.patches import merged, parse_label_query
 from moorage.memory.tables import Table, Tables, group_kind, is_built_in
-from moorage.model.defaults import copy_of
 from moorage.model.errors import ApiError
 from moorage.model.objects import EMPTY, NAMESPACE, POD, Kind, Obj, format_time, key_of
+from moorage.model.pod_defaults import copy_of
 
 _SET_BY_THE_SERVER = (
     "uid",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from moorage.hooks.cluster import Sink
+from moorage.backend.cluster import Sink
 from moorage.model.objects import Kind, Obj, key_of
 
 GroupKind = tuple[str, str]

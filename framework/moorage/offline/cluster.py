@@ -1,7 +1,7 @@
 """An in-memory cluster that is filled from manifests."""
 
-from moorage.hooks.clock import VirtualClock
-from moorage.hooks.cluster import Sink
+from moorage.backend.clock import VirtualClock
+from moorage.backend.cluster import Sink
 from moorage.memory import MemoryCluster
 from moorage.model.errors import ApiError
 from moorage.model.objects import EMPTY, NODE, POD, Kind, Obj, parse_time

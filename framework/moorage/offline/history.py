@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from moorage.hooks.clock import Clock
-from moorage.hooks.records import Placement
+from moorage.backend.clock import Clock
 from moorage.model.pod import Pod
 from moorage.offline.engine import awaits_a_node
+from moorage.plugin.records import Placement
 from moorage.runtime import Scheduler
 
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from moorage.model.affinity import REQUIRED
-from moorage.model.defaults import copy_of, section
 from moorage.model.node import NodeInfo
 from moorage.model.objects import EMPTY, Obj, key_of
 from moorage.model.pod import Pod
+from moorage.model.pod_defaults import copy_of, section
 from moorage.model.selectors import Selector
 from moorage.offline.manifests import Manifest, Manifests
 from moorage.offline.schema import KNOWN

@@ -7,9 +7,9 @@ from enum import IntEnum
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from moorage.hooks.store import Store
-from moorage.hooks.triggers import Change, Source, Trigger
 from moorage.model.errors import PLUGIN_FAULTS
+from moorage.plugin.store import Store
+from moorage.plugin.triggers import Change, Source, Trigger
 from moorage.queue.entry import Entry
 
 log = logging.getLogger("moorage")

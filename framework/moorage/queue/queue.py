@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from moorage.hooks.clock import Clock, Timer
-from moorage.hooks.triggers import Change, Source
+from moorage.backend.clock import Clock, Timer
 from moorage.model.pod import Pod
+from moorage.plugin.triggers import Change, Source
 from moorage.queue.entry import ERROR, Entry, Place, Setback
 from moorage.queue.heap import Heap
 from moorage.queue.hints import ClusterEvent, Hints, InFlightLog, Wake, fires

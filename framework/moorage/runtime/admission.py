@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from moorage.config.resolved import Config
-from moorage.hooks.records import QueuedPod
 from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.pod import Pod
 from moorage.model.status import Code, Status
+from moorage.plugin.records import QueuedPod
 from moorage.queue.entry import Entry
 from moorage.queue.queue import AdmissionError
 from moorage.runtime.failures import BadResultError, PluginError, is_expected

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
-from moorage.hooks.clock import Timer
-from moorage.hooks.state import CycleState
+from moorage.backend.clock import Timer
 from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.status import Code
+from moorage.plugin.state import CycleState
 from moorage.queue.entry import Entry, Place
 from moorage.runtime.failures import Failure, PluginError, is_expected
 from moorage.runtime.world import World

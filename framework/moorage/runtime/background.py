@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from moorage.hooks.clock import Clock, Timer
+from moorage.backend.clock import Clock, Timer
 from moorage.model.errors import PLUGIN_FAULTS
 
 T = TypeVar("T")

@@ -8,20 +8,20 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any
 
-from moorage.hooks.extenders import Extenders
-from moorage.hooks.state import CycleState
+from moorage.backend.extenders import Extenders
 from moorage.model.errors import ApiError, NodeNotFoundError
-from moorage.model.nodes import rows_of
 from moorage.model.objects import POD
 from moorage.model.pod import Pod, placed_on
-from moorage.model.rejections import by_status
 from moorage.model.status import Code, Status
+from moorage.plugin.state import CycleState
 from moorage.queue.entry import ANY_PLUGIN, Place, Setback
 from moorage.runtime.attempt import Attempt
 from moorage.runtime.claims import Claims
 from moorage.runtime.failures import BadResultError, Failure, PluginError
 from moorage.runtime.intake import PodIntake
 from moorage.runtime.world import World
+from moorage.table.nodes import rows_of
+from moorage.table.rejections import by_status
 
 log = logging.getLogger("moorage")
 

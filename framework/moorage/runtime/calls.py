@@ -7,9 +7,9 @@ from typing import Any, cast
 
 import pluggy
 
-from moorage.hooks import specs
-from moorage.hooks.plugin import Plugin
-from moorage.hooks.validation import hook_methods_of, hooks_of
+from moorage.plugin import specs
+from moorage.plugin.base import Plugin
+from moorage.plugin.validation import hook_methods_of, hooks_of
 
 Call = Callable[..., Any]
 

@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from moorage.hooks.records import Placement
-from moorage.hooks.triggers import Change, Source
 from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.pod import Pod, placed_on
 from moorage.model.status import Code, Status
+from moorage.plugin.records import Placement
+from moorage.plugin.triggers import Change, Source
 from moorage.runtime.attempt import Attempt
 from moorage.runtime.failures import BadResultError, Failure, PluginError
 from moorage.runtime.world import World

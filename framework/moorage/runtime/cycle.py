@@ -4,11 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from moorage.hooks.extenders import Extenders
-from moorage.hooks.state import CycleState
-from moorage.model.nodes import Nodes
+from moorage.backend.extenders import Extenders
 from moorage.model.pod import Pod
 from moorage.model.status import Status
+from moorage.plugin.state import CycleState
 from moorage.queue.entry import ANY_PLUGIN, Entry, Place, Setback
 from moorage.runtime.admission import gate_of
 from moorage.runtime.attempt import Attempt
@@ -23,6 +22,7 @@ from moorage.runtime.profile import Profile, Steps
 from moorage.runtime.scoring import best_position, chosen, ranking, weighted_scores
 from moorage.runtime.search import Found, Search
 from moorage.runtime.world import World
+from moorage.table.nodes import Nodes
 
 _NO_NODES = Status.unresolvable("no nodes available to schedule pods")
 _OVERTAKEN = Status.unschedulable("the cluster changed while an extender was being asked")

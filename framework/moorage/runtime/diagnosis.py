@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moorage.model.arrays import Rows
 from moorage.model.status import Code, Status
 from moorage.queue.entry import Setback
+from moorage.table.arrays import Rows
 
 
 class Group(NamedTuple):

@@ -4,7 +4,7 @@ import asyncio
 import time
 from weakref import WeakSet
 
-from moorage.hooks.clock import VirtualClock
+from moorage.backend.clock import VirtualClock
 from moorage.runtime.scheduler import Scheduler
 
 # Turns of the loop without news after which nothing that is merely scheduled can be left.

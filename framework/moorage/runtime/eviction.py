@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from moorage.hooks.cluster import Event
+from moorage.backend.cluster import Event
 from moorage.model.errors import ApiError
 from moorage.model.objects import POD, format_time
 from moorage.model.pod import Pod

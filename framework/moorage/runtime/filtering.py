@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from moorage.cache.nominations import Nominations
-from moorage.hooks.state import CycleState
-from moorage.model.arrays import Rows
 from moorage.model.errors import PLUGIN_FAULTS
-from moorage.model.nodes import Nodes, rows_named_in, with_views
 from moorage.model.pod import Pod
-from moorage.model.rejections import Rejections, by_status
 from moorage.model.status import Code, Status
+from moorage.plugin.state import CycleState
 from moorage.runtime.failures import BadResultError, PluginError
 from moorage.runtime.profile import Step
+from moorage.table.arrays import Rows
+from moorage.table.nodes import Nodes, rows_named_in, with_views
+from moorage.table.rejections import Rejections, by_status
 
 _SKIP = Status.skip()
 

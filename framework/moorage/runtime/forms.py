@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from moorage.hooks.records import Signature
-from moorage.hooks.specs import MAX_SCORE
-from moorage.hooks.state import CycleState
-from moorage.model.arrays import Column
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes, kept_answers, views_in
 from moorage.model.pod import Pod
-from moorage.model.rejections import Rejections, by_status, one_per_row
 from moorage.model.status import Status
+from moorage.plugin.records import Signature
+from moorage.plugin.specs import MAX_SCORE
+from moorage.plugin.state import CycleState
 from moorage.runtime.calls import Calls
 from moorage.runtime.failures import BadResultError
+from moorage.table.arrays import Column
+from moorage.table.nodes import Nodes, kept_answers, views_in
+from moorage.table.rejections import Rejections, by_status, one_per_row
 
 Scores = Column | int
 

@@ -1,21 +1,20 @@
-"""The Handle that each plugin instance gets. hooks/handle.py says what each member does."""
+"""The Handle that each plugin instance gets. plugin/handle.py says what each member does."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, TypeVar
 
-from moorage.hooks.clock import Timer
-from moorage.hooks.cluster import Api, Event
-from moorage.hooks.handle import Handle
-from moorage.hooks.records import Placement
-from moorage.hooks.state import CycleState
-from moorage.hooks.store import Store
+from moorage.backend.clock import Timer
+from moorage.backend.cluster import Api, Event
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes
 from moorage.model.objects import Kind, Obj
 from moorage.model.pod import Pod
 from moorage.model.status import Status
+from moorage.plugin.handle import Handle
+from moorage.plugin.records import Placement
+from moorage.plugin.state import CycleState
+from moorage.plugin.store import Store
 from moorage.queue.entry import Entry, Place
 from moorage.runtime.binding import Binder
 from moorage.runtime.eviction import Evictor
@@ -25,6 +24,7 @@ from moorage.runtime.reporting import reference
 from moorage.runtime.search import Search
 from moorage.runtime.watches import Watches
 from moorage.runtime.world import World
+from moorage.table.nodes import Nodes
 
 T = TypeVar("T")
 

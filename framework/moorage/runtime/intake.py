@@ -1,11 +1,11 @@
 """Pods as they are watched, or as plugins make them, put into the ledger and the queue."""
 
 from moorage.cache.changes import pending_pod_change, placed_pod_change
-from moorage.hooks.records import Placement
-from moorage.hooks.store import publish
-from moorage.hooks.triggers import Change, Source
 from moorage.model.pod import Pod, compact, placed_on
 from moorage.model.status import Status
+from moorage.plugin.records import Placement
+from moorage.plugin.store import publish
+from moorage.plugin.triggers import Change, Source
 from moorage.queue.entry import Place
 from moorage.runtime.claims import Claims
 from moorage.runtime.failures import Failure

@@ -4,15 +4,15 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from moorage.hooks.state import CycleState
 from moorage.model.errors import PLUGIN_FAULTS
-from moorage.model.nodes import Nodes
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption, harm
 from moorage.model.status import Code, Status
+from moorage.plugin.state import CycleState
 from moorage.runtime.diagnosis import Diagnosis
 from moorage.runtime.failures import BadResultError, PluginError, is_expected
 from moorage.runtime.profile import Profile, Step
+from moorage.table.nodes import Nodes
 
 log = logging.getLogger("moorage")
 

@@ -6,16 +6,16 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
 from moorage.config.resolved import ProfileConfig
-from moorage.hooks.handle import Handle
-from moorage.hooks.plugin import Plugin, instantiate
-from moorage.hooks.state import CycleState
-from moorage.hooks.triggers import Trigger
 from moorage.model.errors import InputError
-from moorage.model.rejections import Rejections
 from moorage.model.status import Code, Status
+from moorage.plugin.base import Plugin, instantiate
+from moorage.plugin.handle import Handle
+from moorage.plugin.state import CycleState
+from moorage.plugin.triggers import Trigger
 from moorage.runtime.calls import Call, Calls
 from moorage.runtime.failures import describe
 from moorage.runtime.forms import Rule
+from moorage.table.rejections import Rejections
 from moorage.telemetry.observer import Timing
 
 Step = tuple[str, Call]

@@ -5,12 +5,12 @@ import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from moorage.hooks.clock import Clock
-from moorage.hooks.cluster import Cluster, Event
-from moorage.hooks.store import Store
+from moorage.backend.clock import Clock
+from moorage.backend.cluster import Cluster, Event
 from moorage.model.errors import ApiError
 from moorage.model.objects import POD, Obj, format_time
 from moorage.model.pod import Pod
+from moorage.plugin.store import Store
 from moorage.runtime.background import Background
 
 log = logging.getLogger("moorage")

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from random import Random
 
+from moorage.backend.clock import Clock, Timer
+from moorage.backend.cluster import Cluster
+from moorage.backend.extenders import Extenders
 from moorage.config.resolved import Config
-from moorage.hooks.clock import Clock, Timer
-from moorage.hooks.cluster import Cluster
-from moorage.hooks.extenders import Extenders
-from moorage.model.nodes import Nodes
 from moorage.model.objects import Kind
 from moorage.model.pod import Pod
 from moorage.runtime.binding import Binder
@@ -21,6 +20,7 @@ from moorage.runtime.handle import Engine, PluginHandle
 from moorage.runtime.profile import Profile
 from moorage.runtime.watches import Watches
 from moorage.runtime.world import World
+from moorage.table.nodes import Nodes
 from moorage.telemetry.observer import Observer
 
 _SLICE_SECONDS = 0.004

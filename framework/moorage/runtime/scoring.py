@@ -4,15 +4,15 @@ from random import Random
 
 import numpy as np
 
-from moorage.hooks.state import CycleState
-from moorage.model.arrays import Column
 from moorage.model.errors import PLUGIN_FAULTS
-from moorage.model.nodes import Nodes
 from moorage.model.pod import Pod
 from moorage.model.status import Status
+from moorage.plugin.state import CycleState
 from moorage.runtime.failures import BadResultError, PluginError
 from moorage.runtime.forms import Scores
 from moorage.runtime.profile import Profile, Steps
+from moorage.table.arrays import Column
+from moorage.table.nodes import Nodes
 
 _SKIP = Status.skip()
 

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from moorage.cache.nominations import Nominations
-from moorage.hooks.state import CycleState
-from moorage.model.arrays import Rows
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes, rows_of
 from moorage.model.pod import Pod
 from moorage.model.status import Status
-from moorage.model.table import NodeTable
+from moorage.plugin.state import CycleState
 from moorage.runtime.diagnosis import Diagnosis, Group
 from moorage.runtime.filtering import Scope, Sifted, pre_filter, sift, without_holds
 from moorage.runtime.profile import Profile, Steps
+from moorage.table.arrays import Rows
+from moorage.table.nodes import Nodes, rows_of
+from moorage.table.table import NodeTable
 
 _MIN_SAMPLE = 100
 

@@ -5,13 +5,13 @@ import logging
 from collections.abc import Callable, Set
 from typing import Any
 
+from moorage.backend.cluster import Event
 from moorage.cache.changes import node_change
-from moorage.hooks.cluster import Event
-from moorage.hooks.store import Store, publish
-from moorage.hooks.triggers import Change, Source
 from moorage.model.node import NodeInfo
 from moorage.model.objects import NAMESPACE, NODE, POD, Kind, Obj, key_of
 from moorage.model.pod import Pod
+from moorage.plugin.store import Store, publish
+from moorage.plugin.triggers import Change, Source
 from moorage.queue.hints import ClusterEvent
 from moorage.runtime.intake import PodIntake
 from moorage.runtime.reporting import reference

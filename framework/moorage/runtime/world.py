@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from random import Random
 
+from moorage.backend.clock import Clock
+from moorage.backend.cluster import Cluster
 from moorage.cache.ledger import Ledger
 from moorage.cache.nominations import Nominations
 from moorage.config.resolved import Config
-from moorage.hooks.clock import Clock
-from moorage.hooks.cluster import Cluster
-from moorage.hooks.records import Origin
-from moorage.hooks.store import Store
-from moorage.hooks.triggers import Change, Source
 from moorage.model.errors import ApiError
 from moorage.model.objects import NODE
 from moorage.model.pod import Pod
+from moorage.plugin.records import Origin
+from moorage.plugin.store import Store
+from moorage.plugin.triggers import Change, Source
 from moorage.queue.hints import ClusterEvent
 from moorage.queue.queue import SchedulingQueue
 from moorage.runtime.admission import PluginAdmission

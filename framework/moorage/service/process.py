@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from moorage.backend.clock import WallClock
 from moorage.config import Config
 from moorage.extenders import HttpExtenders
-from moorage.hooks.clock import WallClock
 from moorage.kube import KubeCluster, connect
 from moorage.model.pod import Pod
 from moorage.runtime import Scheduler

@@ -11,7 +11,7 @@ from typing import Self
 
 from cachetools import TTLCache
 
-from moorage.hooks.plugin import Plugin
+from moorage.plugin.base import Plugin
 
 log = logging.getLogger("moorage")
 

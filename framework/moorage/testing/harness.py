@@ -5,18 +5,18 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, cast
 
+from moorage.backend.clock import VirtualClock
+from moorage.backend.cluster import Cluster
 from moorage.config import Config, load_config, resolve_config
 from moorage.files import read_documents
-from moorage.hooks.clock import VirtualClock
-from moorage.hooks.cluster import Cluster
-from moorage.hooks.discovery import Registry
-from moorage.hooks.handle import Handle
-from moorage.hooks.plugin import Plugin
 from moorage.memory import MemoryCluster
-from moorage.model.defaults import default_pod
 from moorage.model.objects import Obj
 from moorage.model.pod import Pod
+from moorage.model.pod_defaults import default_pod
 from moorage.model.status import Status
+from moorage.plugin.base import Plugin
+from moorage.plugin.discovery import Registry
+from moorage.plugin.handle import Handle
 from moorage.runtime import Driver, Explanation, Scheduler
 
 _PATIENCE_SECONDS = 2

@@ -2,8 +2,8 @@ import pytest
 import yaml
 
 from moorage.config import resolve_config
-from moorage.hooks.discovery import Registry
 from moorage.model.errors import InputError
+from moorage.plugin.discovery import Registry
 
 HEADER = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
 

@@ -5,8 +5,8 @@ import pytest
 
 from moorage.config import resolve_config
 from moorage.files import read_documents
-from moorage.hooks.discovery import Registry
 from moorage.model.errors import InputError
+from moorage.plugin.discovery import Registry
 
 PROFILES = Path(__file__).parents[3] / "config/profiles"
 ODD_VALUES = [None, True, -1, 2**70, 0.5, "", "*", "a b", [], [None], [[]], {}, {"name": {}}]

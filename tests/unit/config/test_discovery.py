@@ -4,9 +4,9 @@ import pytest
 
 from moorage import Plugin, hookimpl
 from moorage.config import load_config
-from moorage.hooks.discovery import Registry
-from moorage.hooks.validation import points_of
 from moorage.model.errors import InputError
+from moorage.plugin.discovery import Registry
+from moorage.plugin.validation import points_of
 from tests.unit.config.support import POOL, install, profile, refusal, resolve
 
 

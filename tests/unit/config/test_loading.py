@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from moorage.config import load_config
-from moorage.hooks.discovery import Registry
 from moorage.model.errors import InputError
+from moorage.plugin.discovery import Registry
 from tests.unit.config.support import HEADER, POOL
 
 CONFIG = HEADER + "profiles:\n- schedulerName: mine\n"

@@ -2,7 +2,7 @@ import pytest
 
 from moorage import Plugin, hookimpl
 from moorage.config import load_config
-from moorage.hooks.discovery import Registry
+from moorage.plugin.discovery import Registry
 from tests.unit.config.support import profile, refusal, resolve
 
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from moorage import ApiError
-from moorage.hooks.cluster import Event
+from moorage.backend.cluster import Event
 from moorage.kube import events
 from tests.contract.support import eventually
 

@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from moorage import ApiError, Kind
-from moorage.hooks.clock import VirtualClock
+from moorage.backend.clock import VirtualClock
 from moorage.memory import MemoryCluster
 from moorage.model.objects import NODE, POD
 from moorage.testing import make_node, make_pod

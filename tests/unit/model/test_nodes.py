@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moorage import NodeInfo, Nodes, Pod, PodSelector, Rejections, Selector, Status
-from moorage.model.nodes import rows_of
-from moorage.model.rejections import by_status
-from moorage.model.table import NodeTable
+from moorage.table.nodes import rows_of
+from moorage.table.rejections import by_status
+from moorage.table.table import NodeTable
 from moorage.testing import make_node, make_pod
 
 WEB = PodSelector(Selector.of({"app": "web"}))

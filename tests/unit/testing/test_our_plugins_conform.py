@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from moorage.files import read_documents
-from moorage.hooks.discovery import Registry
+from moorage.plugin.discovery import Registry
 from moorage.testing import Harness, check_plugin, make_node, make_pod
 from plugins.builtin.tests.devices import builders as devices
 from plugins.builtin.tests.volumes import builders as volumes

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from moorage.hooks.discovery import Registry
-from moorage.hooks.plugin import Plugin
 from moorage.model.objects import Obj
+from moorage.plugin.base import Plugin
+from moorage.plugin.discovery import Registry
 from moorage.testing.conformance.bench import Bench, NonconformanceError
 from moorage.testing.conformance.checks import CHECKS
 from moorage.testing.conformance.samples import Samples, samples_for

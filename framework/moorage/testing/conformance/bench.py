@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from moorage.hooks.plugin import Plugin
-from moorage.hooks.records import Placement
-from moorage.hooks.state import CycleState
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes, rows_of
 from moorage.model.objects import Obj
 from moorage.model.pod import Pod, placed_on
-from moorage.model.rejections import by_status
 from moorage.model.status import Code, Status
+from moorage.plugin.base import Plugin
+from moorage.plugin.records import Placement
+from moorage.plugin.state import CycleState
 from moorage.runtime.calls import Call, Calls
 from moorage.runtime.failures import BadResultError, PluginError, describe
 from moorage.runtime.filtering import pre_filter, sift, without_holds
 from moorage.runtime.forms import Rule
+from moorage.table.nodes import Nodes, rows_of
+from moorage.table.rejections import by_status
 from moorage.testing.conformance.samples import BARE_NODE, Samples, variations
 from moorage.testing.harness import Harness
 

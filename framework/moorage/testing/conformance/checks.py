@@ -5,12 +5,12 @@ from itertools import product, zip_longest
 
 import numpy as np
 
-from moorage.hooks.state import CycleState
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes
 from moorage.model.pod import Pod, placed_on
 from moorage.model.status import Code, Status
+from moorage.plugin.state import CycleState
 from moorage.runtime.failures import PluginError, describe
+from moorage.table.nodes import Nodes
 from moorage.testing.conformance.bench import Answers, Bench, NonconformanceError
 
 _CROWDS = (1, 12)

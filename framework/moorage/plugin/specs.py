@@ -10,16 +10,16 @@ from typing import Any
 
 import pluggy
 
-from moorage.hooks.records import QueuedPod, Signature
-from moorage.hooks.state import CycleState
-from moorage.hooks.triggers import Trigger
-from moorage.model.arrays import Column, Mask
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
-from moorage.model.rejections import Rejections
 from moorage.model.status import Status
+from moorage.plugin.records import QueuedPod, Signature
+from moorage.plugin.state import CycleState
+from moorage.plugin.triggers import Trigger
+from moorage.table.arrays import Column, Mask
+from moorage.table.nodes import Nodes
+from moorage.table.rejections import Rejections
 
 PROJECT = "moorage"
 MAX_SCORE = 100

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from moorage.model.affinity import AffinityTerm, PodSelector
-from moorage.model.arrays import EXACT_LIMIT, Column, Mask, Rows
-from moorage.model.census import weight_in
-from moorage.model.domain_counts import DomainCounts
 from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
 from moorage.model.selectors import NodeSelector, NodeTerm, Requirement, Selector
-from moorage.model.table import NAME_FIELD, NodeTable, Total
+from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows
+from moorage.table.census import weight_in
+from moorage.table.domain_counts import DomainCounts
+from moorage.table.table import NAME_FIELD, NodeTable, Total
 
 
 class Nodes:

@@ -8,7 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import DTypeLike
 
-from moorage.model.arrays import Column, Mask, Rows, read_only
+from moorage.table.arrays import Column, Mask, Rows, read_only
 
 Ask = Callable[[Rows], Column]
 """Works out the answers for some rows of the table."""

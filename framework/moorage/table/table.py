@@ -11,12 +11,12 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import DTypeLike
 
-from moorage.model.answers import AnswerCache, Answers, Ask, Stamps
-from moorage.model.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
-from moorage.model.census import Census, Countable, Tally
 from moorage.model.node import Load, NodeInfo, carry
 from moorage.model.pod import Pod
 from moorage.model.selectors import Requirement
+from moorage.table.answers import AnswerCache, Answers, Ask, Stamps
+from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
+from moorage.table.census import Census, Countable, Tally
 
 Total = Literal["allocatable", "requested", "nonzero_requested"]
 NAME_FIELD = "/name"  # Stands in for a label key; none starts with a slash.

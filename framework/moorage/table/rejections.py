@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from moorage.model.arrays import Column, Mask, Rows
 from moorage.model.status import Code, Status
+from moorage.table.arrays import Column, Mask, Rows
 
 
 class Rejections:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from moorage.model.arrays import Column, Mask, Rows
+from moorage.table.arrays import Column, Mask, Rows
 
 
 class DomainCounts:

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import msgspec
 
-from moorage.hooks.handle import Handle
+from moorage.plugin.handle import Handle
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))

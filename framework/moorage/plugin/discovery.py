@@ -11,9 +11,9 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 
-from moorage.hooks.plugin import Plugin
-from moorage.hooks.validation import hooks_of, mistakes_in
 from moorage.model.errors import InputError, did_you_mean
+from moorage.plugin.base import Plugin
+from moorage.plugin.validation import hooks_of, mistakes_in
 
 ENTRY_POINT_GROUP = "moorage.plugins"
 

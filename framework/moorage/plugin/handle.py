@@ -4,16 +4,16 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from random import Random
 from typing import Any, Protocol, TypeVar, overload
 
-from moorage.hooks.clock import Timer
-from moorage.hooks.cluster import Api
-from moorage.hooks.records import Placement
-from moorage.hooks.state import CycleState
-from moorage.hooks.store import Store
+from moorage.backend.clock import Timer
+from moorage.backend.cluster import Api
 from moorage.model.node import NodeInfo
-from moorage.model.nodes import Nodes
 from moorage.model.objects import Kind, Obj
 from moorage.model.pod import Pod
 from moorage.model.status import Status
+from moorage.plugin.records import Placement
+from moorage.plugin.state import CycleState
+from moorage.plugin.store import Store
+from moorage.table.nodes import Nodes
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from typing import Any
 
-from moorage.hooks.store import Store
 from moorage.model.pod import Pod
+from moorage.plugin.store import Store
 
 
 class Source(Enum):

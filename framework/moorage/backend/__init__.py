@@ -1,0 +1,1 @@
+"""What the engine needs from outside itself: a clock, a cluster and extenders."""

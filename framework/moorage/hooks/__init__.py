@@ -1,1 +1,0 @@
-"""The contracts between the framework, its plugins and its backends."""

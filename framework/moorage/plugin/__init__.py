@@ -1,0 +1,1 @@
+"""The contract between the framework and its plugins: hooks, the handle and their values."""

@@ -1,0 +1,1 @@
+"""The nodes and their pods as NumPy columns."""
