@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from moorage.config import Config, load_config
-from moorage.offline.outcome import Outcome
-from moorage.offline.simulation import simulate
+from moorage.offline.simulate.outcome import Outcome
+from moorage.offline.simulate.simulation import simulate
 from moorage.plugin.discovery import Registry
-from moorage_cli import what_if
+from moorage_cli import offline
 from moorage_cli.options import output_option, plugin_option
 from moorage_cli.progress import progress_bar
 
@@ -18,7 +18,7 @@ _DEFAULT = "default"
 
 
 @click.command()
-@what_if.files_option()
+@offline.files_option()
 @click.option(
     "--config",
     "config_names",
@@ -27,9 +27,9 @@ _DEFAULT = "default"
     help="A KubeSchedulerConfiguration, or 'default'. Give one for each column.",
 )
 @plugin_option
-@what_if.seed_option
-@what_if.replay_option
-@what_if.report_option
+@offline.seed_option
+@offline.replay_option
+@offline.report_option
 @output_option
 def command(
     files: tuple[str, ...],
@@ -45,22 +45,22 @@ def command(
     A lone --config is compared with the default profile, and so is --plugin with no --config.
     """
     outcomes: dict[str, Outcome] = {}
-    with what_if.stdout_kept_for_results():
+    with offline.stdout_kept_for_results():
         configs = _configs(config_names, plugin_files)
-        manifests = what_if.read_manifests(files)
+        manifests = offline.read_manifests(files)
         for name, config in configs.items():
             with progress_bar(name) as progress:
                 run = simulate(manifests, config, seed=seed, replay=replay, progress=progress)
                 outcomes[name] = asyncio.run(run)
     everywhere = set.intersection(*(set(outcome.notes) for outcome in outcomes.values()))
-    what_if.print_notes(
+    offline.print_notes(
         note if note in everywhere else f"{name}: {note}"
         for name, outcome in outcomes.items()
         for note in outcome.notes
     )
     if output == "json":
         runs = [{"config": name} | outcome.as_json() for name, outcome in outcomes.items()]
-        click.echo(what_if.as_json({"runs": runs}))
+        click.echo(offline.as_json({"runs": runs}))
     else:
         from moorage_cli.outcome_tables import print_comparison
 

@@ -9,24 +9,24 @@ from typing import BinaryIO
 import click
 
 from moorage.config import load_config
-from moorage.offline.explaining import as_json, explain
-from moorage.offline.live import read_cluster
+from moorage.offline.explain import as_json, explain
+from moorage.offline.snapshot.listing import read_cluster
 from moorage.plugin.discovery import Registry
 from moorage.runtime.explanation import Explanation
-from moorage_cli import what_if
+from moorage_cli import offline
 from moorage_cli.options import config_option, output_option, plugin_option
 
 
 @click.command()
-@what_if.files_option(required=False)
-@what_if.more_files_argument
-@what_if.kubeconfig_option
+@offline.files_option(required=False)
+@offline.more_files_argument
+@offline.kubeconfig_option
 @click.option(
     "--pod", "pods", multiple=True, metavar="NS/NAME", help="Only this pod. May be repeated."
 )
 @config_option
 @plugin_option
-@what_if.seed_option
+@offline.seed_option
 @output_option
 def command(
     files: tuple[str, ...],
@@ -49,13 +49,13 @@ def command(
 
     async def run() -> None:
         config = load_config(config_path, Registry(plugin_files))
-        manifests = what_if.read_manifests(files + more_files)
+        manifests = offline.read_manifests(files + more_files)
         if kubeconfig:
             objects, notes = await read_cluster(kubeconfig, config)
             manifests.add_live(objects)
-            what_if.print_notes(notes)
+            offline.print_notes(notes)
         explanations, notes = await explain(manifests, config, seed=seed, only=pods)
-        what_if.print_notes(notes)
+        offline.print_notes(notes)
         if output == "json":
             _write_json(explanations, results.buffer)
         else:
@@ -63,7 +63,7 @@ def command(
 
             print_explanations(explanations, results)
 
-    with what_if.stdout_kept_for_results():
+    with offline.stdout_kept_for_results():
         asyncio.run(run())
 
 
@@ -71,6 +71,6 @@ def _write_json(explanations: Iterator[Explanation], stream: BinaryIO) -> None:
     """A pod at a time, since all pods on all nodes may not fit in memory."""
     stream.write(b'{"pods": [')
     for index, explanation in enumerate(explanations):
-        stream.write(b", " * bool(index) + what_if.as_json(as_json(explanation)))
+        stream.write(b", " * bool(index) + offline.as_json(as_json(explanation)))
     stream.write(b"]}\n")
     stream.flush()

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TextIO
 
-from moorage.offline.wording import counted, some_of
 from moorage.runtime.explanation import Explanation
+from moorage.wording import counted, some_of
 from moorage_cli.tables import Printer
 
 _ROWS = 15

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from moorage.offline.outcome import Outcome
-from moorage.offline.wording import counted
+from moorage.offline.simulate.outcome import Outcome
+from moorage.wording import counted
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from moorage.offline.outcome import Outcome
-from moorage.offline.wording import some_of
+from moorage.offline.simulate.outcome import Outcome
+from moorage.wording import some_of
 from moorage_cli.figures import duration, figures, headline, side_by_side
 from moorage_cli.tables import Printer
 
@@ -35,9 +35,9 @@ def _print_bound(out: Printer, outcome: Outcome) -> None:
     if outcome.replay:
         columns["Arrived"] = [duration(b.arrived) for b in bound]
         columns["Waited"] = [duration(b.seconds - b.arrived) for b in bound]
-    if any(b.claims for b in bound):
+    if any(b.annotations for b in bound):
         columns["Claimed"] = [
-            ", ".join(f"{key.rpartition('/')[2]}={value}" for key, value in b.claims.items())
+            ", ".join(f"{key.rpartition('/')[2]}={value}" for key, value in b.annotations.items())
             for b in bound
         ]
     rows = list(zip(*columns.values(), strict=True))

@@ -4,8 +4,8 @@ import html
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from moorage.offline.usage import NodeFill, Usage, settled
-from moorage.offline.wording import counted
+from moorage.offline.simulate.usage import NodeFill, Usage, settled
+from moorage.wording import counted
 from moorage_cli.escaping import printable
 from moorage_cli.figures import amount, duration
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from moorage.offline.simulation import Progress
+from moorage.offline.simulate.simulation import Progress
 from moorage_cli.escaping import printable
 
 

@@ -5,11 +5,11 @@ from importlib.resources import files
 from pathlib import Path
 
 from moorage.model.errors import InputError
-from moorage.offline.outcome import Outcome
-from moorage.offline.wording import counted
+from moorage.offline.simulate.outcome import Outcome
+from moorage.wording import counted
 from moorage_cli.figures import duration, headline, side_by_side
+from moorage_cli.offline import print_notes
 from moorage_cli.pictures import fill_picture, legend, text, utilisation_chart
-from moorage_cli.what_if import print_notes
 
 _MOST_ROWS = 200
 

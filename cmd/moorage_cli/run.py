@@ -110,9 +110,9 @@ def command(
     )
 
     # Imported late, so that `moorage --help` does not load the Kubernetes client.
+    from moorage.service.https.options import HttpsOptions
     from moorage.service.process import Options, run
-    from moorage.service.serving import Serving
 
-    serving = Serving(secure_port, bind_address, tls_cert_file, tls_private_key_file)
-    options = Options(kubeconfig, serving, watch_timeout, stall_timeout)
+    https = HttpsOptions(secure_port, bind_address, tls_cert_file, tls_private_key_file)
+    options = Options(kubeconfig, https, watch_timeout, stall_timeout)
     raise SystemExit(run(replace(config, lease=lease), options))

@@ -6,21 +6,21 @@ from pathlib import Path
 import click
 
 from moorage.config import load_config
-from moorage.offline.simulation import simulate
+from moorage.offline.simulate.simulation import simulate
 from moorage.plugin.discovery import Registry
-from moorage_cli import what_if
+from moorage_cli import offline
 from moorage_cli.options import config_option, output_option, plugin_option
 from moorage_cli.progress import progress_bar
 
 
 @click.command()
-@what_if.files_option()
-@what_if.more_files_argument
+@offline.files_option()
+@offline.more_files_argument
 @config_option
 @plugin_option
-@what_if.seed_option
-@what_if.replay_option
-@what_if.report_option
+@offline.seed_option
+@offline.replay_option
+@offline.report_option
 @click.option("--fail-on-pending", is_flag=True, help="Exit with 1 if any pod stays pending.")
 @output_option
 def command(
@@ -35,15 +35,15 @@ def command(
     output: str,
 ) -> None:
     """Schedule the pending pods in some manifests, with no cluster."""
-    with what_if.stdout_kept_for_results():
+    with offline.stdout_kept_for_results():
         config = load_config(config_path, Registry(plugin_files))
-        manifests = what_if.read_manifests(files + more_files)
+        manifests = offline.read_manifests(files + more_files)
         with progress_bar("Simulating") as progress:
             run = simulate(manifests, config, seed=seed, replay=replay, progress=progress)
             outcome = asyncio.run(run)
-    what_if.print_notes(outcome.notes)
+    offline.print_notes(outcome.notes)
     if output == "json":
-        click.echo(what_if.as_json(outcome.as_json()))
+        click.echo(offline.as_json(outcome.as_json()))
     else:
         from moorage_cli.outcome_tables import print_outcome
 

@@ -10,10 +10,10 @@ import yaml
 
 from moorage.config import load_config
 from moorage.files.scalars import resolve
-from moorage.offline.live import read_cluster
-from moorage.offline.scrubbing import scrubbed
+from moorage.offline.snapshot.listing import read_cluster
+from moorage.offline.snapshot.scrubbing import scrubbed
 from moorage.plugin.discovery import Registry
-from moorage_cli import what_if
+from moorage_cli import offline
 from moorage_cli.options import config_option, plugin_option
 
 
@@ -35,7 +35,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 @click.command()
-@what_if.kubeconfig_option
+@offline.kubeconfig_option
 @config_option
 @plugin_option
 @click.option(
@@ -52,17 +52,17 @@ def command(
     \b
         moorage snapshot > cluster.yaml
     """
-    with what_if.stdout_kept_for_results():
+    with offline.stdout_kept_for_results():
         config = load_config(config_path, Registry(plugin_files))
         listed, notes = asyncio.run(read_cluster(kubeconfig, config))
     objects = [scrubbed(obj) for obj in listed if obj["kind"] != "Secret"]
     if len(objects) < len(listed):
         notes.append("a plugin watches Secrets, which a snapshot never holds")
     if output == "json":
-        click.echo(what_if.as_json({"apiVersion": "v1", "kind": "List", "items": objects}))
+        click.echo(offline.as_json({"apiVersion": "v1", "kind": "List", "items": objects}))
     else:
         yaml.dump_all(objects, sys.stdout, Dumper=_Dumper, sort_keys=False)
     counts = Counter(obj["kind"] for obj in objects)
-    what_if.print_notes(
+    offline.print_notes(
         [*notes, f"saved {', '.join(f'{n:,} {kind}' for kind, n in counts.items())}"]
     )

@@ -12,7 +12,7 @@ from kubernetes.config import incluster_config
 from moorage.kube import connect, credentials
 from moorage.model.errors import InputError
 from moorage.model.objects import Kind
-from moorage.service.certificates import self_signed
+from moorage.service.https.certificates import self_signed
 from moorage.testing import make_node, make_pod
 from moorage.testing.process import free_port
 

@@ -5,100 +5,100 @@ import re
 from typing import Any
 
 import msgspec
-from msgspec import inspect as shapes
+from msgspec import inspect
 
 from moorage.config.report import Report
 from moorage.model.errors import did_you_mean
 
 UNREADABLE: Any = object()
 
-_Record = shapes.StructType | shapes.DataclassType | shapes.TypedDictType
-_Collection = shapes.ListType | shapes.VarTupleType | shapes.SetType | shapes.FrozenSetType
+_Record = inspect.StructType | inspect.DataclassType | inspect.TypedDictType
+_Collection = inspect.ListType | inspect.VarTupleType | inspect.SetType | inspect.FrozenSetType
 _EXPECTED: tuple[tuple[Any, tuple[type, ...], str], ...] = (
-    (shapes.StrType, (str,), "text"),
-    (shapes.BoolType, (bool,), "true or false"),
-    (shapes.IntType, (int,), "a whole number"),
-    (shapes.FloatType, (int, float), "a number"),
+    (inspect.StrType, (str,), "text"),
+    (inspect.BoolType, (bool,), "true or false"),
+    (inspect.IntType, (int,), "a whole number"),
+    (inspect.FloatType, (int, float), "a number"),
     (_Collection, (list, tuple), "a list"),
-    (_Record | shapes.DictType, (dict,), "a mapping"),
+    (_Record | inspect.DictType, (dict,), "a mapping"),
 )
 _MSGSPEC_PLACE = re.compile(r"(.*) - at `\$(.*)`", re.DOTALL)
 
 
 def decode(value: Any, declared: Any, path: str, report: Report) -> Any:
     """An instance, in which faulty fields have their defaults; UNREADABLE if none can be made."""
-    return _read(value, shapes.type_info(declared), path, report)
+    return _read(value, inspect.type_info(declared), path, report)
 
 
 def has_field(declared: Any, name: str) -> bool:
-    shape = shapes.type_info(declared)
-    return isinstance(shape, _Record) and name in _fields(shape)
+    info = inspect.type_info(declared)
+    return isinstance(info, _Record) and name in _fields(info)
 
 
-def _read(value: Any, shape: shapes.Type, path: str, report: Report) -> Any:
-    shape = _narrow(shape, value)
-    if complaint := _mismatch(value, shape):
+def _read(value: Any, info: inspect.Type, path: str, report: Report) -> Any:
+    info = _narrow(info, value)
+    if complaint := _mismatch(value, info):
         report.unreadable(path, complaint)
         return UNREADABLE
-    if isinstance(shape, _Record):
-        return _read_record(value, shape, path, report)
-    if isinstance(shape, _Collection):
+    if isinstance(info, _Record):
+        return _read_record(value, info, path, report)
+    if isinstance(info, _Collection):
         items = [
-            _read(item, shape.item_type, f"{path}[{index}]", report)
+            _read(item, info.item_type, f"{path}[{index}]", report)
             for index, item in enumerate(value)
         ]
         return UNREADABLE if UNREADABLE in items else items
-    if isinstance(shape, shapes.DictType):
+    if isinstance(info, inspect.DictType):
         entries = {
-            key: _read(item, shape.value_type, f"{path}[{key!r}]", report)
+            key: _read(item, info.value_type, f"{path}[{key!r}]", report)
             for key, item in value.items()
         }
         return UNREADABLE if UNREADABLE in entries.values() else entries
     return value
 
 
-def _narrow(shape: shapes.Type, value: Any) -> shapes.Type:
+def _narrow(info: inspect.Type, value: Any) -> inspect.Type:
     """The member of a union that `value` is meant as, where that is plain."""
-    if isinstance(shape, shapes.Metadata):
-        return _narrow(shape.type, value)
-    if not isinstance(shape, shapes.UnionType) or value is None:
-        return shape
-    members = [member for member in shape.types if not isinstance(member, shapes.NoneType)]
+    if isinstance(info, inspect.Metadata):
+        return _narrow(info.type, value)
+    if not isinstance(info, inspect.UnionType) or value is None:
+        return info
+    members = [member for member in info.types if not isinstance(member, inspect.NoneType)]
     if len(members) > 1:
         members = [member for member in members if not _mismatch(value, member)]
-    return _narrow(members[0], value) if len(members) == 1 else shape
+    return _narrow(members[0], value) if len(members) == 1 else info
 
 
-def _mismatch(value: Any, shape: shapes.Type) -> str:
-    if isinstance(shape, shapes.LiteralType | shapes.EnumType):
+def _mismatch(value: Any, info: inspect.Type) -> str:
+    if isinstance(info, inspect.LiteralType | inspect.EnumType):
         choices = (
-            list(shape.values)
-            if isinstance(shape, shapes.LiteralType)
-            else [member.value for member in shape.cls]
+            list(info.values)
+            if isinstance(info, inspect.LiteralType)
+            else [member.value for member in info.cls]
         )
         if value in choices:
             return ""
         hint = did_you_mean(str(value), map(str, choices))
         return f"must be one of {', '.join(map(_show, choices))}, not {_show(value)}.{hint}"
     for kinds, types, expected in _EXPECTED:
-        if isinstance(shape, kinds) and type(value) not in types:
-            return f"must be {expected}, not {_show(value)}.{_advice(value, shape)}"
-    if isinstance(shape, shapes.IntType):
-        if shape.ge is not None and value < shape.ge:
-            return f"must be at least {shape.ge}, not {value}."
-        if shape.le is not None and value > shape.le:
-            return f"must be at most {shape.le}, not {value}."
+        if isinstance(info, kinds) and type(value) not in types:
+            return f"must be {expected}, not {_show(value)}.{_advice(value, info)}"
+    if isinstance(info, inspect.IntType):
+        if info.ge is not None and value < info.ge:
+            return f"must be at least {info.ge}, not {value}."
+        if info.le is not None and value > info.le:
+            return f"must be at most {info.le}, not {value}."
     return ""
 
 
-def _advice(value: Any, shape: shapes.Type) -> str:
-    if isinstance(shape, shapes.StrType) and isinstance(value, int | float):
+def _advice(value: Any, info: inspect.Type) -> str:
+    if isinstance(info, inspect.StrType) and isinstance(value, int | float):
         return " Put it in quotes: YAML reads words such as yes and no, and numbers, as values."
     if isinstance(value, str) and re.fullmatch(r"-?[\d.]+|true|false", value):
         return " Remove the quotes."
-    if isinstance(value, str) and isinstance(shape, _Record) and "name" in _fields(shape):
+    if isinstance(value, str) and isinstance(info, _Record) and "name" in _fields(info):
         return f" Write `name: {_show(value)}`."
-    return " Start each entry with a dash." if isinstance(shape, _Collection) else ""
+    return " Start each entry with a dash." if isinstance(info, _Collection) else ""
 
 
 def _show(value: Any) -> str:
@@ -107,10 +107,10 @@ def _show(value: Any) -> str:
     return f"{json.dumps(value, default=repr):.80}"
 
 
-def _fields(shape: _Record) -> dict[str, shapes.Field]:
+def _fields(info: _Record) -> dict[str, inspect.Field]:
     """By the names that a config may use. A dataclass cannot ask for camelCase, so it gets both."""
-    fields = {field.encode_name: field for field in shape.fields}
-    if isinstance(shape, shapes.StructType):
+    fields = {field.encode_name: field for field in info.fields}
+    if isinstance(info, inspect.StructType):
         return fields
     return fields | {
         re.sub(r"(?<=[^_])_(.)", lambda match: match[1].upper(), name): field
@@ -118,36 +118,36 @@ def _fields(shape: _Record) -> dict[str, shapes.Field]:
     }
 
 
-def _read_record(value: dict[str, Any], shape: _Record, path: str, report: Report) -> Any:
-    fields, prefix = _fields(shape), f"{path}." if path else ""
-    tag = shape.tag_field if isinstance(shape, shapes.StructType) else None
+def _read_record(value: dict[str, Any], info: _Record, path: str, report: Report) -> Any:
+    fields, prefix = _fields(info), f"{path}." if path else ""
+    tag = info.tag_field if isinstance(info, inspect.StructType) else None
     read: dict[str, Any] = {}
     complete = True
     for name, item in value.items():
         if name == tag:
             read[name] = item
         elif (field := fields.get(name)) is None:
-            hint = did_you_mean(str(name), fields) or _known(shape)
+            hint = did_you_mean(str(name), fields) or _known(info)
             report.problem(prefix + _printable(name), f"unknown field.{hint}")
             complete = False
         # As in Go, null means that the field was left out.
         elif item is not None or (field.required and not _mismatch(None, field.type)):
             read[field.encode_name] = _read(item, field.type, prefix + name, report)
-    for field in shape.fields:
+    for field in info.fields:
         if field.required and field.encode_name not in read:
             report.unreadable(prefix + field.encode_name, "is required.")
             read[field.encode_name] = UNREADABLE
     good = {name: item for name, item in read.items() if item is not UNREADABLE}
     # Checks of the whole would blame the user for the defaults that stand in for faulty fields.
-    if (not complete or len(good) < len(read)) and hasattr(shape.cls, "__post_init__"):
+    if (not complete or len(good) < len(read)) and hasattr(info.cls, "__post_init__"):
         return UNREADABLE
-    if any(field.required and field.encode_name not in good for field in shape.fields):
+    if any(field.required and field.encode_name not in good for field in info.fields):
         return UNREADABLE
-    return _construct(good, shape.cls, path, report)
+    return _construct(good, info.cls, path, report)
 
 
-def _known(shape: _Record) -> str:
-    names = ", ".join(field.encode_name for field in shape.fields)
+def _known(info: _Record) -> str:
+    names = ", ".join(field.encode_name for field in info.fields)
     return f" The fields here are: {names}." if names else " There are none here."
 
 

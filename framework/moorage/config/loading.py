@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from moorage.config.defaults import OWN_PROFILE
+from moorage.config.document import resolve_config
 from moorage.config.resolved import Config
-from moorage.config.resolving import resolve_config
 from moorage.config.schema import API_VERSION, GROUP, KIND
 from moorage.files import Document, parse_documents, read_documents
 from moorage.model.errors import InputError

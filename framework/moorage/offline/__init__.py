@@ -1,1 +1,1 @@
-"""What-if: the scheduler run on manifests, on the in-memory cluster and a virtual clock."""
+"""The offline commands: the scheduler run on manifests, in memory and on a virtual clock."""

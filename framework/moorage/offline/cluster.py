@@ -6,12 +6,12 @@ from moorage.memory import MemoryCluster
 from moorage.model.errors import ApiError
 from moorage.model.objects import EMPTY, NODE, POD, Kind, Obj, parse_time
 from moorage.model.quantity import parse_duration
-from moorage.offline.claims import ClaimController
+from moorage.offline.controllers.pod_claims import ClaimController
+from moorage.offline.controllers.workloads import WORKLOADS, Workloads
 from moorage.offline.manifests import Manifest, Manifests
-from moorage.offline.pod_schema import ARRIVES_AFTER, RUNS_FOR
-from moorage.offline.schema import KNOWN
-from moorage.offline.wording import counted, some_of
-from moorage.offline.workloads import WORKLOADS, Workloads
+from moorage.offline.manifests.pod_schema import ARRIVES_AFTER, RUNS_FOR
+from moorage.offline.manifests.schema import KNOWN
+from moorage.wording import counted, some_of
 
 _READ_BY_ADMISSION = ("PriorityClass", "RuntimeClass", "LimitRange", "ResourceClaimTemplate")
 

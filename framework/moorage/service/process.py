@@ -22,7 +22,8 @@ from moorage.kube import KubeCluster, connect
 from moorage.model.pod import Pod
 from moorage.runtime import Scheduler
 from moorage.service.election import Election, LeaseLostError
-from moorage.service.serving import Serving, expose
+from moorage.service.gauges import register_gauges
+from moorage.service.https.options import HttpsOptions
 from moorage.service.watchdog import Watchdog
 from moorage.telemetry.recorder import Recorder
 
@@ -44,7 +45,7 @@ class Options:
     """What comes from flags, since a KubeSchedulerConfiguration has no field for it."""
 
     kubeconfig: Path | None
-    serving: Serving
+    https: HttpsOptions
     watch_seconds: float
     stall_seconds: float
 
@@ -84,9 +85,13 @@ async def _serve(config: Config, options: Options) -> None:
             extenders.fence = cluster.fence
             stack.push_async_callback(extenders.close)
         scheduler = Scheduler(config, cluster, WallClock(), extenders=extenders, observer=recorder)
-        stack.enter_context(
-            expose(options.serving, scheduler, recorder, cluster.credentials, watchdog.alive)
-        )
+        register_gauges(scheduler, recorder)
+        if options.https.port:
+            from moorage.service.https.server import serve  # Only now is the import worth its time.
+
+            stack.enter_context(
+                serve(options.https, scheduler, recorder, cluster.credentials, watchdog.alive)
+            )
 
         scheduler.start()
         await scheduler.synced()

@@ -13,7 +13,7 @@ import urllib3
 
 from moorage.model.errors import ApiError
 from moorage.model.objects import Obj
-from moorage.service.certificates import self_signed
+from moorage.service.https.certificates import self_signed
 from moorage.testing.binaries import binary
 from moorage.testing.etcd import Etcd
 from moorage.testing.process import Process, free_port, until

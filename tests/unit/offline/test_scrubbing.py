@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from moorage.offline.scrubbing import scrubbed
+from moorage.offline.snapshot.scrubbing import scrubbed
 from moorage.testing import make_pod
 from tests.unit.offline.support import make, workload
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 
 from moorage.model.errors import InputError
-from moorage.service.certificates import self_signed
-from moorage.service.tls import server_context
+from moorage.service.https.certificates import self_signed
+from moorage.service.https.tls import server_context
 
 
 def issue(folder, serial):

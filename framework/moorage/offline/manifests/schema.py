@@ -1,9 +1,9 @@
-"""The built-in kinds that scheduling reads, each with its shape."""
+"""The built-in kinds that scheduling reads, each with its validator."""
 
 from typing import Any, NamedTuple
 
 from moorage.model.objects import Kind
-from moorage.offline.pod_schema import (
+from moorage.offline.manifests.pod_schema import (
     ACCESS_MODES,
     AMOUNTS,
     CLAIM_SPEC,
@@ -27,8 +27,8 @@ from moorage.offline.pod_schema import (
     VOLUME_MODE,
     WORDS,
 )
-from moorage.offline.shapes import (
-    Shape,
+from moorage.offline.manifests.validators import (
+    Validator,
     flag,
     integer,
     list_of,
@@ -43,14 +43,14 @@ from moorage.offline.shapes import (
 
 class Known(NamedTuple):
     kind: Kind
-    shape: Shape
+    validator: Validator
 
 
 def _kind(api_version: str, name: str, *, namespaced: bool = True, **fields: Any) -> Known:
     others = f"apiVersion kind {fields.pop('others', '')}"
     fields.setdefault("status", MAPPING)
-    shape = record(others, metadata=METADATA, **fields)
-    return Known(Kind(api_version, name, namespaced), shape)
+    validator = record(others, metadata=METADATA, **fields)
+    return Known(Kind(api_version, name, namespaced), validator)
 
 
 def _global(api_version: str, name: str, **fields: Any) -> Known:

@@ -1,6 +1,5 @@
 """What the debug routes show. Only names, numbers and messages: never a pod's spec or a secret."""
 
-from collections import Counter
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,11 +9,9 @@ from moorage.config import Config
 from moorage.config.defaults import DEFAULT_NAMES
 from moorage.config.resolved import ExtenderConfig, ProfileConfig
 from moorage.model.objects import Obj, format_time
-from moorage.queue.entry import Place
 from moorage.runtime import Scheduler
 from moorage.telemetry.recorder import Recorder
 
-_QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 _ORIGINS = ("own", "foreign", "static", "placeholder")
 
 
@@ -35,12 +32,6 @@ def configuration(config: Config) -> Obj:
         },
         "extenders": [_extender(extender) for extender in config.extenders],
     }
-
-
-def queue_lengths(scheduler: Scheduler) -> dict[tuple[str, ...], int]:
-    """Safe on any thread. A standby admits no pods, and so reports none."""
-    places = Counter(entry.place for entry in list(scheduler.world.queue.entries.values()))
-    return {(place.value,): places[place] for place in _QUEUES}
 
 
 def queue(scheduler: Scheduler) -> Obj:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from moorage.model.objects import Obj
-from moorage.offline.history import Bound
-from moorage.offline.usage import Usage
+from moorage.offline.simulate.history import Bound
+from moorage.offline.simulate.usage import Usage
 
 _TALLY = re.compile(r"0/\d+ nodes are available: (.*?)\.(?: |$)", re.DOTALL)
 _COUNT = re.compile(r"(?:^|, )\d+ ")

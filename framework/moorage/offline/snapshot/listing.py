@@ -6,9 +6,9 @@ from moorage.config import Config
 from moorage.model.errors import ApiError, InputError
 from moorage.model.objects import Kind, Obj
 from moorage.offline.cluster import OfflineCluster
-from moorage.offline.engine import synced_scheduler
 from moorage.offline.manifests import Manifests
-from moorage.offline.schema import KNOWN
+from moorage.offline.manifests.schema import KNOWN
+from moorage.offline.scheduler import synced_scheduler
 
 # Whatever the config, so that one snapshot serves to compare several.
 _ALWAYS = [

@@ -6,15 +6,15 @@ from moorage.config import Config
 from moorage.model.objects import POD, key_of
 from moorage.model.pod import Pod
 from moorage.offline.cluster import OfflineCluster
-from moorage.offline.engine import awaits_a_node, config_notes, synced_scheduler, why_not_taken
-from moorage.offline.history import History
+from moorage.offline.controllers.volumes import VolumeController
 from moorage.offline.manifests import Manifests
-from moorage.offline.outcome import Outcome, Pending, Placeholder, Victim, WarningEvent
-from moorage.offline.replay import Replay
-from moorage.offline.usage import measure
-from moorage.offline.volumes import VolumeController
-from moorage.offline.wording import counted, some_of
+from moorage.offline.scheduler import awaits_a_node, config_notes, synced_scheduler, why_not_taken
+from moorage.offline.simulate.history import History
+from moorage.offline.simulate.outcome import Outcome, Pending, Placeholder, Victim, WarningEvent
+from moorage.offline.simulate.replay import Replay
+from moorage.offline.simulate.usage import measure
 from moorage.runtime import Driver, Scheduler
+from moorage.wording import counted, some_of
 
 Progress = Callable[[int, int], object]
 """Hears how many pods have been bound, and of how many."""

@@ -11,8 +11,8 @@ from moorage.memory.admission import came_from_a_cluster
 from moorage.memory.tables import GroupKind, group_kind, is_built_in
 from moorage.model.errors import InputError, did_you_mean
 from moorage.model.objects import Kind, Obj, parse_time
-from moorage.offline.schema import ANY_OBJECT, KNOWN
-from moorage.offline.shapes import Reading, Shape, ShapeError, nearest
+from moorage.offline.manifests.schema import ANY_OBJECT, KNOWN
+from moorage.offline.manifests.validators import FieldError, Reading, Validator, nearest
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,9 +92,9 @@ class Manifests:
         else:
             self._unchecked.setdefault(group_kind(obj), []).append(manifest)
 
-    def _check(self, manifest: Manifest, kind: Kind, shape: Shape) -> None:
+    def _check(self, manifest: Manifest, kind: Kind, validator: Validator) -> None:
         if not manifest.live:
-            self._check_shape(manifest, shape)
+            self._validate(manifest, validator)
         metadata = manifest.obj.get("metadata") or {}
         if not (metadata.get("name") or metadata.get("generateName")):
             raise manifest.error("metadata.name: is required")
@@ -106,13 +106,13 @@ class Manifests:
         if first is not manifest and not manifest.live:
             raise manifest.error(f"metadata.name: is a duplicate; the first is in {first.where}")
 
-    def _check_shape(self, manifest: Manifest, shape: Shape) -> None:
+    def _validate(self, manifest: Manifest, validator: Validator) -> None:
         obj = manifest.obj
         mappings = type(obj.get("metadata")) is dict and type(obj.get("spec", {})) is dict
         reading = Reading(dumped=mappings and came_from_a_cluster(obj))
         try:
-            shape(obj, reading)
-        except ShapeError as error:
+            validator(obj, reading)
+        except FieldError as error:
             raise manifest.error(f"{error.path.lstrip('.')}: {error}") from None
         for what in dict.fromkeys(reading.unknown):
             self._unknown[what] += 1

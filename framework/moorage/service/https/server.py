@@ -15,10 +15,10 @@ from moorage.kube.credentials import Credentials
 from moorage.kube.transport import Transport
 from moorage.model.errors import InputError
 from moorage.runtime import Scheduler
-from moorage.service.access import AccessReviews
-from moorage.service.routes import application
-from moorage.service.serving import Serving
-from moorage.service.tls import server_context
+from moorage.service.https.access import AccessReviews
+from moorage.service.https.options import HttpsOptions
+from moorage.service.https.routes import application
+from moorage.service.https.tls import server_context
 from moorage.telemetry.recorder import Recorder
 
 log = logging.getLogger("moorage")
@@ -28,14 +28,14 @@ _STOP_SECONDS = 1
 
 @contextmanager
 def serve(
-    serving: Serving,
+    options: HttpsOptions,
     scheduler: Scheduler,
     recorder: Recorder,
     credentials: Credentials,
     alive: Callable[[], bool],
 ) -> Iterator[None]:
     tls, scheduler_loop = (
-        server_context(serving.certificate, serving.key),
+        server_context(options.certificate, options.key),
         asyncio.get_running_loop(),
     )
     stop: Future[None] = Future()
@@ -52,7 +52,7 @@ def serve(
         await runner.cleanup()
         await transport.close()
 
-    with _listen(serving) as listener:
+    with _listen(options) as listener:
         thread = threading.Thread(target=lambda: asyncio.run(run(listener)), daemon=True)
         thread.start()
         log.info("Serving HTTPS on %s, port %d", *listener.getsockname()[:2])
@@ -63,8 +63,8 @@ def serve(
             thread.join(2 * _STOP_SECONDS)
 
 
-def _listen(serving: Serving) -> socket.socket:
-    address, port = serving.address, serving.port
+def _listen(options: HttpsOptions) -> socket.socket:
+    address, port = options.address, options.port
     if address is None:
         # The kubelet's probes come to the pod's address. On a laptop, nobody else need reach it.
         in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ

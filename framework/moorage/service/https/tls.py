@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from moorage.model.errors import InputError
-from moorage.service.certificates import self_signed
+from moorage.service.https.certificates import self_signed
 
 log = logging.getLogger("moorage")
 

@@ -3,8 +3,8 @@
 from moorage.config import Config
 from moorage.model.pod import Pod
 from moorage.offline.cluster import OfflineCluster
-from moorage.offline.wording import counted
 from moorage.runtime import Scheduler
+from moorage.wording import counted
 
 
 async def synced_scheduler(config: Config, cluster: OfflineCluster, seed: int = 0) -> Scheduler:

@@ -1,14 +1,14 @@
-"""The shapes of a pod, and of the parts that other kinds share with it."""
+"""The schema of a pod, and of the parts that other kinds share with it."""
 
 from typing import Any
 
 from moorage.model.affinity import PREFERRED, REQUIRED
 from moorage.model.objects import Obj
 from moorage.model.quantity import parse_duration
-from moorage.offline.shapes import (
+from moorage.offline.manifests.validators import (
+    FieldError,
     Reading,
-    Shape,
-    ShapeError,
+    Validator,
     flag,
     integer,
     list_of,
@@ -33,7 +33,7 @@ def _resource_name(name: Any, reading: Reading) -> None:
     if name not in _NATIVE_RESOURCES:
         word(name, reading)
         if "/" not in name and (meant := nearest(name, _NATIVE_RESOURCES)):
-            raise ShapeError(f"is not a resource. Did you mean {meant!r}?")
+            raise FieldError(f"is not a resource. Did you mean {meant!r}?")
 
 
 def _replay_times(metadata: Obj) -> None:
@@ -43,25 +43,25 @@ def _replay_times(metadata: Obj) -> None:
         path = f".annotations.{key}"
         meant = nearest(key, (ARRIVES_AFTER, RUNS_FOR), 0.93)
         if meant and meant != key:
-            raise ShapeError(f"is not a known annotation. Did you mean {meant!r}?", path)
+            raise FieldError(f"is not a known annotation. Did you mean {meant!r}?", path)
         try:
             if meant and not 0 <= parse_duration(value) <= _LONGEST_SECONDS:
                 raise ValueError(f"{value!r} must be from 0s to 100 years")
         except ValueError as error:
-            raise ShapeError(str(error), path) from None
+            raise FieldError(str(error), path) from None
 
 
 def _values_fit_operator(expression: Obj) -> None:
     operator, values = expression["operator"], expression.get("values", [])
     if operator in ("In", "NotIn") and not values:
-        raise ShapeError(f"is required with the operator {operator}", ".values")
+        raise FieldError(f"is required with the operator {operator}", ".values")
     if operator in ("Exists", "DoesNotExist") and values:
-        raise ShapeError(f"must be left out with the operator {operator}", ".values")
+        raise FieldError(f"must be left out with the operator {operator}", ".values")
     if operator in ("Gt", "Lt") and len(values) != 1:
-        raise ShapeError(f"must be one number with the operator {operator}", ".values")
+        raise FieldError(f"must be one number with the operator {operator}", ".values")
 
 
-def _expressions(operators: str, key: Shape = word) -> Shape:
+def _expressions(operators: str, key: Validator = word) -> Validator:
     return list_of(
         record(
             key=key,
@@ -75,9 +75,9 @@ def _expressions(operators: str, key: Shape = word) -> Shape:
 
 def _toleration_is_whole(toleration: Obj) -> None:
     if not toleration.get("key") and toleration.get("operator") != "Exists":
-        raise ShapeError("must be Exists when there is no key", ".operator")
+        raise FieldError("must be Exists when there is no key", ".operator")
     if toleration.get("value") and toleration.get("operator") == "Exists":
-        raise ShapeError("must be left out with the operator Exists", ".value")
+        raise FieldError("must be left out with the operator Exists", ".value")
 
 
 COUNT = integer()
@@ -146,7 +146,7 @@ _POD_TERM = record(
 )
 
 
-def _rules(required: Shape, field: str, term: Shape) -> Shape:
+def _rules(required: Validator, field: str, term: Validator) -> Validator:
     fields: dict[str, Any] = {"weight": integer(1, 100), field: term}
     preferred = list_of(record(needs=f"weight {field}", **fields))
     fields = {REQUIRED: required, PREFERRED: preferred}

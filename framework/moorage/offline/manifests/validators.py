@@ -1,4 +1,4 @@
-"""A small vocabulary for the shapes of API objects, with errors that a person can act on.
+"""A small vocabulary for validating API objects, with errors that a person can act on.
 
 A manifest that was misread gives a wrong answer with no sign of it, so what looks like a slip is
 refused. What looks like a newer Kubernetes is let through, and noted.
@@ -47,14 +47,14 @@ _HOMES = {
 _TYPE_NAMES = {bool: "the boolean", int: "the number", float: "the number", str: "the string"}
 
 
-class ShapeError(ValueError):
+class FieldError(ValueError):
     """`path` grows outwards as the error rises, so a good object pays nothing for it."""
 
     def __init__(self, problem: str, path: str = "") -> None:
         super().__init__(problem)
         self.path = path
 
-    def under(self, step: str) -> "ShapeError":
+    def under(self, step: str) -> "FieldError":
         self.path = step + self.path
         return self
 
@@ -67,7 +67,7 @@ class Reading:
     unknown: list[str] = field(default_factory=list)
 
 
-Shape = Callable[[Any, Reading], object]
+Validator = Callable[[Any, Reading], object]
 
 
 @lru_cache(maxsize=1024)
@@ -81,7 +81,7 @@ def nearest(word: str, choices: tuple[str, ...], likeness: float = 0.8) -> str |
     return best if best is not None and ratios[best] >= likeness else None
 
 
-def _wrong_type(value: Any, wanted: str, fix: str = "") -> ShapeError:
+def _wrong_type(value: Any, wanted: str, fix: str = "") -> FieldError:
     if isinstance(value, dict | list):
         found = "a mapping" if isinstance(value, dict) else "a list"
     elif value is None:
@@ -89,7 +89,7 @@ def _wrong_type(value: Any, wanted: str, fix: str = "") -> ShapeError:
     else:
         shown = str(value).lower() if isinstance(value, bool) else repr(value)[:80]
         found = f"{_TYPE_NAMES.get(type(value), 'the value')} {shown}"
-    return ShapeError(f"must be {wanted}, but is {found}{fix}")
+    return FieldError(f"must be {wanted}, but is {found}{fix}")
 
 
 def anything(value: Any, reading: Reading) -> None:
@@ -107,7 +107,7 @@ def word(value: Any, reading: Reading) -> None:
     if type(value) is not str:
         text(value, reading)
     if value != value.strip():
-        raise ShapeError(f"{value!r} begins or ends with a space; write {value.strip()!r}")
+        raise FieldError(f"{value!r} begins or ends with a space; write {value.strip()!r}")
 
 
 def flag(value: Any, reading: Reading) -> None:
@@ -115,12 +115,12 @@ def flag(value: Any, reading: Reading) -> None:
         raise _wrong_type(value, "true or false, without quotes")
 
 
-def integer(low: int = 0, high: int = 2**31 - 1) -> Shape:
+def integer(low: int = 0, high: int = 2**31 - 1) -> Validator:
     def check(value: Any, reading: Reading) -> None:
         if type(value) is not int:
             raise _wrong_type(value, "a whole number, without quotes")
         if not low <= value <= high:
-            raise ShapeError(f"must be from {low} to {high}, but is {value}")
+            raise FieldError(f"must be from {low} to {high}, but is {value}")
 
     return check
 
@@ -131,9 +131,9 @@ def quantity(value: Any, reading: Reading) -> None:
     try:
         amount = thousandths(value)
     except ValueError as error:
-        raise ShapeError(str(error)) from None
+        raise FieldError(str(error)) from None
     if amount < 0:
-        raise ShapeError(f"cannot be negative, but is {value}")
+        raise FieldError(f"cannot be negative, but is {value}")
 
 
 def timestamp(value: Any, reading: Reading) -> None:
@@ -143,7 +143,7 @@ def timestamp(value: Any, reading: Reading) -> None:
         raise _wrong_type(value, "a time such as 2026-01-31T09:30:00Z") from None
 
 
-def one_of(choices: str) -> Shape:
+def one_of(choices: str) -> Validator:
     allowed = tuple(choices.split())
 
     def check(value: Any, reading: Reading) -> None:
@@ -154,25 +154,25 @@ def one_of(choices: str) -> Shape:
             reading.unknown.append(f"value {value!r}")
             return
         advice = did_you_mean(value, allowed)
-        raise ShapeError(f"{value!r} is not one of {', '.join(allowed)}.{advice}")
+        raise FieldError(f"{value!r} is not one of {', '.join(allowed)}.{advice}")
 
     return check
 
 
-def list_of(item: Shape) -> Shape:
+def list_of(item: Validator) -> Validator:
     def check(value: Any, reading: Reading) -> None:
         if type(value) is not list:
             raise _wrong_type(value, "a list")
         for index, element in enumerate(value):
             try:
                 item(element, reading)
-            except ShapeError as error:
+            except FieldError as error:
                 raise error.under(f"[{index}]") from None
 
     return check
 
 
-def map_of(item: Shape, key: Shape = word) -> Shape:
+def map_of(item: Validator, key: Validator = word) -> Validator:
     def check(value: Any, reading: Reading) -> None:
         if type(value) is not dict:
             raise _wrong_type(value, "a mapping")
@@ -180,7 +180,7 @@ def map_of(item: Shape, key: Shape = word) -> Shape:
             try:
                 key(name, reading)
                 item(element, reading)
-            except ShapeError as error:
+            except FieldError as error:
                 raise error.under(f".{name}") from None
 
     return check
@@ -192,14 +192,14 @@ def record(
     needs: str = "",
     partial: bool = False,
     rule: Callable[[Obj], None] | None = None,
-    **checked: Shape,
-) -> Shape:
+    **checked: Validator,
+) -> Validator:
     """A mapping with the `checked` fields, and `others` whose values do not matter.
 
     Null fields are removed, as the API server removes them. If `partial`, not every field is
-    listed. `rule` judges the fields together, once each has its shape.
+    listed. `rule` judges the fields together, once each is valid.
     """
-    fields: dict[str, Shape] = dict.fromkeys(others.split(), anything) | checked
+    fields: dict[str, Validator] = dict.fromkeys(others.split(), anything) | checked
     names, needed = tuple(fields), needs.split()
 
     def check(value: Any, reading: Reading) -> None:
@@ -207,21 +207,21 @@ def record(
             raise _wrong_type(value, "a mapping")
         nulls: tuple[str, ...] = ()
         for name, element in value.items():
-            shape = fields.get(name)
+            validator = fields.get(name)
             try:
-                if shape is None:
+                if validator is None:
                     _judge_unknown(str(name), names, reading, partial=partial)
                 elif element is None:
                     nulls += (name,)
-                elif shape is not anything:
-                    shape(element, reading)
-            except ShapeError as error:
+                elif validator is not anything:
+                    validator(element, reading)
+            except FieldError as error:
                 raise error.under(f".{name}") from None
         for name in nulls:
             del value[name]
         for name in needed:
             if value.get(name, "") in ("", []):
-                raise ShapeError("is required", f".{name}")
+                raise FieldError("is required", f".{name}")
         if rule:
             rule(value)
 
@@ -230,10 +230,10 @@ def record(
 
 def _judge_unknown(name: str, names: tuple[str, ...], reading: Reading, *, partial: bool) -> None:
     if name in _HOMES and not (reading.dumped or partial):
-        raise ShapeError(f"does not belong here, but under {_HOMES[name]}; check the indentation")
+        raise FieldError(f"does not belong here, but under {_HOMES[name]}; check the indentation")
     meant = nearest(name, names, 0.9 if reading.dumped or partial else 0.8)
     # A newer API may add `versions` beside `version`, but never a name in another letter case.
     if meant and (not reading.dumped or nearest(name, names, 1)):
-        raise ShapeError(f"is not a known field. Did you mean {meant!r}?")
+        raise FieldError(f"is not a known field. Did you mean {meant!r}?")
     if meant or not partial:
         reading.unknown.append(f"field {name!r}" + (f" (not {meant!r})" if meant else ""))

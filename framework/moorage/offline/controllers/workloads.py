@@ -14,7 +14,7 @@ from moorage.model.pod import Pod
 from moorage.model.pod_defaults import copy_of, section
 from moorage.model.selectors import Selector
 from moorage.offline.manifests import Manifest, Manifests
-from moorage.offline.schema import KNOWN
+from moorage.offline.manifests.schema import KNOWN
 
 WORKLOADS = ("ReplicationController", "ReplicaSet", "StatefulSet", "Deployment", "DaemonSet", "Job")
 MAX_REPLICAS = 500_000

@@ -6,8 +6,8 @@ from moorage.memory.patches import merged
 from moorage.model.objects import EMPTY, NODE, Obj, key_of
 from moorage.model.quantity import parse_resources
 from moorage.model.selectors import Selector
-from moorage.offline.schema import KNOWN
-from moorage.offline.wording import some_of
+from moorage.offline.manifests.schema import KNOWN
+from moorage.wording import some_of
 
 _VOLUME, _CLAIM = KNOWN["PersistentVolume"].kind, KNOWN["PersistentVolumeClaim"].kind
 _CLASS, _CSI_NODE = KNOWN["StorageClass"].kind, KNOWN["CSINode"].kind

@@ -7,7 +7,7 @@ from moorage.memory.patches import merged
 from moorage.model.objects import EMPTY, POD, Obj, format_time, key_of, parse_time
 from moorage.model.quantity import parse_duration
 from moorage.offline.cluster import OfflineCluster
-from moorage.offline.pod_schema import RUNS_FOR
+from moorage.offline.manifests.pod_schema import RUNS_FOR
 from moorage.runtime import Driver
 
 

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
-from moorage.offline.history import History, Step
+from moorage.offline.simulate.history import Change, History
 
 _GPU_ENDINGS = ("gpu", "gpu-count", "gpu.intel.com/i915", "gpu.intel.com/xe")
 _SMALLEST_POD = (("cpu", 1), ("memory", 1), ("pods", 1))
 
 
 class Sample(NamedTuple):
-    """The cluster after `steps` steps. `requested` is in the order of `Usage.allocatable`."""
+    """The cluster after that many `changes`. `requested` is in the order of `Usage.allocatable`."""
 
-    steps: int
+    changes: int
     seconds: float
     placed: int
     waiting: int
@@ -93,7 +93,7 @@ def measure(history: History, nodes: Sequence[NodeInfo], *, replay: bool) -> Usa
     totals: Counter[str] = Counter()
     for node in nodes:
         totals.update(node.allocatable)
-    asked = {name for step in history.steps for name in step.pod.requests} | {"cpu", "memory"}
+    asked = {name for change in history.changes for name in change.pod.requests} | {"cpu", "memory"}
     names = [name for name in totals if totals[name] and (name in asked or is_gpu(name))]
     names.sort(key=lambda name: (name not in ("cpu", "memory"), name))
     allocatable = {name: totals[name] for name in names}
@@ -106,8 +106,8 @@ def measure(history: History, nodes: Sequence[NodeInfo], *, replay: bool) -> Usa
         return max(shares, default=0), sample.waiting
 
     busiest = max(settled(samples), key=fullness) if replay else samples[-1]
-    fills, waiting = _state_after(history.steps[: busiest.steps], nodes)
-    everyone = [step.pod for step in history.steps]
+    fills, waiting = _state_after(history.changes[: busiest.changes], nodes)
+    everyone = [change.pod for change in history.changes]
     gpus = {name: _gpus(name, fills, waiting, everyone) for name in names if is_gpu(name)}
     waits = sorted(bound.seconds - bound.arrived for bound in history.bound)
     return Usage(allocatable, samples, busiest, fills, gpus, _spread(waits))
@@ -116,7 +116,7 @@ def measure(history: History, nodes: Sequence[NodeInfo], *, replay: bool) -> Usa
 def _samples(history: History, resources: list[str], nodes: set[str]) -> list[Sample]:
     requested, placed, waiting = (0,) * len(resources), 0, 0
     samples = [Sample(0, 0, 0, 0, requested)]
-    for count, (seconds, pod, sign, queue) in enumerate(history.steps, start=1):
+    for count, (seconds, pod, sign, queue) in enumerate(history.changes, start=1):
         if queue:
             waiting += sign
         elif pod.node_name in nodes:
@@ -128,11 +128,11 @@ def _samples(history: History, resources: list[str], nodes: set[str]) -> list[Sa
 
 
 def _state_after(
-    steps: Sequence[Step], nodes: Sequence[NodeInfo]
+    changes: Sequence[Change], nodes: Sequence[NodeInfo]
 ) -> tuple[list[NodeFill], list[Pod]]:
     fills = {node.name: NodeFill(node.name, node.allocatable, Counter()) for node in nodes}
     waiting: dict[str, Pod] = {}
-    for _, pod, sign, queue in steps:
+    for _, pod, sign, queue in changes:
         if queue and sign > 0:
             waiting[pod.uid] = pod
         elif queue:

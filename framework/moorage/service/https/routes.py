@@ -12,8 +12,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from moorage.model.errors import ApiError
 from moorage.model.objects import Obj
 from moorage.runtime import Scheduler
-from moorage.service import debug
-from moorage.service.access import AccessReviews
+from moorage.service.https import debug
+from moorage.service.https.access import AccessReviews
 from moorage.telemetry.recorder import Recorder
 
 log = logging.getLogger("moorage")

@@ -2,8 +2,8 @@
 
 from moorage.memory import MemoryCluster
 from moorage.model.objects import EMPTY, POD, Obj, key_of
-from moorage.offline.schema import KNOWN
-from moorage.offline.workloads import controlled_by, from_template
+from moorage.offline.controllers.workloads import controlled_by, from_template
+from moorage.offline.manifests.schema import KNOWN
 
 _CLAIM, _TEMPLATE = KNOWN["ResourceClaim"].kind, KNOWN["ResourceClaimTemplate"].kind
 _VOLUME_CLAIM = KNOWN["PersistentVolumeClaim"].kind

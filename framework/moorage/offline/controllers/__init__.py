@@ -1,0 +1,1 @@
+"""Stand-ins for the Kubernetes controllers that scheduling depends on."""

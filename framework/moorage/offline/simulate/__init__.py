@@ -1,0 +1,1 @@
+"""`simulate`: pods scheduled until nothing can change, and the figures of that run."""

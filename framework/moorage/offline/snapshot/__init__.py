@@ -1,0 +1,1 @@
+"""`snapshot`: a live cluster's objects, listed and scrubbed."""

@@ -1,0 +1,37 @@
+"""The metrics that are read from the scheduler when they are scraped."""
+
+from collections import Counter
+
+from moorage.kube.transport import REPLIES
+from moorage.queue.entry import Place
+from moorage.runtime import Scheduler
+from moorage.telemetry.recorder import Recorder
+
+_QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
+
+
+def register_gauges(scheduler: Scheduler, recorder: Recorder) -> None:
+    metrics, config = recorder.metrics, scheduler.config
+    for profile in config.profiles:
+        metrics.expect_profile(profile.name)
+    metrics.gauge(
+        "scheduler_pending_pods", "Pods in each queue.", lambda: _queue_lengths(scheduler), "queue"
+    )
+    metrics.gauge(
+        "leader_election_master_status",
+        "1 if this process schedules, 0 if it stands by.",
+        lambda: {(config.lease.name,): int(scheduler.world.background.leading)},
+        "name",
+    )
+    metrics.counter(
+        "rest_client_requests_total",
+        "Requests to the API server.",
+        REPLIES,
+        *("code", "method", "host"),
+    )
+
+
+def _queue_lengths(scheduler: Scheduler) -> dict[tuple[str, ...], int]:
+    """Safe on any thread. A standby admits no pods, and so reports none."""
+    places = Counter(entry.place for entry in list(scheduler.world.queue.entries.values()))
+    return {(place.value,): places[place] for place in _QUEUES}

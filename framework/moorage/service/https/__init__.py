@@ -1,0 +1,1 @@
+"""Health, metrics and debug routes, served over HTTPS."""
