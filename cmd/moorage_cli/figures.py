@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from moorage.model.quantity import format_quantity
 from moorage.offline.simulate.outcome import Outcome
 from moorage.wording import counted
 
@@ -22,11 +23,9 @@ def duration(seconds: float) -> str:
 
 
 def amount(resource: str, value: int) -> str:
-    if resource == "cpu":
-        return f"{value / 1000:,.2f}".rstrip("0").rstrip(".")
-    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
-        return f"{value / 2**30:,.1f}".rstrip("0").rstrip(".") + "Gi"
-    return f"{value:,}"
+    """A quantity that is short to read: large numbers of bytes are rounded to whole Mi or Gi."""
+    unit = next((size for size in (2**30, 2**20) if value >= 100 * size), 1)
+    return format_quantity(resource, value if resource == "cpu" else round(value / unit) * unit)
 
 
 def headline(outcome: Outcome) -> str:

@@ -4,12 +4,14 @@ from moorage.backend.clock import Timer
 from moorage.backend.cluster import Api
 from moorage.model.affinity import AffinityTerm, PodSelector
 from moorage.model.errors import ApiError, NodeNotFoundError
+from moorage.model.names import is_dns_label, is_extended_resource, is_qualified_name
 from moorage.model.node import NodeInfo
-from moorage.model.objects import Kind, Obj, format_time, key_of, parse_time
+from moorage.model.objects import Kind, Obj, controller_of, format_time, key_of, parse_time
 from moorage.model.pod import HostPort, Pod
 from moorage.model.pod_defaults import default_pod
 from moorage.model.preemption import Preemption
-from moorage.model.quantity import parse_duration, parse_quantity, parse_resources
+from moorage.model.quantity import format_quantity, parse_duration, parse_quantity, parse_resources
+from moorage.model.requests import is_sidecar
 from moorage.model.selectors import NodeSelector, Selector
 from moorage.model.status import Code, Status
 from moorage.model.taints import Taint, Toleration
@@ -61,9 +63,15 @@ __all__ = [
     "Timer",
     "Toleration",
     "Trigger",
+    "controller_of",
     "default_pod",
+    "format_quantity",
     "format_time",
     "hookimpl",
+    "is_dns_label",
+    "is_extended_resource",
+    "is_qualified_name",
+    "is_sidecar",
     "key_of",
     "parse_duration",
     "parse_quantity",

@@ -40,7 +40,7 @@ def test_every_node_is_drawn_with_its_fill(report, count):
     nodes = [make_node(f"n{n}") for n in range(count)]
     page = report("simulate", [*nodes, make_pod(cpu="2", node="n7")])
     assert len(page.tooltips) == count
-    assert "n7\ncpu: 2 of 8\nmemory: 0Gi of 32Gi\n1 pod" in page.tooltips
+    assert "n7\ncpu: 2 of 8\nmemory: 0 of 32Gi\n1 pod" in page.tooltips
     assert page.attributes.count(("style", "--fill:25%")) == 1
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from moorage.model.node import NodeInfo
-from moorage.model.pod import Pod
+from moorage.model.pod import Pod, annotations_differ
 from moorage.plugin.triggers import Change
 
 NO_CHANGE = Change(0)
@@ -29,7 +29,7 @@ def placed_pod_change(old: Pod, new: Pod) -> Change:
     return _union(
         (Change.LABELS, old.labels != new.labels),
         (Change.SCALE_DOWN, _shrank(old, new)),
-        (Change.ANNOTATIONS, old._annotations_hash != new._annotations_hash),
+        (Change.ANNOTATIONS, annotations_differ(old, new)),
         (Change.PHASE, old.phase != new.phase),
         (Change.OTHER, old.terminating != new.terminating),
     )

@@ -1,6 +1,5 @@
 """The `extenders` section. Nothing here opens a file or a connection."""
 
-import re
 from base64 import b64decode
 from collections.abc import Sequence
 from urllib.parse import urlsplit
@@ -8,10 +7,10 @@ from urllib.parse import urlsplit
 from moorage.config.report import Report
 from moorage.config.resolved import ExtenderConfig, Pem, TlsConfig
 from moorage.config.schema import Extender
-from moorage.config.settings import DNS_NAME, read_duration
+from moorage.config.settings import read_duration
+from moorage.model.names import is_extended_resource
 
 _DEFAULT_TIMEOUT_SECONDS = 5
-_RESOURCE_NAME = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
 def resolve_extenders(written: Sequence[Extender], report: Report) -> tuple[ExtenderConfig, ...]:
@@ -90,17 +89,10 @@ def _check_resources(extenders: Sequence[Extender], report: Report) -> None:
     for index, extender in enumerate(extenders):
         for position, resource in enumerate(extender.managed_resources):
             name, path = resource.name, f"extenders[{index}].managedResources[{position}].name"
-            if not _is_extended_resource(name):
+            if not is_extended_resource(name):
                 report.problem(
                     path, f"{name!r} is not an extended resource name, such as example.com/gpu."
                 )
             elif name in seen:
                 report.problem(path, f"duplicate managed resource {name!r}. List it once.")
             seen.add(name)
-
-
-def _is_extended_resource(name: str) -> bool:
-    domain, _, rest = name.partition("/")
-    if "kubernetes.io/" in name or name.startswith("requests."):
-        return False
-    return bool(DNS_NAME.fullmatch(domain) and _RESOURCE_NAME.fullmatch(rest))

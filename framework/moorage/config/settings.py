@@ -7,12 +7,12 @@ from moorage.config.defaults import OWN_PROFILE, UPSTREAM_PROFILE
 from moorage.config.report import Report
 from moorage.config.resolved import ClientConfig, LeaseConfig
 from moorage.config.schema import ClientConnection, Configuration, LeaderElection
+from moorage.model.names import is_dns_subdomain
 from moorage.model.quantity import parse_duration
 
 _DEFAULT_BURST = 100
 # client-go spreads its retries by up to this factor, and refuses a deadline that allows none.
 _RETRY_JITTER = 1.2
-DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
 def check_percentage(percentage: int | None, path: str, report: Report) -> None:
@@ -76,7 +76,7 @@ def resolve_lease(written: LeaderElection, first_profile: str, report: Report) -
 def _lease_name(profile: str) -> str:
     if profile == UPSTREAM_PROFILE:
         return "kube-scheduler"
-    if DNS_NAME.fullmatch(profile):
+    if is_dns_subdomain(profile):
         return profile
     return "-".join(re.findall("[a-z0-9]+", profile.lower())) or OWN_PROFILE
 
@@ -100,6 +100,6 @@ def _lease_problems(lease: LeaseConfig, lock: str) -> dict[str, str]:
     if lock not in ("", "leases"):
         problems["resourceLock"] = f'must be "leases", not {lock!r}.'
     for field, name in (("resourceName", lease.name), ("resourceNamespace", lease.namespace)):
-        if not DNS_NAME.fullmatch(name):
+        if not is_dns_subdomain(name):
             problems[field] = f"{name!r} must be lower-case letters, digits, dashes and dots."
     return problems

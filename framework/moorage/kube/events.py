@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import re
 import socket
 import time
 from collections import deque
@@ -17,6 +16,7 @@ from moorage.backend.cluster import Event
 from moorage.kube.paths import segment
 from moorage.kube.transport import JSON, MERGE_PATCH
 from moorage.model.errors import ApiError
+from moorage.model.names import is_dns_subdomain
 from moorage.model.objects import Obj
 
 log = logging.getLogger("moorage")
@@ -30,7 +30,6 @@ _PASSING = (0, 401, 408, 429, 500, 502, 503, 504)
 _SERIES_SECONDS = 360  # of silence end a series, as in client-go
 _SERIES_WRITE_SECONDS = 30
 _MAX_NOTE_BYTES = 1024
-_VALID_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 Send = Callable[[str, str, Obj, str], Awaitable[object]]
 """Takes the method, the path, the body and its media type."""
@@ -223,7 +222,7 @@ def _identity(reference: Obj) -> Hashable:
 
 def _event_name(regarding: str, nanoseconds: int) -> str:
     stem = regarding[:230].rstrip(".-")
-    return f"{stem if _VALID_NAME.fullmatch(stem) else 'event'}.{nanoseconds:x}"
+    return f"{stem if is_dns_subdomain(stem) else 'event'}.{nanoseconds:x}"
 
 
 def _cut(note: str) -> str:

@@ -17,6 +17,7 @@ from moorage.memory.patches import merged, parse_label_query
 from moorage.memory.tables import Table, Tables, group_kind, is_built_in
 from moorage.model.errors import ApiError
 from moorage.model.objects import EMPTY, NAMESPACE, POD, Kind, Obj, format_time, key_of
+from moorage.model.pod import is_finished
 from moorage.model.pod_defaults import copy_of
 
 _SET_BY_THE_SERVER = (
@@ -342,8 +343,7 @@ def _without(obj: Obj, *fields: str) -> Obj:
 
 def _grace_period(pod: Obj, asked: int | None) -> int:
     """Only a pod that a kubelet has to stop is deleted gracefully."""
-    finished = (pod.get("status") or EMPTY).get("phase") in ("Succeeded", "Failed")
-    if finished or not pod["spec"].get("nodeName"):
+    if is_finished(pod) or not pod["spec"].get("nodeName"):
         return 0
     grace: int = pod["spec"]["terminationGracePeriodSeconds"] if asked is None else asked
     return grace

@@ -77,6 +77,12 @@ def key_of(obj: Mapping[str, Any]) -> str:
     return f"{namespace}/{name}" if (namespace := metadata.get("namespace")) else name
 
 
+def controller_of(obj: Mapping[str, Any]) -> Obj | None:
+    """The entry of the object's `ownerReferences` that is its controller, if it has one."""
+    owners: list[Obj] = obj["metadata"].get("ownerReferences") or []
+    return next((owner for owner in owners if owner.get("controller")), None)
+
+
 def parse_time(text: str) -> float:
     """An RFC 3339 timestamp as seconds since the epoch."""
     moment = datetime.fromisoformat(text)

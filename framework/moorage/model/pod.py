@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from sys import intern
 from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
 from moorage.model.affinity import REQUIRED, AffinityTerm, affinity_terms
-from moorage.model.objects import EMPTY, ApiObject, Obj
-from moorage.model.requests import pod_requests
+from moorage.model.objects import EMPTY, ApiObject, Obj, controller_of
+from moorage.model.requests import is_sidecar, pod_requests
 from moorage.model.selectors import ANY_NODE, NodeSelector, Selector
 from moorage.model.taints import Taint, Toleration
 
 T = TypeVar("T")
+
+_FINISHED = ("Succeeded", "Failed")
 
 
 class HostPort(NamedTuple):
@@ -72,7 +75,12 @@ class Pod(ApiObject):
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in _FINISHED
+
+    @property
+    def controller(self) -> Obj | None:
+        """The entry of `ownerReferences` that is the pod's controller, if it has one."""
+        return controller_of(self.raw)
 
     @property
     def tolerations(self) -> tuple[Toleration, ...]:
@@ -96,6 +104,13 @@ class Pod(ApiObject):
         value: T = known[read]
         return value
 
+    def __copy__(self) -> Pod:
+        """Every field but what was derived. Several times as fast as the default copy."""
+        copied = Pod.__new__(Pod)
+        copied.__dict__ = self.__dict__.copy()
+        copied._derived = None
+        return copied
+
     def __deepcopy__(self, _: object) -> Pod:
         return self
 
@@ -105,11 +120,10 @@ class Pod(ApiObject):
 
 def placed_on(pod: Pod, node_name: str) -> Pod:
     """The pod as it will be once bound."""
-    placed = object.__new__(Pod)
-    placed.__dict__.update(pod.__dict__)
+    placed = copy(pod)
     placed.node_name = node_name
-    placed._raw = {**pod.raw, "spec": {**pod.spec, "nodeName": node_name}}
-    placed._derived = None
+    raw = pod.raw
+    placed._raw = {**raw, "spec": {**(raw.get("spec") or EMPTY), "nodeName": node_name}}
     return placed
 
 
@@ -119,11 +133,21 @@ def compact(pod: Pod) -> None:
         pod._raw = msgspec.json.encode(pod._raw)
 
 
+def annotations_differ(old: Pod, new: Pod) -> bool:
+    """Answered from a hash, so that a compacted pod is not decoded."""
+    return old._annotations_hash != new._annotations_hash
+
+
+def is_finished(pod: Mapping[str, Any]) -> bool:
+    """`Pod.finished`, for the API object."""
+    return (pod.get("status") or EMPTY).get("phase") in _FINISHED
+
+
 def _host_ports(spec: Mapping[str, Any]) -> tuple[HostPort, ...]:
     ports: tuple[HostPort, ...] = ()
     for field in ("initContainers", "containers"):
         for container in spec.get(field) or ():
-            if field == "containers" or container.get("restartPolicy") == "Always":
+            if field == "containers" or is_sidecar(container):
                 for port in container.get("ports") or ():
                     if number := port.get("hostPort"):
                         address = port.get("hostIP") or "0.0.0.0"

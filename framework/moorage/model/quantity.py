@@ -1,4 +1,4 @@
-"""Kubernetes quantities and durations, parsed exactly."""
+"""Kubernetes quantities and durations, read and written exactly."""
 
 import math
 import re
@@ -45,6 +45,16 @@ def in_units(amounts: Mapping[str, int]) -> dict[str, int]:
 def parse_resources(resources: Mapping[str, Any] | None) -> dict[str, int]:
     """A resource list as integers: millicores for cpu, whole units (rounded up) for the rest."""
     return in_units({name: thousandths(amount) for name, amount in (resources or {}).items()})
+
+
+def format_quantity(resource: str, amount: int) -> str:
+    """An amount in the units of `parse_resources` as an exact quantity, such as `250m` or `2Gi`."""
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    for suffix in ("Ti", "Gi", "Mi", "Ki"):
+        if amount and amount % _SUFFIXES[suffix] == 0:
+            return f"{amount // _SUFFIXES[suffix]}{suffix}"
+    return str(amount)
 
 
 def parse_duration(text: str) -> float:

@@ -28,6 +28,11 @@ def pod_requests(spec: Mapping[str, Any], status: Mapping[str, Any]) -> Requests
     return _summed(_containers(spec, status), _requests_of(spec), overhead)
 
 
+def is_sidecar(init_container: Mapping[str, Any]) -> bool:
+    """Whether an init container keeps running beside the pod's other containers."""
+    return init_container.get("restartPolicy") == "Always"
+
+
 def _requests_of(holder: Mapping[str, Any]) -> _Written:
     resources = holder.get("resources")
     requests = resources.get("requests") if resources else None
@@ -44,7 +49,7 @@ def _containers(spec: Mapping[str, Any], status: Mapping[str, Any]) -> tuple[_Co
     found = []
     for field in ("initContainers", "containers"):
         for container in spec.get(field) or ():
-            keeps_running = field == "containers" or container.get("restartPolicy") == "Always"
+            keeps_running = field == "containers" or is_sidecar(container)
             lists: tuple[_Written, ...] = (_requests_of(container),)
             if keeps_running and reports and (report := reports.get(container.get("name"))):
                 allocated = tuple((report.get("allocatedResources") or EMPTY).items())

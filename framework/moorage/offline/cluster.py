@@ -4,7 +4,8 @@ from moorage.backend.clock import VirtualClock
 from moorage.backend.cluster import Sink
 from moorage.memory import MemoryCluster
 from moorage.model.errors import ApiError
-from moorage.model.objects import EMPTY, NODE, POD, Kind, Obj, parse_time
+from moorage.model.objects import NODE, POD, Kind, Obj, parse_time
+from moorage.model.pod import is_finished
 from moorage.model.quantity import parse_duration
 from moorage.offline.controllers.pod_claims import ClaimController
 from moorage.offline.controllers.workloads import WORKLOADS, Workloads
@@ -107,8 +108,7 @@ def _annotations(obj: Obj) -> dict[str, str]:
 
 
 def _is_pending(obj: Obj) -> bool:
-    finished = (obj.get("status") or EMPTY).get("phase") in ("Succeeded", "Failed")
-    return obj["kind"] == "Pod" and not finished and not obj["spec"].get("nodeName")
+    return obj["kind"] == "Pod" and not is_finished(obj) and not obj["spec"].get("nodeName")
 
 
 def _created(obj: Obj) -> float:

@@ -1,15 +1,11 @@
 """Claims that a controller makes for one pod."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from moorage import Pod
+from moorage import Obj, Pod, controller_of
 
 
-def controller_uid(metadata: Mapping[str, Any]) -> str:
+def controller_uid(obj: Obj) -> str:
     """The UID of the object's controller, or "" if it has none."""
-    owners = metadata.get("ownerReferences") or ()
-    return next((owner.get("uid") or "" for owner in owners if owner.get("controller")), "")
+    return (controller_of(obj) or {}).get("uid") or ""
 
 
 def not_owner(kind: str, key: str, pod: Pod) -> str:

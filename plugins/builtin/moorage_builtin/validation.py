@@ -1,12 +1,9 @@
 """Checks that several plugins' args share. Each raises ValueError with the field and the fix."""
 
-import re
 from collections.abc import Collection
 
-_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
-_LABEL_VALUE = re.compile(f"({_NAME})?")
+from moorage import is_qualified_name
+
 _NAME_RULE = "up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 
 
@@ -22,7 +19,7 @@ def check_choice(field: str, value: str, choices: Collection[str]) -> None:
 
 
 def check_label_key(field: str, key: str) -> None:
-    if not _LABEL_KEY.fullmatch(key):
+    if not is_qualified_name(key):
         raise ValueError(
             f"{field} has {key!r}, which is not a valid name; "
             f"write an optional prefix such as example.com/, then {_NAME_RULE}"
@@ -30,5 +27,5 @@ def check_label_key(field: str, key: str) -> None:
 
 
 def check_label_value(field: str, value: str) -> None:
-    if not _LABEL_VALUE.fullmatch(value):
+    if value and ("/" in value or not is_qualified_name(value)):
         raise ValueError(f"{field} has {value!r}, which is not a label value; write {_NAME_RULE}")

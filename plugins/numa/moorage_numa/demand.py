@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from moorage import Pod, parse_resources
+from moorage import Pod, is_extended_resource, is_sidecar, parse_resources
 from moorage_numa.zones import Amounts
 
 ZONES = "scheduling.moorage.dev/numa-zones"
@@ -56,7 +56,7 @@ class Demand:
 
     @cached_property
     def devices(self) -> frozenset[str]:
-        return frozenset(filter(is_device, self.scalars))
+        return frozenset(filter(is_extended_resource, self.scalars))
 
     @cached_property
     def whole_cpus(self) -> bool:
@@ -69,16 +69,12 @@ class Demand:
             {
                 name: amount
                 for name, amount in container.requests.items()
-                if amount and (is_device(name) or (self.guaranteed and _is_pinned(name, amount)))
+                if amount
+                and (is_extended_resource(name) or (self.guaranteed and _is_pinned(name, amount)))
             }
             for container in self.containers
             if container.keeps_running
         )
-
-
-def is_device(resource: str) -> bool:
-    """Whether this is an extended resource."""
-    return "/" in resource and "kubernetes.io/" not in resource
 
 
 def is_compute(resource: str) -> bool:
@@ -108,7 +104,7 @@ def _read(pod: Pod) -> Demand | None:
     if not (dedicated or holds_zones or "cpu" in limits) and pod.requests.keys() <= _ON_EVERY_NODE:
         return None
     containers = [
-        ("sidecar container" if init.get("restartPolicy") == "Always" else "init container", init)
+        ("sidecar container" if is_sidecar(init) else "init container", init)
         for init in spec.get("initContainers") or ()
     ] + [("container", app) for app in apps]
     annotations = pod.annotations

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
-from moorage import Placement
+from moorage import Placement, is_extended_resource
 from moorage_numa.book import Book
-from moorage_numa.demand import Demand, is_device
+from moorage_numa.demand import Demand
 from moorage_numa.fingerprint import Resident, pods_counted_by
 from moorage_numa.tenant import Tenant, is_leaving
 from moorage_numa.zones import Amounts, Free, Report, Zone, copy_of, covers, total
@@ -130,7 +130,7 @@ class KubeletBook(Book):
         telling = [
             name
             for name in total(tenant.demand.set_aside)
-            if (name == "cpu" or is_device(name)) and layout.lists(name)
+            if (name == "cpu" or is_extended_resource(name)) and layout.lists(name)
         ]
         return covers(in_use, {name: needed[name] for name in telling})
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from moorage import Pod
+from moorage import Pod, format_quantity
 
 Amounts = Mapping[str, int]
-
-_BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 
 
 def left_by(pods: Iterable[Pod], capacity: Amounts) -> dict[str, int]:
@@ -19,13 +17,4 @@ def left_by(pods: Iterable[Pod], capacity: Amounts) -> dict[str, int]:
 
 
 def as_quantities(amounts: Amounts) -> dict[str, str]:
-    return {name: _quantity(name, amount) for name, amount in sorted(amounts.items())}
-
-
-def _quantity(name: str, amount: int) -> str:
-    if name == "cpu":
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    for suffix, size in _BINARY_UNITS:
-        if amount and amount % size == 0:
-            return f"{amount // size}{suffix}"
-    return str(amount)
+    return {name: format_quantity(name, amount) for name, amount in sorted(amounts.items())}

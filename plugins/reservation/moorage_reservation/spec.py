@@ -1,7 +1,6 @@
 """A Reservation's spec, checked."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from moorage import Obj, Selector, parse_duration, parse_time
+from moorage import Obj, Selector, is_dns_label, parse_duration, parse_time
 from moorage_reservation.names import digest
 from moorage_reservation.owners import Owner, Reference
 from moorage_reservation.shapes import Shape
@@ -18,7 +17,6 @@ from moorage_reservation.template_schema import LabelSelector, PodTemplate
 DEFAULT_SCHEDULER = "moorage"
 MAX_REPLICAS = 2000  # Each is listed in the status, and etcd stores 1.5 MiB an object.
 
-_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -125,7 +123,7 @@ def _scheduler_name(raw: Obj) -> str:
 
 def _task(written: _WrittenTask, position: int) -> Task:
     path, name = f"spec.tasks[{position}]", written.name or f"task{position}"
-    if not _DNS_LABEL.fullmatch(name):
+    if not is_dns_label(name):
         raise ValueError(f"{path}.name: use up to 63 lower-case letters, digits and inner dashes")
     with _field(f"{path}.template"):
         msgspec.convert(written.template, PodTemplate)

@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import pytest
 
-from moorage import parse_duration, parse_quantity, parse_resources
+from moorage import format_quantity, parse_duration, parse_quantity, parse_resources
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,22 @@ def test_what_is_not_a_quantity_is_refused(text):
 
 def test_resources_round_up():
     assert parse_resources({"cpu": "100u", "memory": "1100m"}) == {"cpu": 1, "memory": 2}
+
+
+@pytest.mark.parametrize(
+    ("resource", "text"),
+    [
+        ("cpu", "250m"),
+        ("cpu", "1024"),
+        ("memory", "0"),
+        ("memory", "1536Mi"),
+        ("memory", "2Ti"),
+        ("memory", "1000001"),
+        ("example.com/gpu", "8"),
+    ],
+)
+def test_an_amount_is_written_as_it_was_read(resource, text):
+    assert format_quantity(resource, parse_resources({resource: text})[resource]) == text
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("0", 0), ("1h30m", 5400), ("-1.5s", -1.5)])

@@ -2,6 +2,7 @@
 
 from moorage.memory import MemoryCluster
 from moorage.model.objects import EMPTY, POD, Obj, key_of
+from moorage.model.pod import is_finished
 from moorage.offline.controllers.workloads import controlled_by, from_template
 from moorage.offline.manifests.schema import KNOWN
 
@@ -16,7 +17,7 @@ class ClaimController:
 
     def _pod_changed(self, pod: Obj) -> None:
         spec = pod["spec"]
-        if (pod.get("status") or EMPTY).get("phase") in ("Succeeded", "Failed"):
+        if is_finished(pod):
             self._release(pod)
         elif not spec.get("nodeName"):
             if spec.get("volumes"):

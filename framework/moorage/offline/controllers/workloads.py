@@ -9,8 +9,8 @@ import msgspec
 
 from moorage.model.affinity import REQUIRED
 from moorage.model.node import NodeInfo
-from moorage.model.objects import EMPTY, Obj, key_of
-from moorage.model.pod import Pod
+from moorage.model.objects import EMPTY, Obj, controller_of, key_of
+from moorage.model.pod import Pod, is_finished
 from moorage.model.pod_defaults import copy_of, section
 from moorage.model.selectors import Selector
 from moorage.offline.manifests import Manifest, Manifests
@@ -25,12 +25,6 @@ _DAEMON_TOLERATIONS = {
     "NoExecute": "not-ready unreachable",
     "NoSchedule": "disk-pressure memory-pressure pid-pressure unschedulable",
 }
-
-
-def controller_of(obj: Obj) -> Obj:
-    """The reference to the object's controller; empty if it has none."""
-    owners = obj["metadata"].get("ownerReferences") or ()
-    return next((owner for owner in owners if owner.get("controller")), {})
 
 
 def controlled_by(owner: Obj) -> list[Obj]:
@@ -288,7 +282,7 @@ def _named(obj: Obj) -> bool:
 
 
 def _controller_key(obj: Obj, kind: str) -> str:
-    owner = controller_of(obj)
+    owner = controller_of(obj) or EMPTY
     return f"{obj['metadata']['namespace']}/{owner['name']}" if owner.get("kind") == kind else ""
 
 
@@ -315,7 +309,7 @@ def _phase(pod: Obj) -> str | None:
 
 
 def _is_active(pod: Obj) -> bool:
-    return _phase(pod) not in ("Succeeded", "Failed") and "deletionTimestamp" not in pod["metadata"]
+    return not is_finished(pod) and "deletionTimestamp" not in pod["metadata"]
 
 
 def _index_ranges(text: str) -> list[range]:

@@ -5,6 +5,7 @@ from functools import partial
 
 from moorage.memory.patches import merged
 from moorage.model.objects import EMPTY, POD, Obj, format_time, key_of, parse_time
+from moorage.model.pod import is_finished
 from moorage.model.quantity import parse_duration
 from moorage.offline.cluster import OfflineCluster
 from moorage.offline.manifests.pod_schema import RUNS_FOR
@@ -36,7 +37,7 @@ class Replay:
         if not pod["spec"].get("nodeName") or metadata["uid"] in self._started:
             return
         self._started.add(metadata["uid"])
-        if status.get("phase") in ("Succeeded", "Failed"):
+        if is_finished(pod):
             return
         since = min(parse_time(status["startTime"]), now) if status.get("startTime") else now
         if not status.get("startTime"):

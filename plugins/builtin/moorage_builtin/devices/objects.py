@@ -169,7 +169,7 @@ def parse_claim(obj: Obj) -> Claim:
         key=key_of(obj),
         uid=metadata.get("uid") or "",
         version=int(metadata.get("resourceVersion") or 0),
-        owner_uid=controller_uid(metadata),
+        owner_uid=controller_uid(obj),
         terminating=bool(metadata.get("deletionTimestamp")),
         demand=demand,
         unsupported=unsupported,

@@ -14,6 +14,7 @@ from moorage import (
     Status,
     Trigger,
     hookimpl,
+    is_extended_resource,
 )
 from moorage_builtin.resources.args import FitArgs
 from moorage_builtin.resources.scored import STANDARD
@@ -66,11 +67,9 @@ class NodeResourcesFit(Plugin):
         return needs
 
     def _ignores(self, resource: str) -> bool:
-        group, slash, _ = resource.partition("/")
-        is_extended = bool(slash) and "kubernetes.io/" not in resource
-        return is_extended and (
-            resource in self.args.ignored_resources or group in self.args.ignored_resource_groups
-        )
+        args, group = self.args, resource.partition("/")[0]
+        listed = resource in args.ignored_resources or group in args.ignored_resource_groups
+        return listed and is_extended_resource(resource)
 
     def _could_hold(self, pod: Pod, node: NodeInfo) -> bool:
         """Whether the node is large enough. What is on it may yet be evicted."""

@@ -39,9 +39,8 @@ class Peers:
         selector = None
         for group in self._services.selecting(pod):
             selector = group.selector if selector is None else selector & group.selector
-        for owner in pod.metadata.get("ownerReferences") or ():
-            if owner.get("controller") and (controller := self._find(owner, pod.namespace)):
-                return controller if selector is None else selector & controller
+        if (owner := pod.controller) and (controller := self._find(owner, pod.namespace)):
+            return controller if selector is None else selector & controller
         return selector
 
     def _find(self, owner: Obj, namespace: str) -> Selector | None:

@@ -64,7 +64,7 @@ def parse_claim(obj: Obj) -> Claim:
         key=key_of(obj),
         uid=metadata.get("uid") or "",
         version=metadata.get("resourceVersion") or "",
-        owner_uid=controller_uid(metadata),
+        owner_uid=controller_uid(obj),
         class_name=_class_name(annotations, spec),
         size=_bytes(requests.get("storage")),
         access_modes=frozenset(spec.get("accessModes") or ()),
