@@ -17,11 +17,14 @@ from moorage.model.status import Code, Status
 from moorage.model.taints import Taint, Toleration
 from moorage.plugin.base import Args, Plugin
 from moorage.plugin.handle import Handle
+from moorage.plugin.index import SelectorIndex
 from moorage.plugin.records import Placement, QueuedPod, Signature
+from moorage.plugin.retry import backoff, update_on_conflict
 from moorage.plugin.specs import MAX_SCORE, hookimpl
 from moorage.plugin.state import CycleState
-from moorage.plugin.store import Store
+from moorage.plugin.store import Index, Store
 from moorage.plugin.triggers import Change, Source, Trigger
+from moorage.plugin.work_queue import WorkQueue
 from moorage.table.arrays import Column, Mask
 from moorage.table.domain_counts import DomainCounts
 from moorage.table.nodes import Nodes
@@ -40,6 +43,7 @@ __all__ = [
     "DomainCounts",
     "Handle",
     "HostPort",
+    "Index",
     "Kind",
     "Mask",
     "NodeInfo",
@@ -55,6 +59,7 @@ __all__ = [
     "QueuedPod",
     "Rejections",
     "Selector",
+    "SelectorIndex",
     "Signature",
     "Source",
     "Status",
@@ -63,6 +68,8 @@ __all__ = [
     "Timer",
     "Toleration",
     "Trigger",
+    "WorkQueue",
+    "backoff",
     "controller_of",
     "default_pod",
     "format_quantity",
@@ -77,4 +84,5 @@ __all__ = [
     "parse_quantity",
     "parse_resources",
     "parse_time",
+    "update_on_conflict",
 ]

@@ -32,6 +32,7 @@ MADE_BY_THE_FRAMEWORK = {
     "Api",
     "DomainCounts",
     "Handle",
+    "Index",
     "Live",
     "Nodes",
     "Process",

@@ -25,6 +25,14 @@ class ApiError(Exception):
         self.reason = reason
         self.details = details or {}
 
+    @property
+    def is_transient(self) -> bool:
+        """Whether the same call may succeed later: there was no reply, or a 401, 408, 429 or 5xx.
+
+        A 401 passes once the token is renewed. A conflict does not: see `update_on_conflict`.
+        """
+        return self.status in (0, 401, 408, 429) or self.status >= 500
+
 
 class NodeNotFoundError(Exception):
     """Raise from any hook to fail the attempt. If the API server agrees, the node is forgotten."""

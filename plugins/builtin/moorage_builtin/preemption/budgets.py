@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from moorage import Handle, Kind, Obj, Pod, Selector
-from moorage_builtin.selector_index import SelectorIndex
+from moorage import Handle, Kind, Obj, Pod, Selector, SelectorIndex
 
 _KIND = Kind("policy/v1", "PodDisruptionBudget")
 

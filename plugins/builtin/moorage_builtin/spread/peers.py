@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from moorage import Handle, Kind, Obj, Pod, Selector, Store
-from moorage_builtin.selector_index import SelectorIndex
+from moorage import Handle, Kind, Obj, Pod, Selector, SelectorIndex, Store
 
 _SERVICE = Kind("v1", "Service")
 _CONTROLLERS = (

@@ -3,17 +3,14 @@
 from collections.abc import Iterator
 from typing import Generic, Protocol, TypeVar
 
-from moorage import Pod, Selector, Store
-from moorage_builtin.indexes import discard
-
-_Place = tuple[str, tuple[str, str] | None]
+from moorage.model.pod import Pod
+from moorage.model.selectors import Selector
+from moorage.plugin.store import Store
 
 
 class SelectsPods(Protocol):
     @property
     def namespace(self) -> str: ...
-    @property
-    def name(self) -> str: ...
     @property
     def selector(self) -> Selector: ...
 
@@ -22,38 +19,30 @@ T = TypeVar("T", bound=SelectsPods)
 
 
 class SelectorIndex(Generic[T]):
-    """A store's values, filed under a label that their pods must have.
+    """Finds the values of `store` that select a pod. Each has a `namespace` and a `selector`.
 
     One with an empty selector selects nothing, as both Services and disruption budgets do here.
     """
 
     def __init__(self, store: Store[T]) -> None:
         self.store = store
-        self._filed: dict[_Place, dict[str, T]] = {}
-        store.subscribe(self._refile)
+        self._by_label = store.index(_required_labels)
 
     def selecting(self, pod: Pod) -> list[T]:
-        filed = self._filed
-        if not filed:
+        """The values in the pod's namespace whose selector matches its labels."""
+        by_label = self._by_label
+        if not by_label:
             return []
         return [
             item
             for label in (None, *pod.labels.items())
-            if (items := filed.get((pod.namespace, label)))
-            for item in items.values()
+            for item in by_label[pod.namespace, label]
             if item.selector.matches(pod.labels)
         ]
 
-    def _refile(self, old: T | None, new: T | None) -> None:
-        if old is not None:
-            for place in _places(old):
-                discard(self._filed, place, old.name)
-        if new is not None:
-            for place in _places(new):
-                self._filed.setdefault(place, {})[new.name] = new
 
-
-def _places(item: SelectsPods) -> Iterator[_Place]:
+def _required_labels(item: SelectsPods) -> Iterator[tuple[str, tuple[str, str] | None]]:
+    """Labels of which a selected pod has exactly one. None is for a selector that names none."""
     requirements = item.selector.requirements
     if by_value := [(r.key, sorted(r.values)) for r in requirements if r.operator == "In"]:
         key, values = min(by_value)
