@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from moorage.model.objects import EMPTY, ApiObject, Obj
 from moorage.model.pod import Pod
@@ -139,6 +139,26 @@ class NodeInfo(ApiObject):
 def carry(node: NodeInfo, load: Load) -> None:
     """Make `load` the node's pods."""
     node._load, node.requested = load, load.requested
+
+
+def is_same_node(one: NodeInfo, other: NodeInfo) -> bool:
+    """Whether both are versions or views of one node of one table."""
+    return one._load is other._load
+
+
+def difference(before: NodeInfo, after: NodeInfo) -> tuple[Sequence[Pod], Sequence[Pod]]:
+    """The pods to remove from one view of a node, and those to add, to get another."""
+    if not before.is_view:
+        return after.removed, after.added
+    return (
+        _except(after.removed, before.removed) + _except(before.added, after.added),
+        _except(before.removed, after.removed) + _except(after.added, before.added),
+    )
+
+
+def _except(pods: Iterable[Pod], others: Iterable[Pod]) -> list[Pod]:
+    unwanted = set(others)
+    return [pod for pod in pods if pod not in unwanted]
 
 
 def _find(uid: str, pods: tuple[Pod, ...]) -> Pod | None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from itertools import count
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
 from numpy.typing import DTypeLike
 
+from moorage.model.node import NodeInfo
 from moorage.table.arrays import Column, Mask, Rows, read_only
 
 Ask = Callable[[Rows], Column]
@@ -15,19 +18,35 @@ Ask = Callable[[Rows], Column]
 
 _BYTES = 64 * 2**20
 _OVERHEAD_BYTES = 1024
+_SERIALS = count(1)
+
+
+def ask_each(
+    nodes: Sequence[NodeInfo],
+    read: Callable[..., Any],
+    args: tuple[Any, ...],
+    dtype: DTypeLike,
+    rows: Rows,
+) -> Column:
+    return np.fromiter((read(nodes[row], *args) for row in rows.tolist()), dtype, len(rows))
 
 
 class Stamps:
-    """Per row, a number that changes whenever the row does and is never used again."""
+    """Per row, a number that changes whenever the row does and is never used again, by any copy."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int = 16) -> None:
         self.latest = 0
-        self.by_row: Column = np.zeros(16, np.int64)
+        self.by_row: Column = np.zeros(size, np.int64)
+
+    def copy(self) -> Stamps:
+        other = Stamps(0)
+        other.latest, other.by_row = self.latest, self.by_row.copy()
+        return other
 
     def touch(self, row: int) -> None:
         if row >= len(self.by_row):
             self.by_row = np.concatenate([self.by_row, np.zeros_like(self.by_row)])
-        self.latest += 1
+        self.latest = next(_SERIALS)
         self.by_row[row] = self.latest
 
 

@@ -67,14 +67,16 @@ class _TagIndex(Generic[T]):
 class Tally:
     """How many counted pods each node has. A node with none has no entry."""
 
-    __slots__ = ("by_node", "tags", "used")
+    __slots__ = ("by_node", "tags", "total", "used")
 
     def __init__(self, tags: list[_Tag]) -> None:
         self.by_node: dict[str, int] = {}
         self.tags = tags
+        self.total = 0
         self.used = True
 
     def change(self, node_name: str, step: int) -> None:
+        self.total += step
         if count := self.by_node.get(node_name, 0) + step:
             self.by_node[node_name] = count
         else:
@@ -96,10 +98,18 @@ class Census:
         self._namespaces: dict[str, Mapping[str, str]] = {}
         self._selected_namespaces: LRUCache[Selector, frozenset[str]] = LRUCache(1024)
         self.tallies: dict[Countable, Tally] = {}
+        self.namespace_changes = 0
 
     @property
     def counts_for_selectors(self) -> bool:
         return bool(self._selectors)
+
+    def pod(self, uid: str) -> Pod | None:
+        return self._pods.get(uid)
+
+    def carriers(self, term: AffinityTerm) -> int:
+        tally = self.tallies.get(term)
+        return tally.total if tally else 0
 
     def add(self, pod: Pod) -> list[Tally]:
         """Count a placed pod. Returns the tallies that changed."""
@@ -181,6 +191,7 @@ class Census:
         else:
             self._namespaces[name] = labels
         self._selected_namespaces.clear()
+        self.namespace_changes += 1
 
     def _rarest_tags(self, labels: Selector, namespaces: frozenset[str] | None) -> list[_Tag]:
         return min(_tag_choices(labels, namespaces), key=self._uids.size)

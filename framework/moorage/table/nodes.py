@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -11,13 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from moorage.model.affinity import AffinityTerm, PodSelector
-from moorage.model.node import NodeInfo
+from moorage.model.node import NodeInfo, difference, is_same_node
 from moorage.model.pod import Pod
 from moorage.model.selectors import NodeSelector, NodeTerm, Requirement, Selector
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows
 from moorage.table.census import weight_in
 from moorage.table.domain_counts import DomainCounts
-from moorage.table.table import NAME_FIELD, NodeTable, Total
+from moorage.table.fork import Table
+from moorage.table.table import NAME_FIELD, Total
 
 
 class Nodes:
@@ -31,7 +31,7 @@ class Nodes:
     __slots__ = ("_rows", "_table", "_views")
 
     def __init__(
-        self, table: NodeTable, rows: Rows | None = None, views: dict[int, NodeInfo] | None = None
+        self, table: Table, rows: Rows | None = None, views: dict[int, NodeInfo] | None = None
     ) -> None:
         self._table = table
         self._rows = rows  # None stands for the whole table, whose columns need no gathering.
@@ -57,7 +57,7 @@ class Nodes:
 
     @property
     def cluster(self) -> Nodes:
-        """Every node in the cluster, as it is: with no views."""
+        """Every node in the cluster, or in the what-if, without the views of these rows."""
         return Nodes(self._table)
 
     def take(self, which: Mask | Rows) -> Nodes:
@@ -87,12 +87,12 @@ class Nodes:
     def has_label(self, key: str, value: str | None = None) -> Mask:
         """Whether each node has the label, with this value if one is given."""
         if value is None:
-            return self._gather(self._table.admitted(Requirement(key, "Exists")))
-        return self._gather(self._table.admitted(Requirement(key, "In", frozenset((value,)))))
+            return self._gather(self._table.real.admitted(Requirement(key, "Exists")))
+        return self._gather(self._table.real.admitted(Requirement(key, "In", frozenset((value,)))))
 
     def matching(self, selector: Selector | NodeSelector) -> Mask:
         terms = (NodeTerm(selector),) if isinstance(selector, Selector) else selector.terms
-        table = self._table
+        table = self._table.real
         matched = np.zeros(len(table.nodes), bool)
         for term in terms:
             names = [field._replace(key=NAME_FIELD) for field in term.fields.requirements]
@@ -104,7 +104,7 @@ class Nodes:
 
     def domains(self, key: str) -> Column:
         """Small integers, equal where the label's value is; 0 where the label is absent."""
-        return self._gather(self._table.domains(key).codes)
+        return self._gather(self._table.real.domains(key).codes)
 
     def column(
         self,
@@ -136,22 +136,22 @@ class Nodes:
         self, counted: PodSelector | AffinityTerm, key: str, eligible: Mask | None = None
     ) -> DomainCounts:
         """`count`, summed per value of the label `key`. `eligible` is a mask over `cluster`."""
-        values, codes = self._table.domains(key)
+        values, codes = self._table.real.domains(key)
         per_node, changes = self._table.counts(counted), self._count_changes(counted)
         return DomainCounts(per_node, codes, len(values), eligible, self._rows, changes)
 
     def terms_selecting(self, pod: Pod) -> list[AffinityTerm]:
         """The distinct terms that select `pod`, of all placed pods and those that views add."""
-        census = self._table.census
-        terms = census.terms_selecting(pod)
+        census = self._table.real.census
+        terms = self._table.terms_selecting(pod)
         if not self._views:
             return terms
-        added = {t for view in self._views.values() for p in view.added for t in p.affinity_terms}
+        added = {t for _, added in self._differences() for p in added for t in p.affinity_terms}
         return terms + [term for term in added.difference(terms) if census.selects(term, pod)]
 
     def selector_of(self, term: AffinityTerm) -> PodSelector:
         """The pods that a term selects, given the namespaces' labels as they are now."""
-        return self._table.census.selector_of(term)
+        return self._table.real.census.selector_of(term)
 
     def _gather(self, column: Column) -> Column:
         return column if self._rows is None else column[self._rows]
@@ -172,23 +172,35 @@ class Nodes:
             return None
         changes = np.zeros(len(self), np.int64)
         changes[list(self._views)] = [
-            sum([weight_in(counted, pod) for pod in view.added])
-            - sum([weight_in(counted, pod) for pod in view.removed])
-            for view in self._views.values()
+            sum([weight_in(counted, pod) for pod in added])
+            - sum([weight_in(counted, pod) for pod in removed])
+            for removed, added in self._differences()
         ]
         return changes
+
+    def _differences(self) -> list[tuple[Sequence[Pod], Sequence[Pod]]]:
+        nodes, row_of = self._table.nodes, self._table.row_of
+        return [difference(nodes[row_of[view.name]], view) for view in self._views.values()]
 
     def __deepcopy__(self, _: object) -> Nodes:
         return self
 
 
-def rows_of(table: NodeTable, nodes: Iterable[NodeInfo]) -> Nodes:
+def rows_of(table: Table, nodes: Iterable[NodeInfo]) -> Nodes:
     """A row for each of these nodes or views."""
-    listed = list(nodes)
-    rows = np.array([table.row_of[node.name] for node in listed], np.intp)
-    return Nodes(
-        table, rows, {at: node for at, node in enumerate(listed) if node.removed or node.added}
-    )
+    rows, views = [], {}
+    for position, node in enumerate(nodes):
+        own = table.get(node.name)
+        if own is None or not is_same_node(own, node):
+            # Plugins keep books by node name, so no verdict on a made-up node could be trusted.
+            raise ValueError(
+                f"node {node.name!r} is not one of the cluster's: it was deleted, or made with "
+                "NodeInfo(...). Pass a node from the handle, or a view of one."
+            )
+        rows.append(table.row_of[node.name])
+        if node is not own and (node.is_view or own.is_view):
+            views[position] = node
+    return Nodes(table, np.array(rows, np.intp), views)
 
 
 def with_views(nodes: Nodes, views: Mapping[int, NodeInfo]) -> Nodes:
@@ -226,9 +238,8 @@ def kept_answers(
     rows = nodes._rows
     if nodes._views:
         rows = np.delete(np.arange(len(nodes)) if rows is None else rows, list(nodes._views))
-    ask_rows = partial(nodes._table.ask_each, ask, (), dtype)
-    kept = nodes._table.answers(question, ask_rows, rows, dtype, reads_pods=reads_pods)
-    values, truthy = nodes._gather(kept.values), nodes._gather(kept.truthy)
+    values, truthy = nodes._table.answers(question, ask, dtype, rows, reads_pods=reads_pods)
+    values, truthy = nodes._gather(values), nodes._gather(truthy)
     if nodes._views:
         values, truthy = values.copy(), truthy.copy()
         for position, view in nodes._views.items():

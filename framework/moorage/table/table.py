@@ -11,10 +11,11 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import DTypeLike
 
+from moorage.model.affinity import AffinityTerm
 from moorage.model.node import Load, NodeInfo, carry
 from moorage.model.pod import Pod
 from moorage.model.selectors import Requirement
-from moorage.table.answers import AnswerCache, Answers, Ask, Stamps
+from moorage.table.answers import AnswerCache, Stamps, ask_each
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
 from moorage.table.census import Census, Countable, Tally
 
@@ -43,6 +44,7 @@ class NodeTable:
         self.nodes: list[NodeInfo] = []
         self.row_of: dict[str, int] = {}
         self.census = Census()
+        self._changes = 0
         self._loads: dict[str, Load] = {}
         self._node_stamps = Stamps()
         self._load_stamps = Stamps()
@@ -55,6 +57,22 @@ class NodeTable:
         self._admitted: LRUCache[Requirement, Mask] = LRUCache(1024)
         self._search_order: Rows | None = None
         self._names: list[str] | None = None
+
+    @property
+    def real(self) -> NodeTable:
+        """The table beneath any fork, which has all that pods do not change."""
+        return self
+
+    @property
+    def version(self) -> int:
+        """Changes whenever anything in the table does."""
+        return self._changes + self.census.namespace_changes
+
+    def pod(self, uid: str) -> Pod | None:
+        return self.census.pod(uid)
+
+    def terms_selecting(self, pod: Pod) -> list[AffinityTerm]:
+        return self.census.terms_selecting(pod)
 
     def get(self, name: str) -> NodeInfo | None:
         row = self.row_of.get(name)
@@ -83,6 +101,7 @@ class NodeTable:
         self.touch(node.name)
 
     def drop_node(self, name: str) -> None:
+        self._changes += 1
         row = self.row_of.pop(name)
         last = self.nodes.pop()
         if row < len(self.nodes):
@@ -96,6 +115,7 @@ class NodeTable:
     def touch(self, name: str) -> None:
         """Forget every kept answer about this node."""
         if (row := self.row_of.get(name)) is not None:
+            self._changes += 1
             self._complete.clear()
             self._node_stamps.touch(row)
             self._load_stamps.touch(row)
@@ -120,6 +140,7 @@ class NodeTable:
             return
         self._loads[new.node_name].pods[new.uid] = new
         self.census.swap(new)
+        self._changes += 1
         if (row := self.row_of.get(new.node_name)) is not None:
             self._load_stamps.touch(row)
 
@@ -178,24 +199,25 @@ class NodeTable:
         question = cast(Hashable, (read, args, dtype, reads_pods))
         column = self._complete.get(question)
         if column is None:
-            ask = partial(self.ask_each, read, args, dtype)
-            column = self.answers(question, ask, rows, dtype, reads_pods=reads_pods).values
+            column, _ = self.answers(question, read, dtype, rows, *args, reads_pods=reads_pods)
             if rows is None and not reads_pods and len(self._complete) < _COMPLETE_COLUMNS:
                 self._complete[question] = column
         return column
 
     def answers(
-        self, question: Hashable, ask: Ask, rows: Rows | None, dtype: DTypeLike, *, reads_pods: bool
-    ) -> Answers:
+        self,
+        question: Hashable,
+        ask: Callable[..., Any],
+        dtype: DTypeLike,
+        rows: Rows | None,
+        *args: Hashable,
+        reads_pods: bool,
+    ) -> tuple[Column, Mask]:
+        """`ask(node, *args)` and whether that is truthy, by row. Only `rows` are up to date."""
         answers = self._answers.get(question, len(self.nodes), dtype)
-        answers.refresh(ask, self._load_stamps if reads_pods else self._node_stamps, rows)
-        return answers
-
-    def ask_each(
-        self, read: Callable[..., Any], args: tuple[Any, ...], dtype: DTypeLike, rows: Rows
-    ) -> Column:
-        nodes = self.nodes
-        return np.fromiter((read(nodes[row], *args) for row in rows.tolist()), dtype, len(rows))
+        stamps = self._load_stamps if reads_pods else self._node_stamps
+        answers.refresh(partial(ask_each, self.nodes, ask, args, dtype), stamps, rows)
+        return answers.values, answers.truthy
 
     def search_order(self) -> Rows:
         """All rows, taking one node from each zone in turn, so that a sample spans the zones."""
@@ -209,6 +231,7 @@ class NodeTable:
         return self._search_order
 
     def _patch_columns(self, node_name: str, tallies: list[Tally]) -> None:
+        self._changes += 1
         row = self.row_of.get(node_name)
         if row is None:
             return
