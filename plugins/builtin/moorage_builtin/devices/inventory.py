@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from moorage import Handle, NodeInfo, Obj
 from moorage_builtin.devices import objects
 from moorage_builtin.devices.objects import Claim, DeviceId, Slice, devices_taken, parse_claim
-from moorage_builtin.indexes import Index
 
 
 @dataclass(slots=True)
-class Hold:
+class InFlightAllocation:
     """An allocation, written or not, that the pods with these UIDs are about to bind with."""
 
     allocation: Obj
@@ -22,7 +21,8 @@ class Inventory:
     """Slices, classes and claims. One for each process.
 
     A device is taken while any of three things says so: the watch, the reply to a write that
-    the watch has yet to show, or a hold. `revision` rises whenever the free devices change.
+    the watch has yet to show, or an in-flight allocation. `revision` rises whenever the free
+    devices change.
     """
 
     def __init__(self, handle: Handle) -> None:
@@ -30,15 +30,14 @@ class Inventory:
         self.classes = handle.watch(objects.DEVICE_CLASS, objects.parse_class)
         self.slices = handle.watch(objects.SLICE, objects.parse_slice)
         self.taken: Counter[DeviceId] = Counter()
-        self.holds: dict[str, Hold] = {}
+        self.in_flight: dict[str, InFlightAllocation] = {}
         self.revision = 0
-        self._held_for: dict[str, list[Claim]] = {}
+        self._assumed_for: dict[str, list[Claim]] = {}
         self._ahead_of_watch: dict[str, Claim] = {}
         self._taken_by: dict[str, frozenset[DeviceId]] = {}
         self._listeners: list[Callable[[str | None], None]] = []
-        self._in_pool = Index(self.slices, lambda one: one.pool)
-        self._on_node = Index(self.slices, lambda one: one.node_name)
-        self._spanning = Index(self.slices, lambda one: not one.node_name)
+        self._in_pool = self.slices.index(lambda one: [one.pool])
+        self._on_node = self.slices.index(lambda one: [one.node_name or None])
         self.claims.subscribe(self._claim_changed)
         self.slices.subscribe(lambda *versions: self._announce(filter(None, versions)))
 
@@ -48,7 +47,7 @@ class Inventory:
 
     def slices_for(self, node: NodeInfo) -> list[Slice]:
         """The node's own slices, then those that it shares with others."""
-        shared = [one for one in self._spanning[True] if one.reach.matches(node)]
+        shared = [one for one in self._on_node[None] if one.reach.matches(node)]
         return sorted([*self._on_node[node.name], *shared], key=_search_order)
 
     def claim(self, key: str) -> Claim | None:
@@ -57,8 +56,8 @@ class Inventory:
 
     def allocation(self, claim: Claim) -> Obj | None:
         """What the claim has been allocated, or is about to be."""
-        if claim.allocation is None and claim.uid in self.holds:
-            return self.holds[claim.uid].allocation
+        if claim.allocation is None and claim.uid in self.in_flight:
+            return self.in_flight[claim.uid].allocation
         return claim.allocation
 
     def learn(self, obj: Obj) -> Claim:
@@ -70,22 +69,23 @@ class Inventory:
             self._recount(claim)
         return claim
 
-    def hold(self, claim: Claim, allocation: Obj, pod_uid: str) -> None:
-        hold = self.holds.setdefault(claim.uid, Hold(allocation))
-        hold.allocation = allocation
-        hold.pods.add(pod_uid)
-        self._held_for.setdefault(pod_uid, []).append(claim)
+    def assume(self, claim: Claim, allocation: Obj, pod_uid: str) -> None:
+        in_flight = self.in_flight.setdefault(claim.uid, InFlightAllocation(allocation))
+        in_flight.allocation = allocation
+        in_flight.pods.add(pod_uid)
+        self._assumed_for.setdefault(pod_uid, []).append(claim)
         self._recount(claim)
 
-    def held_for(self, pod_uid: str) -> list[Claim]:
-        return self._held_for.get(pod_uid, [])
+    def assumed_for(self, pod_uid: str) -> list[Claim]:
+        return self._assumed_for.get(pod_uid, [])
 
-    def release(self, pod_uid: str) -> None:
-        for claim in self._held_for.pop(pod_uid, ()):
-            holders = self.holds[claim.uid].pods
-            holders.discard(pod_uid)
-            if not holders:
-                del self.holds[claim.uid]
+    def forget(self, pod_uid: str) -> None:
+        """Undo `assume` for each of the pod's claims."""
+        for claim in self._assumed_for.pop(pod_uid, ()):
+            pods = self.in_flight[claim.uid].pods
+            pods.discard(pod_uid)
+            if not pods:
+                del self.in_flight[claim.uid]
                 self._recount(claim)
 
     def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
@@ -96,10 +96,10 @@ class Inventory:
             self._recount(claim)
 
     def _recount(self, claim: Claim) -> None:
-        newest, hold = self.claim(claim.key), self.holds.get(claim.uid)
+        newest, in_flight = self.claim(claim.key), self.in_flight.get(claim.uid)
         now = devices_taken(newest.allocation if newest and newest.uid == claim.uid else None)
-        if hold:
-            now |= devices_taken(hold.allocation)
+        if in_flight:
+            now |= devices_taken(in_flight.allocation)
         before = self._taken_by.pop(claim.uid, frozenset())
         if now:
             self._taken_by[claim.uid] = now

@@ -160,7 +160,7 @@ class _UnsupportedError(Exception):
 
 def parse_claim(obj: Obj) -> Claim:
     metadata, status = obj["metadata"], obj.get("status") or {}
-    # A claim that we cannot allocate may still hold devices, so it must not be left out.
+    # A claim that we cannot allocate may still have devices, so it must not be left out.
     try:
         demand, unsupported = _demand((obj.get("spec") or {}).get("devices") or {}), ""
     except _UnsupportedError as problem:

@@ -149,12 +149,12 @@ class DynamicResources(Plugin):
             return allocations
         for claim in [*attempt.unallocated, *(claim for claim, _ in attempt.reach)]:
             allocation = allocations.get(claim.key) or self._inventory.allocation(claim) or {}
-            self._inventory.hold(claim, allocation, pod.uid)
+            self._inventory.assume(claim, allocation, pod.uid)
         return None
 
     @hookimpl
     async def pre_bind(self, pod: Pod) -> Status | None:
-        if not self._inventory.held_for(pod.uid):
+        if not self._inventory.assumed_for(pod.uid):
             return None
         try:
             await self._writer.reserve(pod)
@@ -170,7 +170,7 @@ class DynamicResources(Plugin):
         return [
             Trigger(Source.NODE, Change.ADD | Change.LABELS | Change.ALLOCATABLE),
             Trigger(Source.OWN_POD, Change.CLAIMS),
-            Trigger(Source.PLACED_POD, Change.DELETE, self._may_have_held_devices),
+            Trigger(Source.PLACED_POD, Change.DELETE, self._may_have_assumed_devices),
             Trigger(inventory.claims, Change.ANY, _is_own_or_freed_devices),
             Trigger(inventory.classes, Change.ADD | Change.UPDATE),
             Trigger(inventory.slices),
@@ -228,8 +228,8 @@ class DynamicResources(Plugin):
             attempt.verdicts[key] = picks if isinstance(picks, Status) else None
         return attempt.verdicts[key]
 
-    def _may_have_held_devices(self, _: Pod, gone: Pod, __: None) -> bool:
-        """A hint for rollbacks: devices that were only held come free with no change to a claim."""
+    def _may_have_assumed_devices(self, _: Pod, gone: Pod, __: None) -> bool:
+        """A hint for rollbacks: assumed devices come free with no change to a claim."""
         claims = (self._inventory.claim(one.key) for one in gone.derived(read_references))
         return any(claim is None or claim.allocation is None for claim in claims)
 

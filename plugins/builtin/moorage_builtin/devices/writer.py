@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
-from moorage import ApiError, Handle, Obj, Placement, Pod
+from moorage import ApiError, Handle, Obj, Placement, Pod, WorkQueue, update_on_conflict
 from moorage_builtin.devices.finalizer import add_finalizer
 from moorage_builtin.devices.inventory import Inventory
 from moorage_builtin.devices.objects import CLAIM, Claim, devices_taken
@@ -13,7 +13,7 @@ from moorage_builtin.devices.objects import CLAIM, Claim, devices_taken
 log = logging.getLogger("moorage")
 
 _FINALIZER = "resource.kubernetes.io/delete-protection"
-_CONFLICT_RETRIES = 8
+_ROLLBACKS_AT_ONCE = 16
 _MAX_RETRY_SECONDS = 30
 
 
@@ -33,14 +33,17 @@ class Writer:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._began_writing: set[str] = set()
         self._rolling_back: set[str] = set()
-        self._held_up: dict[str, Pod] = {}
+        self._rollbacks = WorkQueue(
+            handle, self._roll_back, workers=_ROLLBACKS_AT_ONCE, longest_backoff=_MAX_RETRY_SECONDS
+        )
+        self._awaiting_rollback: dict[str, Pod] = {}
         handle.ledger.subscribe(self._placement_changed)
 
     async def reserve(self, pod: Pod) -> None:
-        """Write the allocations held for the pod, and reserve their claims for it."""
+        """Write the allocations assumed for the pod, and reserve their claims for it."""
         self._began_writing.add(pod.uid)
-        for claim in self._inventory.held_for(pod.uid):
-            allocation = self._inventory.holds[claim.uid].allocation
+        for claim in self._inventory.assumed_for(pod.uid):
+            allocation = self._inventory.in_flight[claim.uid].allocation
             # If the attempt is cancelled, its rollback must still learn how the write ended.
             await asyncio.shield(self._reserve(pod, claim, allocation))
 
@@ -50,7 +53,7 @@ class Writer:
         Any pod that asks during a rollback is retried after it, since devices may come free.
         """
         if self._rolling_back:
-            self._held_up[pod.uid] = pod
+            self._awaiting_rollback[pod.uid] = pod
         return pod.uid in self._rolling_back
 
     async def deallocate(self, pod: Pod, planned: Claim) -> None:
@@ -64,7 +67,7 @@ class Writer:
         await self._edit(self._newest(planned), free, "status")
 
     def is_only_user(self, pod: Pod, claim: Claim) -> bool:
-        return not _others(claim, pod) and claim.uid not in self._inventory.holds
+        return not _others(claim, pod.uid) and claim.uid not in self._inventory.in_flight
 
     async def _reserve(self, pod: Pod, planned: Claim, allocation: Obj) -> None:
         def protect(claim: Claim) -> Obj | None:
@@ -88,7 +91,7 @@ class Writer:
                 return None
             consumer = {"resource": "pods", "name": pod.name, "uid": pod.uid}
             return _with_status(
-                claim, allocation=current, reservedFor=[*_others(claim, pod), consumer]
+                claim, allocation=current, reservedFor=[*_others(claim, pod.uid), consumer]
             )
 
         async with self._turn(planned):
@@ -102,75 +105,68 @@ class Writer:
             await self._edit(claim, allocate, "status")
 
     def _placement_changed(self, old: Placement | None, new: Placement | None) -> None:
-        if not self._inventory.holds or old is None or (new and new.assumed):
+        if not self._inventory.in_flight or old is None or (new and new.assumed):
             return
         uid = old.pod.uid
         if new is None and uid in self._began_writing:
-            self._roll_back(old.pod)
+            self._rolling_back.add(uid)
+            self._rollbacks.add(uid)
         elif uid not in self._rolling_back:
-            self._inventory.release(uid)
+            self._inventory.forget(uid)
         self._began_writing.discard(uid)
 
-    def _roll_back(self, pod: Pod) -> None:
-        """Take back the pod's reservations, then its holds. A written allocation stays.
+    async def _roll_back(self, pod_uid: str) -> None:
+        """Take back the pod's reservations, then forget what was assumed for it.
 
-        A write that failed may still have taken effect, so the holds last until the API server
-        has said what each claim has.
+        A written allocation stays. A write that failed may still have taken effect, so the
+        devices stay taken until the API server has said what each claim has.
         """
+        for claim in self._inventory.assumed_for(pod_uid):
+            await self._unreserve(pod_uid, claim)
+        self._inventory.forget(pod_uid)
+        self._rolling_back.discard(pod_uid)
+        waiting, self._awaiting_rollback = self._awaiting_rollback, {}
+        self._handle.activate(waiting.values())
 
-        async def work() -> None:
-            try:
-                for claim in self._inventory.held_for(pod.uid):
-                    await self._unreserve(pod, claim)
-            finally:
-                self._inventory.release(pod.uid)
-                self._rolling_back.discard(pod.uid)
-                held_up, self._held_up = self._held_up, {}
-                self._handle.activate(held_up.values())
+    async def _unreserve(self, pod_uid: str, planned: Claim) -> None:
+        """Raises if it is worth trying again."""
 
-        self._rolling_back.add(pod.uid)
-        self._handle.spawn(work)
-
-    async def _unreserve(self, pod: Pod, planned: Claim) -> None:
         def withdraw(claim: Claim) -> Obj | None:
-            watched = self._handle.pods.get(pod.uid)
-            if pod.uid not in claim.consumer_uids or (watched and watched.node_name):
+            watched = self._handle.pods.get(pod_uid)
+            if pod_uid not in claim.consumer_uids or (watched and watched.node_name):
                 return None
-            return _with_status(claim, reservedFor=_others(claim, pod) or None)
+            return _with_status(claim, reservedFor=_others(claim, pod_uid) or None)
 
-        delay = 1
-        while True:
-            try:
-                async with self._turn(planned):
-                    await self._edit(await self._read(planned), withdraw, "status")
-            except ClaimChangedError:
-                return
-            except ApiError as error:
-                if error.status != 404:
-                    log.warning("cannot unreserve ResourceClaim %s: %s", planned.key, error)
-                if 400 <= error.status < 500 and error.status not in (408, 409, 429):
-                    return
-                await self._handle.sleep(delay)
-                delay = min(2 * delay, _MAX_RETRY_SECONDS)
-            else:
-                return
+        try:
+            async with self._turn(planned):
+                await self._edit(await self._read(planned), withdraw, "status")
+        except ClaimChangedError:
+            return
+        except ApiError as error:
+            if error.is_transient or error.status == 409:
+                raise
+            if error.status != 404:
+                log.warning("cannot unreserve ResourceClaim %s: %s", planned.key, error)
 
     async def _edit(
         self, claim: Claim, change: Callable[[Claim], Obj | None], subresource: str = ""
     ) -> Claim:
-        """Write `change(claim)` unless that is None; on a conflict, read the claim and redo it."""
-        conflicts = 0
-        while (changed := change(claim)) is not None:
-            try:
-                written = await self._handle.api.update(CLAIM, changed, subresource=subresource)
-            except ApiError as error:
-                conflicts += 1
-                if error.status != 409 or conflicts > _CONFLICT_RETRIES:
-                    raise
-                claim = await self._read(claim)
-            else:
-                return self._inventory.learn(written)
-        return claim
+        """Write `change(claim)` unless that is None. The inventory learns of each version seen."""
+
+        def learn(obj: Obj) -> Claim:
+            return claim if obj is claim.raw else self._inventory.learn(obj)
+
+        namespace, _, name = claim.key.partition("/")
+        latest = await update_on_conflict(
+            self._handle.api,
+            CLAIM,
+            name,
+            namespace,
+            lambda obj: change(learn(obj)),
+            subresource=subresource,
+            known=claim.raw,
+        )
+        return learn(latest)
 
     async def _read(self, planned: Claim) -> Claim:
         namespace, _, name = planned.key.partition("/")
@@ -192,9 +188,9 @@ def _essence(allocation: Obj) -> object:
     return devices_taken(allocation), allocation.get("nodeSelector")
 
 
-def _others(claim: Claim, pod: Pod) -> list[Obj]:
+def _others(claim: Claim, pod_uid: str) -> list[Obj]:
     consumers = (claim.raw.get("status") or {}).get("reservedFor") or ()
-    return [consumer for consumer in consumers if consumer.get("uid") != pod.uid]
+    return [consumer for consumer in consumers if consumer.get("uid") != pod_uid]
 
 
 def _with_status(claim: Claim, **fields: object) -> Obj:

@@ -5,7 +5,6 @@ import contextlib
 from collections.abc import Callable, Sequence
 
 from moorage import ApiError, Handle, Kind, Obj, Pod
-from moorage_builtin.indexes import discard
 from moorage_builtin.volumes.objects import (
     CLAIM,
     SELECTED_NODE,
@@ -47,8 +46,9 @@ class Handover:
             else:
                 await self._select_node(claim, node_name)
         changed = asyncio.Event()
-        for claim, _ in choices:
-            self._waiting.setdefault(claim.key, {})[changed] = None
+        claim_keys = {claim.key for claim, _ in choices}
+        for key in claim_keys:
+            self._waiting.setdefault(key, {})[changed] = None
         try:
             deadline = self._handle.now() + timeout
             while unbound := self._unbound(pod, node_name, choices):
@@ -61,8 +61,10 @@ class Handover:
                 with contextlib.suppress(TimeoutError):
                     await self._handle.wait_for(changed.wait(), min(left, _RECHECK_SECONDS))
         finally:
-            for claim, _ in choices:
-                discard(self._waiting, claim.key, changed)
+            for key in claim_keys:
+                del self._waiting[key][changed]
+                if not self._waiting[key]:
+                    del self._waiting[key]
 
     async def _point_at_claim(self, volume: Volume, claim: Claim) -> None:
         if volume.claim_uid == claim.uid:
@@ -96,7 +98,8 @@ class Handover:
         try:
             await api.patch(kind, name, namespace, patch=patch)
         except ApiError as error:
-            # Another pod with the same claim may have made the same write.
+            # Never written again: the plan was for that version. But another pod with the same
+            # claim may have made the same write.
             if error.status != 409 or not is_done(await api.get(kind, name, namespace)):
                 raise
 

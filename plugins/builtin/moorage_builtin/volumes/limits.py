@@ -17,7 +17,6 @@ from moorage import (
     Trigger,
     hookimpl,
 )
-from moorage_builtin.indexes import Index
 from moorage_builtin.volumes.in_tree import DRIVER_OF_PLUGIN, PORTWORX, Attachable
 from moorage_builtin.volumes.mounts import NO_MOUNTS, Mounts, read_mounts
 from moorage_builtin.volumes.objects import ATTACHMENT, Claim, Volume, parse_attachment
@@ -35,10 +34,10 @@ class Slots:
     def __init__(self, handle: Handle) -> None:
         self.storage = storage = handle.shared(Storage)
         self.attachments = handle.watch(ATTACHMENT, parse_attachment)
-        self._attachments_on = Index(self.attachments, lambda a: a.node_name)
-        self._attachments_of = Index(self.attachments, lambda a: a.volume_name)
-        self._claims_of = Index(storage.claims, lambda claim: claim.volume_name)
-        self._volumes_of = Index(storage.volumes, lambda volume: volume.attachable)
+        self._attachments_on = self.attachments.index(lambda a: [a.node_name])
+        self._attachments_of = self.attachments.index(lambda a: [a.volume_name])
+        self._claims_of = storage.claims.index(lambda claim: [claim.volume_name])
+        self._volumes_of = storage.volumes.index(lambda volume: [volume.attachable])
 
     def needed_by(self, mounts: Mounts, portworx: bool) -> set[Attachable]:
         """`portworx` is whether that in-tree type counts; the others do on every node."""
@@ -99,7 +98,7 @@ class Slots:
         return None, ""
 
     def _nodes_using_claim(self, claim: Claim) -> Iterable[str]:
-        return self.storage.users.of(claim.key).values()
+        return [user.pod.node_name for user in self.storage.users.of(claim.key)]
 
     def _nodes_using_volume(self, volume: Volume) -> Iterable[str]:
         for claim in self._claims_of[volume.name]:

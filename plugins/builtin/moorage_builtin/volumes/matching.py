@@ -25,17 +25,17 @@ class Wish:
         self._class = supply.storage.classes[claim.class_name]
         self._promised = supply.promised_volumes
         self._reserved = next(filter(self._can_hold, supply.reserved_for(claim)), None)
-        self._free = supply.free_volumes.get(claim.class_name, Shelf())
+        self._free = Shelf(supply.storage.volumes, claim.class_name)
         self._capacity = None
         if supply.drivers.get(self._class.provisioner):
-            self._capacity = supply.free_capacity.get(claim.class_name, Shelf())
+            self._capacity = Shelf(supply.capacities, claim.class_name)
 
     def label_keys(self) -> set[str]:
         """Nodes that agree on these labels, and on being the selected node, get the same answer."""
-        keys = label_keys(self._class.topology) | self._free.label_keys.keys()
+        keys = label_keys(self._class.topology) | self._free.label_keys
         if self._reserved:
             keys |= label_keys(self._reserved.affinity)
-        return keys | self._capacity.label_keys.keys() if self._capacity else keys
+        return keys | self._capacity.label_keys if self._capacity else keys
 
     def volume(self, labels: Mapping[str, str], taken: list[str]) -> Volume | None:
         """The volume that is reserved for the claim, or else the smallest that fits."""

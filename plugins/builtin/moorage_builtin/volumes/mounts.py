@@ -1,10 +1,9 @@
 """What pods mount, and which placed pods use each claim or disk."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from moorage import NodeInfo, Placement, Pod, Store
-from moorage_builtin.indexes import discard
 from moorage_builtin.volumes.in_tree import (
     IN_TREE_FIELDS,
     Attachable,
@@ -38,11 +37,12 @@ class Mounts(NamedTuple):
 NO_MOUNTS = Mounts()
 
 
+def _mounts_anything(pod: Pod) -> bool:
+    return not all(map(_RELEVANT.isdisjoint, pod.spec.get("volumes") or ()))
+
+
 def read_mounts(pod: Pod) -> Mounts:
-    for volume in pod.spec.get("volumes") or ():
-        if not _RELEVANT.isdisjoint(volume):
-            break
-    else:
+    if not _mounts_anything(pod):
         return NO_MOUNTS
     claims, generated, inline = [], [], []
     disks: list[Disk] = []
@@ -76,44 +76,33 @@ def _disks(volume: Mapping[str, Any]) -> list[Disk]:
     return [Disk(identity, bool(source.get("readOnly"))) for identity in identities]
 
 
+class _OnNode(NamedTuple):
+    name: str
+
+
 class Users:
     """The placed pods that mount anything, by node and by what they mount."""
 
     def __init__(self, ledger: Store[Placement]) -> None:
-        self._by_node: dict[str, dict[str, Mounts]] = {}
-        self._by_use: dict[Hashable, dict[str, str]] = {}
-        ledger.subscribe(self._placement_changed)
+        # One index for both, since it is asked about every pod in the cluster.
+        self._placements = ledger.index(_node_and_volumes)
 
-    def of(self, used: str | Attachable) -> Mapping[str, str]:
-        """By UID, the node of each pod that mounts this claim or inline volume."""
-        return self._by_use.get(used) or {}
+    def of(self, used: str | Attachable) -> Collection[Placement]:
+        """The pods that mount this claim or inline volume."""
+        return self._placements[used]
 
     def mounts_on(self, node: NodeInfo) -> Iterable[Mounts]:
         """What the pods on a node or view mount."""
-        placed = self._by_node.get(node.name) or {}
-        if not node.is_view:
-            return placed.values()
-        gone = {pod.uid for pod in node.removed}
-        staying = [mounts for uid, mounts in placed.items() if uid not in gone]
-        return staying + [pod.derived(read_mounts) for pod in node.added]
+        pods = [placement.pod for placement in self._placements[_OnNode(node.name)]]
+        if node.is_view:
+            gone = {pod.uid for pod in node.removed}
+            pods = [*(pod for pod in pods if pod.uid not in gone), *node.added]
+        return [pod.derived(read_mounts) for pod in pods]
 
-    def _placement_changed(self, old: Placement | None, new: Placement | None) -> None:
-        if old is not None:
-            # A real pod's volumes never change.
-            if new and new.pod.node_name == old.pod.node_name and not new.pod.placeholder:
-                return
-            if old.pod.uid in self._by_node.get(old.pod.node_name, ()):
-                self._remove(old.pod)
-        if new is not None and (mounts := read_mounts(new.pod)) is not NO_MOUNTS:
-            self._add(new.pod, mounts)
 
-    def _add(self, pod: Pod, mounts: Mounts) -> None:
-        self._by_node.setdefault(pod.node_name, {})[pod.uid] = mounts
-        for used in (*mounts.claims, *mounts.inline):
-            self._by_use.setdefault(used, {})[pod.uid] = pod.node_name
-
-    def _remove(self, pod: Pod) -> None:
-        mounts = self._by_node[pod.node_name][pod.uid]
-        discard(self._by_node, pod.node_name, pod.uid)
-        for used in (*mounts.claims, *mounts.inline):
-            discard(self._by_use, used, pod.uid)
+def _node_and_volumes(placement: Placement) -> Iterable[Hashable]:
+    pod = placement.pod
+    if not _mounts_anything(pod):
+        return ()
+    mounts = pod.derived(read_mounts)
+    return _OnNode(pod.node_name), *mounts.claims, *mounts.inline

@@ -76,7 +76,7 @@ class VolumeRestrictions(Plugin):
         return False
 
     def _claims_in_use(self, claims: set[str], nodes: Nodes) -> Mask:
-        users = {uid for key in claims for uid in self._storage.users.of(key)}
+        users = {user.pod.uid for key in claims for user in self._storage.users.of(key)}
         in_use = np.full(len(nodes), bool(users))
         for row in nodes.column(_is_view, dtype=bool, reads_pods=True).nonzero()[0].tolist():
             view = nodes[row]

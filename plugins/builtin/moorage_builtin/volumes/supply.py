@@ -2,51 +2,52 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
-from moorage import Handle, NodeSelector, Placement
-from moorage_builtin.indexes import Index, discard
+from moorage import Handle, Index, NodeSelector, Placement, Store
 from moorage_builtin.volumes import objects
 from moorage_builtin.volumes.objects import Capacity, Claim, Volume
 from moorage_builtin.volumes.storage import Storage
 
 T = TypeVar("T", Volume, Capacity)
+_Place = tuple[str, tuple[str, str] | None]
 
 
 class Shelf(Generic[T]):
-    """One class's volumes or capacities, found by the labels of a node that can reach them.
+    """One class's free volumes or capacities, found by the labels of a node that can reach them.
 
-    `label_keys` are all the labels that their affinities read.
+    `label_keys` are all the labels that their affinities read. Make a new one after any change.
     """
 
-    def __init__(self) -> None:
-        self.label_keys: Counter[str] = Counter()
-        self._by_label: dict[tuple[str, str | None] | None, dict[str, T]] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._by_label)
-
-    def add(self, item: T) -> None:
-        self.label_keys += Counter(label_keys(item.affinity))
-        for label in _telltale_labels(item.affinity):
-            self._by_label.setdefault(label, {})[item.name] = item
-
-    def remove(self, item: T) -> None:
-        self.label_keys -= Counter(label_keys(item.affinity))
-        for label in _telltale_labels(item.affinity):
-            discard(self._by_label, label, item.name)
+    def __init__(self, store: Store[T], class_name: str) -> None:
+        self._class_name = class_name
+        self._by_label: Index[_Place, T] = store.index(_class_and_labels)
+        in_use = store.index(_class_and_label_keys)
+        self.label_keys = {key for name, key in in_use if name == class_name}
 
     def near(self, labels: Mapping[str, str]) -> list[T]:
         """All that such a node can reach, and perhaps more: check each one's affinity."""
-        by_label = self._by_label
-        found = list(by_label[None].values()) if None in by_label else []
+        found = list(self._by_label[self._class_name, None])
         for key in self.label_keys:
-            if items := by_label.get((key, labels.get(key))):
-                found += items.values()
+            if key in labels:
+                found += self._by_label[self._class_name, (key, labels[key])]
         return found
+
+
+def _class_and_labels(item: Volume | Capacity) -> Iterator[_Place]:
+    if _is_free(item):
+        yield from ((item.class_name, label) for label in _telltale_labels(item.affinity))
+
+
+def _class_and_label_keys(item: Volume | Capacity) -> Iterator[tuple[str, str]]:
+    if _is_free(item):
+        yield from ((item.class_name, key) for key in label_keys(item.affinity))
+
+
+def _is_free(item: Volume | Capacity) -> bool:
+    return isinstance(item, Capacity) or (item.available and not item.claim_key)
 
 
 def label_keys(affinity: NodeSelector) -> set[str]:
@@ -98,17 +99,11 @@ class Supply:
         self.storage = storage = handle.shared(Storage)
         self.drivers = handle.watch(objects.CSI_DRIVER, objects.tracks_capacity)
         self.capacities = handle.watch(objects.CAPACITY, objects.parse_capacity)
-        self.free_volumes: dict[str, Shelf[Volume]] = {}
-        self.free_capacity: dict[str, Shelf[Capacity]] = {}
         self.promised_volumes: set[str] = set()
         self._promises: dict[str, Promise] = {}
         self._choices_of: dict[str, Sequence[Choice]] = {}
         handle.ledger.subscribe(self._placement_changed)
-        self._volumes_naming = Index(storage.volumes, lambda volume: volume.claim_key)
-        storage.volumes.subscribe(
-            lambda *versions: _restock(self.free_volumes, *map(_if_free, versions))
-        )
-        self.capacities.subscribe(lambda old, new: _restock(self.free_capacity, old, new))
+        self._volumes_naming = storage.volumes.index(lambda volume: [volume.claim_key])
 
     def reserved_for(self, claim: Claim) -> list[Volume]:
         """The volumes that name this claim, or that have been promised to it."""
@@ -141,16 +136,3 @@ class Supply:
             if not promise.pods:
                 self.promised_volumes.discard(promise.volume_name)
                 del self._promises[claim.uid]
-
-
-def _if_free(volume: Volume | None) -> Volume | None:
-    return volume if volume and volume.available and not volume.claim_key else None
-
-
-def _restock(shelves: dict[str, Shelf[T]], old: T | None, new: T | None) -> None:
-    if old is not None:
-        shelves[old.class_name].remove(old)
-    if new is not None:
-        if new.class_name not in shelves:
-            shelves[new.class_name] = Shelf()
-        shelves[new.class_name].add(new)

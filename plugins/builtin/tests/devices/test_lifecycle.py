@@ -96,7 +96,7 @@ async def test_device_stays_taken_over_a_restart_and_passes_on_when_it_is_freed(
     assert harness.bindings["b"] == "n1"
 
 
-async def test_held_device_is_kept_from_other_profiles_until_the_rollback():
+async def test_assumed_device_is_kept_from_other_profiles_until_the_rollback():
     harness = cluster(config=TWO_PROFILES)
     await harness.submit(pod_claiming("a", labels=HELD), pod_claiming("b", schedulerName="other"))
     assert CANNOT in harness.message("b")
@@ -174,6 +174,30 @@ async def test_failed_bind_takes_back_the_reservation_but_not_the_allocation():
     assert (devices_of(stored(harness, "a")), consumers(harness, "a")) == (["n1/d0"], [])
     await harness.advance(2)
     assert (harness.bindings, consumers(harness, "a")) == ({"a": "n1"}, ["a"])
+
+
+@pytest.mark.parametrize(
+    ("status", "left"), [(0, []), (401, []), (409, []), (429, []), (503, []), (403, ["a"])]
+)
+async def test_rollback_outlasts_every_refusal_that_may_pass(status, left):
+    harness = cluster()
+    update = harness.cluster.update
+
+    async def refuse_to_unreserve(kind, obj, *, subresource=""):
+        if subresource and "reservedFor" not in obj["status"]:
+            raise ApiError(status, "refused")
+        return await update(kind, obj, subresource=subresource)
+
+    harness.cluster.update = refuse_to_unreserve
+    harness.cluster.fail_next_bind()
+    await harness.submit(pod_claiming("a"))
+    await harness.delete(pod_claiming("a"))
+    await harness.advance(100)
+    assert consumers(harness, "a") == ["a"]
+
+    harness.cluster.update = update
+    await harness.advance(30)
+    assert consumers(harness, "a") == left
 
 
 async def test_claim_allocated_elsewhere_meanwhile_is_left_alone_and_followed():
