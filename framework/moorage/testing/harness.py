@@ -7,12 +7,11 @@ from typing import Any, cast
 
 from moorage.backend.clock import VirtualClock
 from moorage.backend.cluster import Cluster
-from moorage.config import Config, load_config, resolve_config
-from moorage.files import read_documents
+from moorage.config import Config, find_config, load_config, resolve_config
 from moorage.memory import MemoryCluster
 from moorage.model.objects import Obj
 from moorage.model.pod import Pod
-from moorage.model.pod_defaults import default_pod
+from moorage.model.pod_defaults import default_pod, section
 from moorage.model.status import Status
 from moorage.plugin.base import Plugin
 from moorage.plugin.discovery import Registry
@@ -185,10 +184,11 @@ def _configure(
 ) -> Config:
     registry = Registry(classes=[plugin for plugin in plugins if not isinstance(plugin, str)])
     names = [plugin if isinstance(plugin, str) else plugin.__name__ for plugin in plugins]
+    source = "the harness's config"
     if isinstance(config, Path):
         if not (names or args):
             return load_config(config, registry)
-        config = next(iter(read_documents([config]))).obj
+        config, source = find_config(config)
     document: Obj = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
@@ -197,14 +197,14 @@ def _configure(
     }
     for profile in document["profiles"]:
         profile.setdefault("schedulerName", "moorage")
-        multi_point = profile.setdefault("plugins", {}).setdefault("multiPoint", {})
-        enabled = multi_point.setdefault("enabled", [])
+        multi_point = section(section(profile, "plugins"), "multiPoint")
+        enabled = multi_point["enabled"] = multi_point.get("enabled") or []
         wanted = names
         if not defaults:
             multi_point["disabled"] = [{"name": "*"}]
             wanted = ["PrioritySort", *names, "DefaultBinder"]
         listed = {plugin["name"] for plugin in enabled}
         enabled += [{"name": name} for name in dict.fromkeys(wanted) if name not in listed]
-        configs = profile.setdefault("pluginConfig", [])
+        configs = profile["pluginConfig"] = profile.get("pluginConfig") or []
         configs += [{"name": name, "args": values} for name, values in args.items()]
-    return resolve_config(document, registry, "the harness's config")
+    return resolve_config(document, registry, source)

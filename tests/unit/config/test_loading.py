@@ -35,7 +35,11 @@ def load(tmp_path):
         pytest.param(config_map(config=AS_JSON), id="JSON in a ConfigMap"),
         pytest.param(config_map(config="\ufeff" + CONFIG), id="a mark in a ConfigMap"),
         pytest.param(
-            config_map(config=CONFIG, notes="a: b: see the KubeSchedulerConfiguration"),
+            config_map(
+                config=CONFIG,
+                notes="a: b: see the KubeSchedulerConfiguration",
+                app="profiles: [dev]",
+            ),
             id="ConfigMap with other keys",
         ),
     ],
