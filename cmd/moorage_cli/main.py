@@ -1,11 +1,11 @@
 """The command group, and the one place where a user's mistake becomes exit code 2."""
 
-import gc
 from importlib import import_module
 from typing import Any
 
 import click
 
+from moorage.collector import collect_rarely
 from moorage.model.errors import InputError
 
 # Imported on use, so that an offline command never loads the Kubernetes client.
@@ -36,8 +36,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Nearly all that a command allocates is freed by reference counts or kept for long.
-        gc.set_threshold(50_000, 10, 10)
+        collect_rarely()
         try:
             return super().invoke(ctx)
         except InputError as error:

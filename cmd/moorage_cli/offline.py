@@ -1,6 +1,5 @@
 """What the offline commands share: their options, their input, and their two streams."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -10,6 +9,7 @@ from typing import Any
 import click
 import msgspec
 
+from moorage.collector import kept_to_the_end
 from moorage.offline.manifests import Manifests
 from moorage_cli.escaping import printable
 
@@ -51,14 +51,8 @@ kubeconfig_option = click.option(
 
 def read_manifests(files: Sequence[str]) -> Manifests:
     manifests = Manifests()
-    # The input lives to the end, so the collector would only walk it again and again.
-    gc.disable()
-    try:
+    with kept_to_the_end():
         manifests.read(files)
-    finally:
-        gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
-        gc.enable()
     return manifests
 
 

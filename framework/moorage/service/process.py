@@ -1,10 +1,10 @@
 """The life of `moorage run`: connect, sync, win the Lease, schedule, hand over."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -13,9 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import uvloop
-
 from moorage.backend.clock import WallClock
+from moorage.collector import collect_steadily
 from moorage.config import Config
 from moorage.extenders import HttpExtenders
 from moorage.kube import KubeCluster, connect
@@ -27,6 +26,11 @@ from moorage.service.https.options import HttpsOptions
 from moorage.service.watchdog import Watchdog
 from moorage.telemetry.recorder import Recorder
 
+if sys.platform == "win32":  # uvloop has no build for it.
+    from asyncio import run as run_loop
+else:
+    from uvloop import run as run_loop
+
 T = TypeVar("T")
 
 log = logging.getLogger("moorage")
@@ -35,8 +39,6 @@ _CONNECT_SECONDS = 10
 _CATCH_UP_SECONDS = 10
 _GRACE_SECONDS = 10
 _FORCED_EXIT_SECONDS = 5
-# Often enough that dead connections, which are few objects with large buffers, do not pile up.
-_STEADY_GC = (2000, 5, 5)
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -56,7 +58,7 @@ def run(config: Config, options: Options) -> int:
         log.warning("%s", warning)
     try:
         with suppress(asyncio.CancelledError):
-            uvloop.run(_serve(config, options))
+            run_loop(_serve(config, options))
     except LeaseLostError:
         return 1
     return 0
@@ -95,8 +97,7 @@ async def _serve(config: Config, options: Options) -> None:
 
         scheduler.start()
         await scheduler.synced()
-        gc.freeze()  # No later collection need walk the modules or the cluster as first listed.
-        gc.set_threshold(*_STEADY_GC)
+        collect_steadily()
         log.info("Synced %d nodes and %d pods", len(scheduler.nodes), len(scheduler.pods))
 
         if election:

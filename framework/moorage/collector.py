@@ -1,0 +1,31 @@
+"""How often Python's garbage collector runs. Nothing else tunes it.
+
+Nearly all that moorage allocates is freed by reference counts, or kept for long.
+"""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+def collect_rarely() -> None:
+    """For a command that will end, and for a scheduler until it has synced."""
+    gc.set_threshold(50_000, 20, 100)
+
+
+def collect_steadily() -> None:
+    """For a scheduler that has synced, and now runs for good."""
+    gc.freeze()  # No later collection need walk the modules or the cluster as first listed.
+    # Often enough that dead connections, which are few objects with large buffers, do not pile up.
+    gc.set_threshold(2000, 5, 5)
+
+
+@contextmanager
+def kept_to_the_end() -> Iterator[None]:
+    """What is made in here is never walked by the collector."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
