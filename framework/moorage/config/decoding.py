@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from moorage.config.report import Report
-from moorage.model.errors import did_you_mean
+from moorage.wording import did_you_mean
 
 UNREADABLE: Any = object()
 

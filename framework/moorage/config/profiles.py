@@ -19,12 +19,13 @@ from moorage.config.report import Report
 from moorage.config.resolved import ProfileConfig
 from moorage.config.schema import Configuration, PluginEntry, PluginSet, Profile
 from moorage.config.settings import check_percentage
-from moorage.model.errors import InputError, did_you_mean
+from moorage.model.errors import InputError
 from moorage.model.objects import Obj
 from moorage.plugin.base import Plugin
 from moorage.plugin.discovery import Registry
 from moorage.plugin.specs import POINTS
 from moorage.plugin.validation import hooks_of, points_of
+from moorage.wording import did_you_mean
 
 _MULTI_POINT = "multiPoint"
 

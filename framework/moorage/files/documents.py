@@ -4,20 +4,20 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from json import JSONDecodeError
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from moorage.files.encoding import read_utf8
-from moorage.files.from_json import is_cut_short, parse_json, syntax_error
+from moorage.files.from_json import parse_json
 from moorage.files.from_yaml import parse_yaml
 from moorage.files.limits import MAX_BYTES, too_large
-from moorage.model.errors import InputError, did_you_mean
+from moorage.model.errors import InputError
 from moorage.model.objects import Obj
+from moorage.wording import did_you_mean
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_OPENS_AS_JSON = re.compile(rb"\s*[{\[]")
-_OPENS_WITH_QUOTED_KEY = re.compile(rb'[\s\[]*\{\s*"')
+_CHUNK = 2**24
+# As for kubectl, the opening decides, since a pipe has no name: `{"` is JSON.
+_OPENS_AS_JSON = re.compile(rb'[\s\0\x80-\xff\[]*\{[\s\0]*"')
 _LIST_FIELDS = ("apiVersion", "kind", "metadata", "items")
 
 
@@ -32,7 +32,7 @@ def read_documents(paths: Sequence[Path | str]) -> Iterator[Document]:
     """The objects in files, folders and `-` (standard input), with Lists flattened."""
     for path in paths:
         if str(path) == "-":
-            yield from parse_documents(read_utf8(sys.stdin.buffer, "stdin"), "stdin")
+            yield from parse_documents(_read_stream(sys.stdin.buffer, "stdin"), "stdin")
             continue
         try:
             for file in _files_in(Path(path)):
@@ -42,8 +42,9 @@ def read_documents(paths: Sequence[Path | str]) -> Iterator[Document]:
 
 
 def parse_documents(data: bytes, source: str) -> Iterator[Document]:
-    """The objects in UTF-8 text that is YAML or JSON."""
-    values = _parse(data, source)
+    """The objects in YAML or JSON. Each parser decodes the bytes itself."""
+    is_json = _OPENS_AS_JSON.match(data) and b"\n---" not in data
+    values = parse_json(data, source) if is_json else parse_yaml(data, source)
     for number, value in enumerate(values, start=1):
         if value is not None:
             yield from _flatten(
@@ -76,7 +77,16 @@ def _read(file: Path) -> bytes:
     if file.stat().st_size > MAX_BYTES:
         raise too_large(str(file))
     with file.open("rb") as stream:
-        return read_utf8(stream, str(file))
+        return _read_stream(stream, str(file))
+
+
+def _read_stream(stream: BinaryIO, source: str) -> bytes:
+    chunks, size = [], 0
+    while chunk := stream.read(_CHUNK):
+        if (size := size + len(chunk)) > MAX_BYTES:
+            raise too_large(source)
+        chunks.append(chunk)
+    return b"".join(chunks)
 
 
 def _unreadable(path: Path, error: OSError) -> InputError:
@@ -84,24 +94,6 @@ def _unreadable(path: Path, error: OSError) -> InputError:
     if isinstance(error, FileNotFoundError) and os.access(path.parent, os.R_OK):
         hint = did_you_mean(path.name, set(os.listdir(path.parent)) - {path.name})
     return InputError(f"{path}: cannot be read: {error.strerror}.{hint}")
-
-
-def _parse(data: bytes, source: str) -> list[Any]:
-    if not _OPENS_AS_JSON.match(data):
-        return parse_yaml(data, source)
-    try:
-        return parse_json(data, source)
-    except JSONDecodeError as error:
-        not_json = syntax_error(error, source)
-        if is_cut_short(error) or source.lower().endswith(".json"):
-            raise not_json from None
-    # YAML's flow style opens in the same way.
-    try:
-        return parse_yaml(data, source)
-    except InputError:
-        if _OPENS_WITH_QUOTED_KEY.match(data) and b"\n---" not in data:
-            raise not_json from None
-        raise
 
 
 def _flatten(value: Any, where: str) -> Iterator[Document]:

@@ -6,6 +6,7 @@ recurses into whatever nesting it is given before any limit can apply.
 
 import re
 from base64 import b64decode
+from codecs import BOM_UTF8
 from typing import Any
 
 import msgspec
@@ -22,13 +23,14 @@ from moorage.files.limits import (
 from moorage.files.scalars import Scalar, as_key, resolve
 from moorage.model.errors import InputError
 
-_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TAG = "tag:yaml.org,2002:"
 _RESOLVED_TAGS = {_TAG + name for name in ("int", "float", "bool", "null")}
 
 
 def parse_yaml(data: bytes, source: str) -> list[Any]:
     """Every document, with None for an empty one."""
+    # Files that were joined with `cat` keep a mark at the start of each.
+    data = data.replace(b"\n" + BOM_UTF8, b"\n")
     try:
         return _Builder(data, source).documents()
     except yaml.MarkedYAMLError as error:
@@ -36,18 +38,17 @@ def parse_yaml(data: bytes, source: str) -> list[Any]:
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise InputError(
-            f"{source}, line {line}: YAML does not allow the control character "
-            f"U+{error.character:04X}. Remove it."
+            f"{source}, line {line}: {error.reason} (0x{error.character & 0xFFFF:02x}). "
+            "Save it as plain, uncompressed UTF-8 text."
         ) from None
 
 
 class _Builder:
     def __init__(self, data: bytes, source: str) -> None:
         self._source = source
-        self._next_event: Any = _Parser(data).get_event
+        self._next_event: Any = yaml.CBaseLoader(data).get_event
         self._plain: dict[str, Scalar] = {}
-        # Kept as JSON, which measures what an alias adds and gives each use its own copy.
-        self._anchors: dict[str, bytes] = {}
+        self._anchors: dict[str, Any] = {}
         self._alias_budget = min(ALIAS_BYTES + ALIAS_FACTOR * len(data), MAX_BYTES)
 
     def documents(self) -> list[Any]:
@@ -77,7 +78,7 @@ class _Builder:
             while type(item := self._next_event()) is not yaml.SequenceEndEvent:
                 value.append(self._value(item, depth + 1))
         if event.anchor is not None:
-            self._anchors[event.anchor] = msgspec.json.encode(value)
+            self._anchors[event.anchor] = value
         return value
 
     def _scalar(self, event: Any) -> Scalar:
@@ -123,10 +124,12 @@ class _Builder:
         return {key: item for part in reversed(parts) for key, item in part.items()}
 
     def _expand(self, event: Any, depth: int) -> Any:
-        if (encoded := self._anchors.get(event.anchor)) is None:
+        if event.anchor not in self._anchors:
             raise self._error(
                 event, f"the alias *{event.anchor} has no finished anchor above it in its document."
             )
+        # Going through JSON measures what the alias adds, and gives this use a copy of its own.
+        encoded = msgspec.json.encode(self._anchors[event.anchor])
         self._alias_budget -= len(encoded)
         if self._alias_budget < 0:
             raise self._error(
@@ -135,7 +138,7 @@ class _Builder:
                 f"{ALIAS_FACTOR} times the file's size.",
             )
         value = msgspec.json.decode(encoded)
-        check_depth(value, encoded, self._where(event), MAX_DEPTH - depth + 1)
+        check_depth(value, self._where(event), MAX_DEPTH - depth + 1)
         return value
 
     def _where(self, event: Any) -> str:
@@ -156,7 +159,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, source: str) -> Inpu
     nearby = b"\n".join(data.splitlines()[max(mark.line - 2, 0) : mark.line + 1])
     return InputError(
         f"{source}, line {mark.line + 1}, column {mark.column + 1}: "
-        f"not valid YAML: {error.problem}{context}. {_advice(nearby.decode())}"
+        f"not valid YAML: {error.problem}{context}. {_advice(nearby.decode(errors='replace'))}"
     )
 
 

@@ -1,8 +1,7 @@
 """Faults. A pod that does not fit is not one: it gets a Status."""
 
 from asyncio import CancelledError
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
 from typing import Any
 
 PLUGIN_FAULTS = (Exception, CancelledError, SystemExit)
@@ -40,10 +39,3 @@ class NodeNotFoundError(Exception):
     def __init__(self, node_name: str) -> None:
         super().__init__(f'node "{node_name}" not found')
         self.node_name = node_name
-
-
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence, with its leading space, that names the nearest choice; empty if none is near."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    nearest = get_close_matches(word.strip().casefold(), by_folded, n=1, cutoff=0.7)
-    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from moorage.model.affinity import PREFERRED, REQUIRED
-from moorage.model.errors import did_you_mean
 from moorage.model.objects import EMPTY, Obj
 from moorage.model.quantity import parse_resources, thousandths
 from moorage.model.requests import pod_requests
+from moorage.wording import did_you_mean
 
 SYSTEM_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from moorage.config import Config
-from moorage.model.errors import InputError, did_you_mean
+from moorage.model.errors import InputError
 from moorage.model.objects import Obj
 from moorage.model.pod import Pod
 from moorage.offline.cluster import OfflineCluster
@@ -11,7 +11,7 @@ from moorage.offline.controllers.volumes import unsettled_volumes
 from moorage.offline.manifests import Manifests
 from moorage.offline.scheduler import awaits_a_node, config_notes, synced_scheduler, why_not_taken
 from moorage.runtime.explanation import Explanation
-from moorage.wording import some_of
+from moorage.wording import did_you_mean, some_of
 
 
 async def explain(

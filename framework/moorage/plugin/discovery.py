@@ -11,9 +11,10 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 
-from moorage.model.errors import InputError, did_you_mean
+from moorage.model.errors import InputError
 from moorage.plugin.base import Plugin
 from moorage.plugin.validation import hooks_of, mistakes_in
+from moorage.wording import did_you_mean
 
 ENTRY_POINT_GROUP = "moorage.plugins"
 

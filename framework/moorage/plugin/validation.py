@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 import msgspec.inspect
 import pluggy
 
-from moorage.model.errors import did_you_mean
 from moorage.plugin import specs
 from moorage.plugin.base import Plugin
+from moorage.wording import did_you_mean
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moorage.files import encoding, parse_documents, read_documents
+from moorage.files import documents, parse_documents, read_documents
 from moorage.files.limits import MAX_BYTES
 from moorage.model.errors import InputError
 
@@ -43,7 +43,7 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("text", [YAML, JSON], ids=["YAML", "JSON"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
 def test_encodings_and_line_ends_change_nothing(read, text, line_end, codec):
     assert read(text.replace("\n", line_end).encode(codec)) == [POD, NODE]
 
@@ -58,6 +58,10 @@ def test_encodings_and_line_ends_change_nothing(read, text, line_end, codec):
         pytest.param(json.dumps([POD, NODE]), id="array"),
         pytest.param(json.dumps(POD) + "\n" + json.dumps(NODE), id="concatenated JSON"),
         pytest.param(json.dumps(POD) + "\n---\n" + json.dumps(NODE), id="JSON documents"),
+        pytest.param(json.dumps(POD) + "\n---\n" + yaml.safe_dump(NODE), id="JSON, then YAML"),
+        pytest.param(
+            f"\ufeff{json.dumps(POD)}\ufeff{json.dumps(NODE)}", id="joined JSON with marks"
+        ),
         pytest.param(yaml.safe_dump(LIST, default_flow_style=True), id="flow style"),
         pytest.param(JSON.replace("é", "\\u00e9"), id="escapes"),
     ],
@@ -83,9 +87,12 @@ def test_nothing_is_no_objects(read, content):
 @pytest.mark.parametrize(
     ("content", "told"),
     [
-        pytest.param(YAML.encode("cp1252"), r"line \d: byte 0xe9.*UTF-8", id="code page"),
-        pytest.param(gzip.compress(b"a: 1"), "compressed", id="gzip"),
-        pytest.param(bytes(64), "binary", id="zeros"),
+        pytest.param(YAML.encode("cp1252"), r"line \d: invalid.*UTF-8", id="code page"),
+        pytest.param(JSON.encode("cp1252"), r"line 11: invalid.*UTF-8", id="code page in JSON"),
+        pytest.param(YAML.encode("utf-32"), "Save it as.*UTF-8", id="UTF-32"),
+        pytest.param("a: [b\nc: é".encode("utf-16"), "not valid YAML", id="mistake in UTF-16"),
+        pytest.param(gzip.compress(b"a: 1"), "uncompressed", id="gzip"),
+        pytest.param(bytes(64), "control characters", id="zeros"),
         pytest.param(JSON[:-30], "cut short", id="truncated JSON"),
         pytest.param("apiVersion: v1\nitems: []", "cut short", id="truncated List"),
         pytest.param('{"a": 1 "b": 2}', "line 1, column 9: not valid JSON", id="missing comma"),
@@ -117,6 +124,13 @@ def test_any_text_gives_objects_or_a_message(text):
         assert all(isinstance(d.obj, dict) for d in parse_documents(text.encode(), "in"))
 
 
+@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@given(st.sampled_from([b"", b"a: ", b'{"', b"\xff\xfe", b'\xff\xfe{\0"\0']), st.binary())
+def test_any_bytes_give_objects_or_a_message(opening, rest):
+    with suppress(InputError):
+        assert all(isinstance(d.obj, dict) for d in parse_documents(opening + rest, "in"))
+
+
 def test_each_object_knows_its_place(tmp_path):
     path = tmp_path / "a.yaml"
     path.write_text(yaml.safe_dump_all([NODE, None, LIST]))
@@ -145,8 +159,12 @@ def test_a_missing_file_suggests_its_neighbour(tmp_path):
         list(read_documents([tmp_path / "cluster.yml"]))
 
 
-def test_a_dash_is_standard_input(monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(YAML.encode("utf-16"))))
+@pytest.mark.parametrize(
+    "text", [YAML, f"{json.dumps(POD)}\r\n{json.dumps(NODE)}"], ids=["YAML", "JSON"]
+)
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_dash_is_standard_input(monkeypatch, text, codec):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode(codec))))
     assert list(read_documents(["-"]))[1] == (NODE, "stdin, document 2")
 
 
@@ -158,7 +176,7 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 
 
 def test_a_stream_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(documents, "MAX_BYTES", 10_000)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"#" * 20_000)))
     with pytest.raises(InputError, match="stdin: is larger than the limit"):
         list(read_documents(["-"]))

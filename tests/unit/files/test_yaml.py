@@ -78,7 +78,7 @@ def test_a_key_repeated_with_the_same_value_is_harmless():
         pytest.param("a:\n\xa0\xa0b: 1", "line 2.*no-break space", id="pasted indentation"),
         pytest.param("a: {{ .Values.a }}", "line 1.*render it first", id="template"),
         pytest.param("a:\n- name: *\n", "quote a star", id="bare star"),
-        pytest.param("a: 1\nb: \x1a", "line 2.*U\\+001A", id="control character"),
+        pytest.param("a: 1\nb: \x1a", "line 2: control.*0x1a", id="control character"),
         pytest.param("a: .inf", "not a number", id="infinity"),
         pytest.param("a: &a [*a]", "alias \\*a", id="alias inside its anchor"),
         pytest.param("a: &a 1\n---\nb: *a", "line 3.*alias \\*a", id="alias across documents"),
@@ -107,13 +107,20 @@ def test_a_template_shared_by_many_objects_is_not_a_bomb():
     [
         pytest.param("a: " + "[" * 100_000, id="YAML"),
         pytest.param('{"a":' * 300 + "1" + "}" * 300, id="JSON"),
-        pytest.param("[" * 100_000, id="JSON past the stack"),
+        pytest.param('{"a":' * 100_000, id="JSON past the stack"),
         pytest.param(f"a: &a {'[' * 150}{']' * 150}\nb: {'[' * 150}*a{']' * 150}", id="aliases"),
     ],
 )
 def test_deep_nesting_is_refused(text):
     with pytest.raises(InputError, match="deeper than the limit of 200"):
         read(text)
+
+
+@pytest.mark.parametrize("opening", ['{"a": ', "{a: "], ids=["JSON", "YAML"])
+def test_the_limit_on_nesting_is_exact(opening):
+    assert len(read(opening + "[" * 199 + "]" * 199 + "}")) == 1
+    with pytest.raises(InputError, match="deeper than the limit of 200"):
+        read(opening + "[" * 200 + "]" * 200 + "}")
 
 
 def test_brackets_in_text_are_not_nesting():

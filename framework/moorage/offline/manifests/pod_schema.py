@@ -13,7 +13,6 @@ from moorage.offline.manifests.validators import (
     integer,
     list_of,
     map_of,
-    nearest,
     one_of,
     quantity,
     record,
@@ -21,6 +20,7 @@ from moorage.offline.manifests.validators import (
     timestamp,
     word,
 )
+from moorage.wording import nearest
 
 ARRIVES_AFTER = "scheduling.moorage.dev/arrives-after"
 RUNS_FOR = "scheduling.moorage.dev/runs-for"

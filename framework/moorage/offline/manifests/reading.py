@@ -9,10 +9,11 @@ from pathlib import Path
 from moorage.files import read_documents
 from moorage.memory.admission import came_from_a_cluster
 from moorage.memory.tables import GroupKind, group_kind, is_built_in
-from moorage.model.errors import InputError, did_you_mean
+from moorage.model.errors import InputError
 from moorage.model.objects import Kind, Obj, parse_time
 from moorage.offline.manifests.schema import ANY_OBJECT, KNOWN
-from moorage.offline.manifests.validators import FieldError, Reading, Validator, nearest
+from moorage.offline.manifests.validators import FieldError, Reading, Validator
+from moorage.wording import did_you_mean, nearest
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,8 +125,8 @@ def _known_name(manifest: Manifest) -> str | None:
     obj = manifest.obj
     for field in ("kind", "apiVersion"):
         if not obj.get(field) or type(obj[field]) is not str:
-            advice = did_you_mean(field, (str(name) for name in obj if name != field))
-            found = advice.replace(" Did you mean", " Is it misspelt as")
+            slip = nearest(field, tuple(name for name in obj if name != field), 0.7)
+            found = f" Is it misspelt as {slip!r}?" if slip else ""
             raise manifest.error(f"{field}: is required, as a string.{found}")
     name: str = obj["kind"]
     if name in KNOWN and obj["apiVersion"] == KNOWN[name].kind.api_version:

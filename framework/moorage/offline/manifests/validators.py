@@ -6,13 +6,11 @@ refused. What looks like a newer Kubernetes is let through, and noted.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
-from functools import lru_cache
 from typing import Any
 
-from moorage.model.errors import did_you_mean
 from moorage.model.objects import Obj, parse_time
 from moorage.model.quantity import thousandths
+from moorage.wording import did_you_mean, nearest
 
 # Fields that change a decision, and where they go. Elsewhere they are a slip of the indentation.
 _HOMES = {
@@ -68,17 +66,6 @@ class Reading:
 
 
 Validator = Callable[[Any, Reading], object]
-
-
-@lru_cache(maxsize=1024)
-def nearest(word: str, choices: tuple[str, ...], likeness: float = 0.8) -> str | None:
-    """The choice of which `word` is most likely a misspelling."""
-    folded = word.strip().casefold()
-    ratios = {
-        choice: SequenceMatcher(None, folded, choice.casefold()).ratio() for choice in choices
-    }
-    best = max(ratios, key=ratios.__getitem__, default=None)
-    return best if best is not None and ratios[best] >= likeness else None
 
 
 def _wrong_type(value: Any, wanted: str, fix: str = "") -> FieldError:
