@@ -36,7 +36,7 @@ def _print_bound(out: Printer, outcome: Outcome) -> None:
         columns["Arrived"] = [duration(b.arrived) for b in bound]
         columns["Waited"] = [duration(b.seconds - b.arrived) for b in bound]
     if any(b.annotations for b in bound):
-        columns["Claimed"] = [
+        columns["Annotations"] = [
             ", ".join(f"{key.rpartition('/')[2]}={value}" for key, value in b.annotations.items())
             for b in bound
         ]

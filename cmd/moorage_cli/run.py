@@ -101,12 +101,12 @@ def command(
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     configure_logging(as_json=logging_format == "json", verbosity=verbosity)
     config = load_config(config_path, Registry(files=plugin_files))
-    elect = config.lease.enabled if leader_elect is None else leader_elect
+    elect = config.lease.leader_elect if leader_elect is None else leader_elect
     lease = replace(
         config.lease,
-        enabled=elect and not no_leader_elect,
-        name=lease_name or config.lease.name,
-        namespace=lease_namespace or config.lease.namespace,
+        leader_elect=elect and not no_leader_elect,
+        resource_name=lease_name or config.lease.resource_name,
+        resource_namespace=lease_namespace or config.lease.resource_namespace,
     )
 
     # Imported late, so that `moorage --help` does not load the Kubernetes client.

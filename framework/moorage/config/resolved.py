@@ -1,4 +1,7 @@
-"""A configuration with its defaults applied and its plugins found: what the engine runs."""
+"""A configuration with its defaults applied and its plugins found: what the engine runs.
+
+`/configz` shows each field that has the name of one in `schema`, unless it has `repr=False`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,19 +30,21 @@ class ProfileConfig:
 class ClientConfig:
     """A `qps` of 0 means no client-side rate limit."""
 
-    kubeconfig: str = ""
+    kubeconfig: str = field(default="", repr=False)
     qps: float = 0
     burst: int = 0
 
 
 @dataclass(frozen=True)
 class LeaseConfig:
-    enabled: bool = True
-    namespace: str = "kube-system"
-    name: str = "moorage"
-    lease_seconds: float = 15
-    renew_deadline_seconds: float = 10
-    retry_seconds: float = 2
+    """Durations are in seconds."""
+
+    leader_elect: bool = True
+    resource_namespace: str = "kube-system"
+    resource_name: str = "moorage"
+    lease_duration: float = 15
+    renew_deadline: float = 10
+    retry_period: float = 2
 
 
 Pem = str | bytes
@@ -61,7 +66,7 @@ class TlsConfig:
 class ExtenderConfig:
     """An empty verb is never called. With no `managed_resources`, it hears about every pod."""
 
-    url_prefix: str
+    url_prefix: str = field(repr=False)
     filter_verb: str = ""
     prioritize_verb: str = ""
     preempt_verb: str = ""

@@ -61,13 +61,13 @@ def resolve_lease(written: LeaderElection, first_profile: str, report: Report) -
     usual = LeaseConfig()
     lease = LeaseConfig(
         written.leader_elect,
-        written.resource_namespace or usual.namespace,
+        written.resource_namespace or usual.resource_namespace,
         written.resource_name or _lease_name(first_profile),
-        seconds(written.lease_duration, usual.lease_seconds, "leaseDuration"),
-        seconds(written.renew_deadline, usual.renew_deadline_seconds, "renewDeadline"),
-        seconds(written.retry_period, usual.retry_seconds, "retryPeriod"),
+        seconds(written.lease_duration, usual.lease_duration, "leaseDuration"),
+        seconds(written.renew_deadline, usual.renew_deadline, "renewDeadline"),
+        seconds(written.retry_period, usual.retry_period, "retryPeriod"),
     )
-    if lease.enabled:
+    if lease.leader_elect:
         for field, text in _lease_problems(lease, written.resource_lock).items():
             report.problem(f"leaderElection.{field}", text)
     return lease
@@ -83,23 +83,25 @@ def _lease_name(profile: str) -> str:
 
 def _lease_problems(lease: LeaseConfig, lock: str) -> dict[str, str]:
     durations = {
-        "leaseDuration": lease.lease_seconds,
-        "renewDeadline": lease.renew_deadline_seconds,
-        "retryPeriod": lease.retry_seconds,
+        "leaseDuration": lease.lease_duration,
+        "renewDeadline": lease.renew_deadline,
+        "retryPeriod": lease.retry_period,
     }
     problems = {field: "must be greater than zero." for field, n in durations.items() if n <= 0}
     if not problems:
-        deadline = lease.renew_deadline_seconds
-        if lease.lease_seconds <= deadline:
+        deadline = lease.renew_deadline
+        if lease.lease_duration <= deadline:
             problems["leaseDuration"] = f"must be greater than renewDeadline ({deadline:g}s)."
-        if deadline <= _RETRY_JITTER * lease.retry_seconds:
+        if deadline <= _RETRY_JITTER * lease.retry_period:
             problems["renewDeadline"] = (
-                f"must be greater than {_RETRY_JITTER} times retryPeriod "
-                f"({lease.retry_seconds:g}s)."
+                f"must be greater than {_RETRY_JITTER} times retryPeriod ({lease.retry_period:g}s)."
             )
     if lock not in ("", "leases"):
         problems["resourceLock"] = f'must be "leases", not {lock!r}.'
-    for field, name in (("resourceName", lease.name), ("resourceNamespace", lease.namespace)):
+    for field, name in (
+        ("resourceName", lease.resource_name),
+        ("resourceNamespace", lease.resource_namespace),
+    ):
         if not is_dns_subdomain(name):
             problems[field] = f"{name!r} must be lower-case letters, digits, dashes and dots."
     return problems

@@ -60,8 +60,8 @@ class Election:
         self._config = config
         self._credentials = credentials
         self._healthy = healthy
-        self._name = f"{config.namespace}/{config.name}"
-        self._path = object_path(LEASE, config.name, config.namespace)
+        self._name = f"{config.resource_namespace}/{config.resource_name}"
+        self._path = object_path(LEASE, config.resource_name, config.resource_namespace)
         self._term_ends = -math.inf
         self._lease: Obj = {}
         self._seen_at = 0.0
@@ -115,8 +115,8 @@ class Election:
                     existed = await self._read()
                     if self._is_free():
                         began = _now()
-                        await self._claim(existed)
-                        self._term_ends = began + self._config.renew_deadline_seconds
+                        await self._acquire_or_renew(existed)
+                        self._term_ends = began + self._config.renew_deadline
                         log.info("Leading: acquired the Lease %s", self._name)
                         self.won.set_result(existed)
                         return True
@@ -129,12 +129,12 @@ class Election:
                     ) from None
                 if error.status != 409:  # A rival was quicker.
                     log.warning("Cannot acquire the Lease %s: %s", self._name, error)
-            if await self._rest(self._config.retry_seconds * random.uniform(1, 1.2)):
+            if await self._rest(self._config.retry_period * random.uniform(1, 1.2)):
                 return False
 
     async def _hold(self) -> None:
         """Renew until we resign."""
-        period = min(self._config.retry_seconds, self._config.renew_deadline_seconds / 3)
+        period = min(self._config.retry_period, self._config.renew_deadline / 3)
         began, problem = _now(), "the process was paused"
         while not await self._rest(min(began + period, self._term_ends) - _now()):
             began = _now()
@@ -151,18 +151,18 @@ class Election:
             else:
                 problem = "the process was paused"
                 if self.leading:  # A term that has ended stays ended.
-                    self._term_ends = began + self._config.renew_deadline_seconds
+                    self._term_ends = began + self._config.renew_deadline
 
     async def _renew(self) -> None:
         try:
-            await self._claim(exists=True)
+            await self._acquire_or_renew(exists=True)
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
             exists = await self._read()
             if self._holder() not in ("", self.identity):
                 raise LeaseLostError(f"lost the Lease {self._name} to {self._holder()}") from None
-            await self._claim(exists)
+            await self._acquire_or_renew(exists)
 
     async def _release(self) -> None:
         self._term_ends = -math.inf
@@ -204,8 +204,8 @@ class Election:
             log.info("Standing by: %s holds the Lease %s", self._holder(), self._name)
         return True
 
-    async def _claim(self, exists: bool) -> None:
-        spec: Obj = {"leaseDurationSeconds": math.ceil(self._config.lease_seconds)}
+    async def _acquire_or_renew(self, exists: bool) -> None:
+        spec: Obj = {"leaseDurationSeconds": math.ceil(self._config.lease_duration)}
         if self._holder() != self.identity:
             spec["holderIdentity"] = self.identity
             spec["acquireTime"] = micro_time(time.time_ns())
@@ -217,15 +217,15 @@ class Election:
         lease = {
             "apiVersion": LEASE.api_version,
             "kind": LEASE.name,
-            "metadata": self._lease["metadata"] if exists else {"name": self._config.name},
+            "metadata": self._lease["metadata"] if exists else {"name": self._config.resource_name},
             "spec": {**self._spec(), "renewTime": micro_time(time.time_ns()), **changes},
         }
-        path = self._path if exists else collection_path(LEASE, self._config.namespace)
+        path = self._path if exists else collection_path(LEASE, self._config.resource_namespace)
         self._lease = await self._call("PUT" if exists else "POST", path, lease)
 
     async def _call(self, method: str, path: str, body: Obj | None = None) -> Obj:
         # Half the deadline, so that one hung request leaves time for another.
-        seconds = self._config.renew_deadline_seconds / 2
+        seconds = self._config.renew_deadline / 2
         if self.leading:
             seconds = min(seconds, self._term_ends - _now())
         try:

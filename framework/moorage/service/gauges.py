@@ -20,7 +20,7 @@ def register_gauges(scheduler: Scheduler, recorder: Recorder) -> None:
     metrics.gauge(
         "leader_election_master_status",
         "1 if this process schedules, 0 if it stands by.",
-        lambda: {(config.lease.name,): int(scheduler.world.background.leading)},
+        lambda: {(config.lease.resource_name,): int(scheduler.world.background.leading)},
         "name",
     )
     metrics.counter(
@@ -32,6 +32,6 @@ def register_gauges(scheduler: Scheduler, recorder: Recorder) -> None:
 
 
 def _queue_lengths(scheduler: Scheduler) -> dict[tuple[str, ...], int]:
-    """Safe on any thread. A standby admits no pods, and so reports none."""
+    """Safe on any thread. A standby queues no pods, and so reports none."""
     places = Counter(entry.place for entry in list(scheduler.world.queue.entries.values()))
     return {(place.value,): places[place] for place in _QUEUES}

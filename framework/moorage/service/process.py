@@ -78,7 +78,7 @@ async def _serve(config: Config, options: Options) -> None:
             )
         )
         election = None
-        if config.lease.enabled:
+        if config.lease.leader_elect:
             election = Election(config.lease, cluster.credentials, watchdog.alive)
             cluster.fence = election.fence
         extenders = None

@@ -63,16 +63,16 @@ def test_all_problems_are_told_at_once():
 @pytest.mark.parametrize(
     ("body", "want"),
     [
-        ("", LeaseConfig(name="kube-scheduler")),
-        ("profiles: [{schedulerName: a}, {schedulerName: b}]", LeaseConfig(name="a")),
-        ("profiles: [{schedulerName: GPU_Pack}]", LeaseConfig(name="gpu-pack")),
+        ("", LeaseConfig(resource_name="kube-scheduler")),
+        ("profiles: [{schedulerName: a}, {schedulerName: b}]", LeaseConfig(resource_name="a")),
+        ("profiles: [{schedulerName: GPU_Pack}]", LeaseConfig(resource_name="gpu-pack")),
         (
             "leaderElection: {resourceName: x, resourceNamespace: z, leaseDuration: 1m}",
-            LeaseConfig(namespace="z", name="x", lease_seconds=60),
+            LeaseConfig(resource_namespace="z", resource_name="x", lease_duration=60),
         ),
         (
             "leaderElection: {leaderElect: false, resourceLock: endpoints}",
-            LeaseConfig(enabled=False, name="kube-scheduler"),
+            LeaseConfig(leader_elect=False, resource_name="kube-scheduler"),
         ),
     ],
 )

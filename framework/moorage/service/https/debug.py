@@ -1,37 +1,10 @@
 """What the debug routes show. Only names, numbers and messages: never a pod's spec or a secret."""
 
-from typing import Any
-from urllib.parse import urlsplit
-
-import msgspec
-
-from moorage.config import Config
-from moorage.config.defaults import DEFAULT_NAMES
-from moorage.config.resolved import ExtenderConfig, ProfileConfig
 from moorage.model.objects import Obj, format_time
 from moorage.runtime import Scheduler
 from moorage.telemetry.recorder import Recorder
 
 _ORIGINS = ("own", "foreign", "static", "placeholder")
-
-
-def configuration(config: Config) -> Obj:
-    lease = config.lease
-    return {
-        "profiles": [_profile(profile) for profile in config.profiles],
-        "podInitialBackoffSeconds": config.initial_backoff_seconds,
-        "podMaxBackoffSeconds": config.max_backoff_seconds,
-        "clientConnection": {"qps": config.client.qps, "burst": config.client.burst},
-        "leaderElection": {
-            "leaderElect": lease.enabled,
-            "resourceNamespace": lease.namespace,
-            "resourceName": lease.name,
-            "leaseDuration": f"{lease.lease_seconds:g}s",
-            "renewDeadline": f"{lease.renew_deadline_seconds:g}s",
-            "retryPeriod": f"{lease.retry_seconds:g}s",
-        },
-        "extenders": [_extender(extender) for extender in config.extenders],
-    }
 
 
 def queue(scheduler: Scheduler) -> Obj:
@@ -101,44 +74,4 @@ def _node(scheduler: Scheduler, name: str) -> Obj:
         "requested": requested,
         "overcommitted": sorted(resource for resource in requested if node.free(resource) < 0),
         **allocations,
-    }
-
-
-def _profile(profile: ProfileConfig) -> Obj:
-    return {
-        "schedulerName": profile.name,
-        "percentageOfNodesToScore": profile.percentage_of_nodes_to_score,
-        "plugins": {
-            **profile.points,
-            "score": {n: profile.weights[n] for n in profile.points["score"]},
-        },
-        "pluginConfig": {name: _args(name, args) for name, args in profile.args.items() if args},
-    }
-
-
-def _args(plugin: str, args: object) -> Any:
-    """Nobody but its author knows which of another plugin's args are secret, so all text is."""
-    written = msgspec.to_builtins(args, enc_hook=str, str_keys=True)
-    return written if plugin in DEFAULT_NAMES else _without_text(written)
-
-
-def _without_text(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_text(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_text(each) for each in value]
-    return "(hidden)" if isinstance(value, str) else value
-
-
-def _extender(extender: ExtenderConfig) -> Obj:
-    url = urlsplit(extender.url_prefix)
-    return {
-        "server": f"{url.scheme}://{url.netloc.rpartition('@')[2]}",
-        "filterVerb": extender.filter_verb,
-        "prioritizeVerb": extender.prioritize_verb,
-        "preemptVerb": extender.preempt_verb,
-        "bindVerb": extender.bind_verb,
-        "weight": extender.weight,
-        "ignorable": extender.ignorable,
-        "managedResources": sorted(extender.managed_resources),
     }

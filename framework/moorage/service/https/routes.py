@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from moorage.model.errors import ApiError
 from moorage.model.objects import Obj
 from moorage.runtime import Scheduler
-from moorage.service.https import debug
+from moorage.service.https import configz, debug
 from moorage.service.https.access import AccessReviews
 from moorage.telemetry.recorder import Recorder
 
@@ -81,7 +81,7 @@ def application(
         "/livez": live,
         "/readyz": ready,
         "/metrics": metrics,
-        "/configz": showing(lambda: {"componentconfig": debug.configuration(scheduler.config)}),
+        "/configz": showing(lambda: {"componentconfig": configz.configuration(scheduler.config)}),
         "/debug/queue": showing(lambda: debug.queue(scheduler)),
         "/debug/nodes": showing(lambda: debug.nodes(scheduler)),
         "/debug/nodes/{name}": showing(lambda name: debug.nodes(scheduler, name)),
