@@ -1,24 +1,20 @@
 """Sends each task to its pod, follows it to its end, and reports on the BatchSandbox."""
 
-import asyncio
-import logging
 from collections import Counter
 from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
 
-from moorage import ApiError, Args, Handle, Obj
+from moorage import ApiError, Args, Handle, Obj, WorkQueue
 from moorage_sandbox import executor
-from moorage_sandbox.claims import Claim, Claims, State
+from moorage_sandbox.assignments import Assignment, Assignments, State
 from moorage_sandbox.sandboxes import KIND, TEMPLATE, Sandbox
-
-log = logging.getLogger("moorage.sandbox")
 
 _ENDED = (State.SUCCEEDED, State.FAILED)
 _MAX_CALLS = 128
+_STATUS_WRITERS = 16
 _STATUS_PAUSE_SECONDS = 1
-_STATUS_RETRY_SECONDS = 10
 _REQUIRED_COUNTS = ("replicas", "allocated", "ready")
 
 
@@ -28,16 +24,25 @@ class BatchSandboxArgs(Args):
 
 
 class Dispatcher:
-    """One for the process. `profiles` has the args of each profile that enables the plugin."""
+    """One for the process."""
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._claims = handle.shared(Claims)
-        self._calls = asyncio.Semaphore(_MAX_CALLS)
-        self._stale: dict[str, bool] = {}
-        self.profiles: dict[str, BatchSandboxArgs] = {}
-        self._claims.on_change = self._on_claim
-        self._claims.sandboxes.subscribe(self._on_sandbox)
+        self._assignments = handle.shared(Assignments)
+        self._polls: dict[str | None, WorkQueue[Assignment]] = {}
+        self._statuses = WorkQueue(
+            handle, self._write_status, workers=_STATUS_WRITERS, interval=_STATUS_PAUSE_SECONDS
+        )
+        self._assignments.on_change = self._on_assignment
+        self._assignments.sandboxes.subscribe(self._on_sandbox)
+
+    def serve(self, profile: str, args: BatchSandboxArgs) -> None:
+        """Follow the tasks of this profile's pods. Offline there is no executor to ask."""
+        if self._handle.live:
+            poll = partial(self._poll, args.executor_port)
+            self._polls[profile] = WorkQueue(
+                self._handle, poll, workers=_MAX_CALLS, interval=args.poll_seconds
+            )
 
     def _on_sandbox(self, old: Sandbox | None, new: Sandbox | None) -> None:
         if new and new.declined:
@@ -45,48 +50,54 @@ class Dispatcher:
             warn = partial(self._handle.record_event, new.reference, "Declined", note, warning=True)
             self._handle.call_later(0, warn)  # A standby says so once it leads.
         elif new and new.template:
-            self._report(new.key)
+            self._statuses.add(new.key)
             if old is None or old._replace(status=None) != new._replace(status=None):
-                for claim in self._claims.of(new).values():
-                    self._on_claim(claim)
+                for assignment in self._assignments.of(new).values():
+                    self._poll_if_needed(assignment)
+        elif old:
+            self._statuses.discard(old.key)
 
-    def _on_claim(self, claim: Claim) -> None:
-        self._report(claim.owner.key)
-        if self._handle.live and not claim.dispatching and self._has_work(claim):
-            claim.dispatching = True
-            self._handle.spawn(partial(self._follow, claim))
+    def _on_assignment(self, assignment: Assignment) -> None:
+        self._report(assignment)
+        self._poll_if_needed(assignment)
 
-    def _has_work(self, claim: Claim) -> Sandbox | None:
-        sandbox = self._claims.sandbox_of(claim.owner)
-        is_ours = self._handle.profile_of(claim.pod) in self.profiles
-        if sandbox and is_ours and claim.address and claim.state not in _ENDED:
-            return sandbox if claim.index < sandbox.replicas else None
+    def _report(self, assignment: Assignment) -> None:
+        if self._assignments.sandbox_of(assignment.owner):
+            self._statuses.add(assignment.owner.key)
+
+    def _poll_if_needed(self, assignment: Assignment) -> None:
+        if polls := self._polls.get(self._handle.profile_of(assignment.pod)):
+            if self._has_work(assignment):
+                polls.add(assignment)
+            else:
+                polls.discard(assignment)
+
+    def _has_work(self, assignment: Assignment) -> Sandbox | None:
+        sandbox = self._assignments.sandbox_of(assignment.owner)
+        is_ours = self._handle.profile_of(assignment.pod) in self._polls
+        if sandbox and is_ours and assignment.address and assignment.state not in _ENDED:
+            return sandbox if assignment.index < sandbox.replicas else None
         return None
 
-    async def _follow(self, claim: Claim) -> None:
-        args = self.profiles[self._handle.profile_of(claim.pod) or ""]
-        try:
-            while self._has_work(claim):
-                async with self._calls:
-                    if sandbox := self._has_work(claim):
-                        await self._sync(claim, sandbox, args.executor_port)
-                if not claim.asked:
-                    claim.asked = True
-                    self._report(claim.owner.key)
-                await self._handle.sleep(args.poll_seconds)
-        finally:
-            claim.dispatching = False
-        self._report(claim.owner.key)
+    async def _poll(self, port: int, assignment: Assignment) -> None:
+        if sandbox := self._has_work(assignment):
+            try:
+                await self._sync(assignment, sandbox, port)
+            finally:
+                if not assignment.asked:
+                    assignment.asked = True
+                    self._report(assignment)
+            self._poll_if_needed(assignment)
 
-    async def _sync(self, claim: Claim, sandbox: Sandbox, port: int) -> None:
-        name = f"{sandbox.name}-{claim.index}"
+    async def _sync(self, assignment: Assignment, sandbox: Sandbox, port: int) -> None:
+        name = f"{sandbox.name}-{assignment.index}"
         try:
-            url = executor.base_url(claim.address, port)
+            url = executor.base_url(assignment.address, port)
             # Ask first, so that a task which has outlived a scheduler is left alone.
             known = await executor.get_state(url, name)
-            if known is None and not self._has_work(claim):
+            if known is None and not self._has_work(assignment):
                 return
-            state, code = known or await executor.set_task(url, sandbox.task(claim.index))
+            state, code = known or await executor.set_task(url, sandbox.task(assignment.index))
             note = (
                 f"Task {name} exited with code {code}" if state in _ENDED else f"Task {name} runs"
             )
@@ -94,49 +105,38 @@ class Dispatcher:
             state, note = State.UNKNOWN, f"No word of task {name} from the executor: {error}"
         except ValueError as error:
             state, note = State.UNKNOWN, f"Task {name} cannot be built: {error}"
-        if state is not claim.state:
-            claim.state = state
-            self._report(sandbox.key)
+        if state is not assignment.state:
+            assignment.state = state
+            self._report(assignment)
             if state is not State.PENDING:
                 bad = state in (State.FAILED, State.UNKNOWN)
-                self._handle.record_event(claim.pod, f"Task{state.name.title()}", note, warning=bad)
-
-    def _report(self, key: str) -> None:
-        """Write the status now or, if it has just been written, after a pause."""
-        if key not in self._stale:
-            self._handle.spawn(partial(self._write_then_pause, key))
-        self._stale[key] = True
-
-    async def _write_then_pause(self, key: str) -> None:
-        self._stale[key], pause = False, _STATUS_PAUSE_SECONDS
-        try:
-            await self._write_status(key)
-        except ApiError as error:
-            if error.status != 404:
-                log.warning("could not write the status of BatchSandbox %s: %s", key, error)
-                self._stale[key], pause = True, _STATUS_RETRY_SECONDS
-        finally:
-            self._handle.call_later(pause, partial(self._end_pause, key))
-
-    def _end_pause(self, key: str) -> None:
-        if self._stale.pop(key):
-            self._report(key)
+                self._handle.record_event(
+                    assignment.pod, f"Task{state.name.title()}", note, warning=bad
+                )
 
     async def _write_status(self, key: str) -> None:
-        sandbox = self._claims.sandboxes.get(key)
+        sandbox = self._assignments.sandboxes.get(key)
         if sandbox is None or sandbox.template is None:
             return
-        claims = self._claims.of(sandbox).values()
-        if any(claim.dispatching and not claim.asked for claim in claims):
+        assignments = self._assignments.of(sandbox).values()
+        if any(not one.asked and self._has_work(one) for one in assignments):
             return  # Else a new leader would first report every task as pending.
-        states = Counter(claim.state for claim in claims)
-        states[State.PENDING] += sandbox.replicas - len(claims)
+        states = Counter(assignment.state for assignment in assignments)
+        states[State.PENDING] += sandbox.replicas - len(assignments)
         current = sandbox.status or {}
         status: Obj = {state.value: states[state] for state in State}
         if all(current.get(field) == count for field, count in status.items()):
             return
         # OpenSandbox's controller counts the pods, but the schema wants the fields from the start.
         status |= {field: 0 for field in _REQUIRED_COUNTS if field not in current}
-        await self._handle.api.patch(
-            KIND, sandbox.name, sandbox.namespace, patch={"status": status}, subresource="status"
-        )
+        try:
+            await self._handle.api.patch(
+                KIND,
+                sandbox.name,
+                sandbox.namespace,
+                patch={"status": status},
+                subresource="status",
+            )
+        except ApiError as error:
+            if error.status != 404:
+                raise

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from moorage import Obj
-from moorage_sandbox.claims import State
+from moorage_sandbox.assignments import State
 
 _TIMEOUT_SECONDS = 3
 _MAX_REPLY_BYTES = 4 * 2**20

@@ -1,7 +1,7 @@
 """BatchSandbox: the hooks."""
 
 from moorage import Change, CycleState, Plugin, Pod, Source, Status, Trigger, hookimpl
-from moorage_sandbox.claims import TASK, Claims, Owner, owner_of
+from moorage_sandbox.assignments import TASK, Assignments, Owner, owner_of
 from moorage_sandbox.dispatch import BatchSandboxArgs, Dispatcher
 from moorage_sandbox.sandboxes import Sandbox
 
@@ -14,8 +14,8 @@ class BatchSandbox(Plugin):
     args: BatchSandboxArgs
 
     def __init__(self) -> None:
-        self._claims = self.handle.shared(Claims)
-        self.handle.shared(Dispatcher).profiles[self.handle.profile] = self.args
+        self._assignments = self.handle.shared(Assignments)
+        self.handle.shared(Dispatcher).serve(self.handle.profile, self.args)
 
     @hookimpl
     def pre_filter(self, pod: Pod) -> Status:
@@ -29,20 +29,20 @@ class BatchSandbox(Plugin):
         if found is None or isinstance(found, Status):
             return found
         owner, index, name = found
-        self._claims.take(owner, index, pod)
+        self._assignments.assign(owner, index, pod)
         state.binding_annotations[TASK] = name
         return None
 
     @hookimpl
     def unreserve(self, pod: Pod) -> None:
-        claim = self._claims.by_pod.get(pod.uid)
-        if claim and not claim.pod.node_name:
-            self._claims.give_back(pod.uid)
+        assignment = self._assignments.by_pod.get(pod.uid)
+        if assignment and not assignment.pod.node_name:
+            self._assignments.unassign(pod.uid)
 
     @hookimpl
     def triggers(self) -> list[Trigger]:
         return [
-            Trigger(self._claims.sandboxes, hint=_is_own_sandbox_edited),
+            Trigger(self._assignments.sandboxes, hint=_is_own_sandbox_edited),
             Trigger(Source.PLACED_POD, Change.DELETE, _is_sibling),
         ]
 
@@ -50,7 +50,7 @@ class BatchSandbox(Plugin):
         owner = None if pod.placeholder else owner_of(pod)
         if owner is None:
             return None
-        sandboxes, subject = self._claims.sandboxes, f"BatchSandbox {owner.key}"
+        sandboxes, subject = self._assignments.sandboxes, f"BatchSandbox {owner.key}"
         sandbox = sandboxes.get(owner.key)
         if error := sandboxes.malformed.get(owner.key):
             return Status.pending(f"{subject} is malformed: {error}")
@@ -59,7 +59,7 @@ class BatchSandbox(Plugin):
             return Status.pending(f"{subject} not found")
         if sandbox.template is None:
             return None
-        index = self._claims.free_task(sandbox, pod)
+        index = self._assignments.free_task(sandbox, pod)
         if index is None:
             return Status.pending(f"{subject} has no free task for this pod")
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from moorage import Plugin, Status, hookimpl
+from moorage import ApiError, Plugin, Status, hookimpl
 from moorage.testing import Harness, make_node, make_pod
 from moorage_sandbox.sandboxes import Sandbox
 from plugins.sandbox.tests.sandboxes import TASK, executors, replica, sandbox, shards
@@ -92,7 +92,7 @@ async def test_a_pod_seen_before_its_sandbox_waits_for_it():
     assert tasks(h) == {"job-0": "job-0"}
 
 
-async def test_a_namesakes_pod_holds_no_task():
+async def test_a_namesakes_pod_has_no_task():
     h, first = harness(sandbox(1))
     await h.submit(replica(first, "old"))
     await h.delete(first)
@@ -149,6 +149,21 @@ async def test_offline_nothing_is_sent_and_tasks_stay_pending():
         await h.submit(replica(box, 0, status={"podIP": "127.0.0.1"}))
         await h.advance(30)
     assert (tasks(h), executor.paths) == ({"job-0": "job-0"}, [])
+    assert h.cluster.find("BatchSandbox", "job", "default")["status"]["taskPending"] == 2
+
+
+async def test_a_status_that_was_refused_is_written_later():
+    h, _ = harness(sandbox(2))
+    patch = h.cluster.patch
+
+    async def refuse(*_, **__):
+        raise ApiError(503, "unavailable")
+
+    h.cluster.patch = refuse
+    await h.advance(300)
+    assert "status" not in h.cluster.find("BatchSandbox", "job", "default")
+    h.cluster.patch = patch
+    await h.advance(60)
     assert h.cluster.find("BatchSandbox", "job", "default")["status"]["taskPending"] == 2
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage_sandbox.claims import State
+from moorage_sandbox.assignments import State
 from moorage_sandbox.executor import ExecutorError, base_url, get_state, set_task
 from moorage_sandbox.sandboxes import parse_sandbox
 from plugins.sandbox.tests.sandboxes import executors, sandbox

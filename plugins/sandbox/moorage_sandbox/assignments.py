@@ -1,5 +1,6 @@
 """Which pod has which task: from Reserve until the Binding, then from the pod's annotation."""
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -32,15 +33,15 @@ class Owner(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Claim:
+class Assignment:
     owner: Owner
     index: int
     pod: Pod
     address: str = ""
     """The pod's IP, while it is bound and not terminating."""
     state: State = State.PENDING
-    dispatching: bool = False
     asked: bool = False
+    """Whether this process has asked the pod's executor yet."""
 
 
 def owner_of(pod: Pod) -> Owner | None:
@@ -52,15 +53,14 @@ def owner_of(pod: Pod) -> Owner | None:
     return Owner(f"{pod.namespace}/{name}", "") if name else None
 
 
-class Claims:
-    """One for the process: get it with `handle.shared(Claims)`."""
+class Assignments:
+    """One for the process: get it with `handle.shared(Assignments)`."""
 
     def __init__(self, handle: Handle) -> None:
         self.sandboxes = handle.watch(KIND, parse_sandbox)
-        self.by_pod: dict[str, Claim] = {}
-        self.on_change: Callable[[Claim], None] = lambda _: None
-        self._by_sandbox: dict[str, dict[str, Claim]] = {}
-        self._holders: dict[tuple[Owner, int], Claim] = {}
+        self.by_pod: dict[str, Assignment] = {}
+        self.on_change: Callable[[Assignment], None] = lambda _: None
+        self._by_owner: dict[Owner, dict[int, Assignment]] = {}
         handle.ledger.subscribe(self._on_placement)
 
     def sandbox_of(self, owner: Owner) -> Sandbox | None:
@@ -68,64 +68,67 @@ class Claims:
         sandbox = self.sandboxes.get(owner.key)
         return sandbox if sandbox and sandbox.template and owner.is_(sandbox) else None
 
-    def of(self, sandbox: Sandbox) -> Mapping[int, Claim]:
+    def of(self, sandbox: Sandbox) -> Mapping[int, Assignment]:
         """By index, the tasks that have a pod."""
-        claims = self._by_sandbox.get(sandbox.key, {}).values()
-        return {c.index: c for c in claims if c.owner.is_(sandbox) and c.index < sandbox.replicas}
-
-    def holder(self, sandbox: Sandbox, index: int) -> Claim | None:
-        holders, key = self._holders, sandbox.key
-        return holders.get((Owner(key, sandbox.uid), index)) or holders.get((Owner(key, ""), index))
+        tasks = self._tasks(sandbox)
+        return {index: one for index, one in tasks.items() if index < sandbox.replicas}
 
     def free_task(self, sandbox: Sandbox, pod: Pod) -> int | None:
         """A replica's own task or, for a pod that is not numbered, the first that is free."""
+        taken = self._tasks(sandbox)
         own = _number(pod.labels.get(_INDEX_LABEL, ""))
         if own is None:
             own = _index_in(pod.name, sandbox.key)
         if own is not None and own < sandbox.replicas:
-            holder = self.holder(sandbox, own)
-            if holder is None or holder.pod.terminating:
-                return None if holder else own
+            if own not in taken:
+                return own
+            if taken[own].pod.terminating:
+                return None
         elif own is not None and _INDEX_LABEL in pod.labels:
             return None  # We have yet to see the scale-out that made it.
-        return next((i for i in range(sandbox.replicas) if not self.holder(sandbox, i)), None)
+        return next((i for i in range(sandbox.replicas) if i not in taken), None)
 
-    def take(self, owner: Owner, index: int, pod: Pod) -> Claim:
-        claim = self.by_pod[pod.uid] = self._holders[owner, index] = Claim(owner, index, pod)
-        self._by_sandbox.setdefault(owner.key, {})[pod.uid] = claim
-        return claim
+    def assign(self, owner: Owner, index: int, pod: Pod) -> Assignment:
+        assignment = self.by_pod[pod.uid] = Assignment(owner, index, pod)
+        self._by_owner.setdefault(owner, {})[index] = assignment
+        return assignment
 
-    def give_back(self, uid: str) -> None:
-        if claim := self.by_pod.pop(uid, None):
-            del self._holders[claim.owner, claim.index]
-            siblings = self._by_sandbox[claim.owner.key]
-            del siblings[uid]
-            if not siblings:
-                del self._by_sandbox[claim.owner.key]
-            claim.address = ""
-            self.on_change(claim)
+    def unassign(self, uid: str) -> None:
+        if assignment := self.by_pod.pop(uid, None):
+            tasks = self._by_owner[assignment.owner]
+            del tasks[assignment.index]
+            if not tasks:
+                del self._by_owner[assignment.owner]
+            assignment.address = ""
+            self.on_change(assignment)
+
+    def _tasks(self, sandbox: Sandbox) -> Mapping[int, Assignment]:
+        """Those of the pods that it owns, and of those that only name it in a label."""
+        owned = self._by_owner.get(Owner(sandbox.key, sandbox.uid), {})
+        labelled = self._by_owner.get(Owner(sandbox.key, ""))
+        return ChainMap(owned, labelled) if labelled else owned
 
     def _on_placement(self, old: Placement | None, new: Placement | None) -> None:
         if new is None:
             if old:
-                self.give_back(old.pod.uid)
+                self.unassign(old.pod.uid)
             return
         pod = new.pod
         if new.assumed or pod.placeholder:
             return
-        claim = self.by_pod.get(pod.uid)
-        if claim and not claim.pod.node_name and TASK not in pod.annotations:
-            self.give_back(pod.uid)  # Someone else bound it.
-        elif claim := claim or self._recorded(pod):
-            claim.pod = pod
-            claim.address = "" if pod.terminating else pod.status.get("podIP", "")
-            self.on_change(claim)
+        assignment = self.by_pod.get(pod.uid)
+        if assignment and not assignment.pod.node_name and TASK not in pod.annotations:
+            self.unassign(pod.uid)  # Someone else bound it.
+        elif assignment := assignment or self._recorded(pod):
+            assignment.pod = pod
+            assignment.address = "" if pod.terminating else pod.status.get("podIP", "")
+            self.on_change(assignment)
 
-    def _recorded(self, pod: Pod) -> Claim | None:
+    def _recorded(self, pod: Pod) -> Assignment | None:
         if (task := pod.annotations.get(TASK)) and (owner := owner_of(pod)):
             index = _index_in(task, owner.key)
-            if index is not None and (owner, index) not in self._holders:
-                return self.take(owner, index, pod)
+            if index is not None and index not in self._by_owner.get(owner, ()):
+                return self.assign(owner, index, pod)
         return None
 
 
