@@ -2,13 +2,14 @@
 
 from moorage.backend.clock import Timer
 from moorage.backend.cluster import Api
-from moorage.model.affinity import AffinityTerm, PodSelector
+from moorage.model.affinity import AffinityTerm
 from moorage.model.errors import ApiError, NodeNotFoundError
 from moorage.model.names import is_dns_label, is_extended_resource, is_qualified_name
 from moorage.model.node import NodeInfo
 from moorage.model.objects import Kind, Obj, controller_of, format_time, key_of, parse_time
 from moorage.model.pod import HostPort, Pod
 from moorage.model.pod_defaults import default_pod
+from moorage.model.pod_selector import PodSelector
 from moorage.model.preemption import Preemption
 from moorage.model.quantity import format_quantity, parse_duration, parse_quantity, parse_resources
 from moorage.model.requests import is_sidecar

@@ -45,19 +45,6 @@ class NodeInfo(ApiObject):
     `Pod.requests`, and the resource `pods` is the number of pods.
     """
 
-    __slots__ = (
-        "_load",
-        "added",
-        "allocatable",
-        "labels",
-        "name",
-        "raw",
-        "removed",
-        "requested",
-        "taints",
-        "unschedulable",
-    )
-
     def __init__(self, raw: Obj) -> None:
         metadata, spec = raw["metadata"], raw.get("spec") or EMPTY
         self.raw: Obj = raw
@@ -72,25 +59,18 @@ class NodeInfo(ApiObject):
         self.removed: tuple[Pod, ...] = ()
         self.added: tuple[Pod, ...] = ()
         self._load = Load()
-        self.requested: Mapping[str, int] = self._load.requested
 
     @property
     def pods(self) -> Collection[Pod]:
-        placed = self._load.pods.values()
-        if not (self.removed or self.added):
-            return placed
-        removed = set(self.removed)
-        return [*(pod for pod in placed if pod not in removed), *self.added]
+        return self._load.pods.values()
+
+    @property
+    def requested(self) -> Mapping[str, int]:
+        return self._load.requested
 
     @property
     def nonzero_requested(self) -> Mapping[str, int]:
-        if not self.is_view:
-            return self._load.nonzero
-        totals = self._load.nonzero.copy()
-        for pods, sign in ((self.removed, -1), (self.added, 1)):
-            for pod in pods:
-                _charge(totals, pod.nonzero_requests, sign)
-        return totals
+        return self._load.nonzero
 
     @property
     def is_view(self) -> bool:
@@ -102,31 +82,19 @@ class NodeInfo(ApiObject):
 
     def view(self, *, remove: Iterable[Pod] = (), add: Iterable[Pod] = ()) -> NodeInfo:
         """This node with some pods taken off, then some put on. The node itself is unchanged."""
-        # Preemption makes thousands of views for one pod, so only what filters read is worked out.
-        placed, requested = self._load.pods, {**self.requested}
-        removed, added = self.removed, self.added
+        placed = self._load.pods
+        removed, added = {p.uid: p for p in self.removed}, {p.uid: p for p in self.added}
         for pod in remove:
-            if added and (extra := _find(pod.uid, added)):
-                added = _without(extra, added)
-                _charge(requested, extra.requests, -1)
-            elif (real := placed.get(pod.uid)) and real not in removed:
-                removed += (real,)
-                _charge(requested, real.requests, -1)
+            if added.pop(pod.uid, None) is None and pod.uid in placed:
+                removed[pod.uid] = placed[pod.uid]
         for pod in add:
-            real = placed.get(pod.uid)
-            if (real and real not in removed) or (added and _find(pod.uid, added)):
+            if pod.uid in added or (pod.uid in placed and pod.uid not in removed):
                 continue
-            if real is pod:
-                removed = _without(pod, removed)
+            if placed.get(pod.uid) is pod:
+                del removed[pod.uid]
             else:
-                added += (pod,)
-            _charge(requested, pod.requests, 1)
-        view = object.__new__(NodeInfo)
-        view.raw, view.name, view.labels = self.raw, self.name, self.labels
-        view.unschedulable, view.taints = self.unschedulable, self.taints
-        view.allocatable, view._load = self.allocatable, self._load
-        view.requested, view.removed, view.added = requested, removed, added
-        return view
+                added[pod.uid] = pod
+        return _View(self, tuple(removed.values()), tuple(added.values()))
 
     def __deepcopy__(self, _: object) -> NodeInfo:
         return self
@@ -136,9 +104,44 @@ class NodeInfo(ApiObject):
         return f"<NodeInfo {self.name}{change}>"
 
 
+class _View(NodeInfo):
+    """Shares its node's fields. Preemption makes thousands, so totals wait until they are read."""
+
+    def __init__(self, node: NodeInfo, removed: tuple[Pod, ...], added: tuple[Pod, ...]) -> None:
+        self.__dict__ = {**vars(node), "removed": removed, "added": added}
+        self._requested: Mapping[str, int] | None = None
+
+    @property
+    def pods(self) -> Collection[Pod]:
+        removed = set(self.removed)
+        return [pod for pod in self._load.pods.values() if pod not in removed] + [*self.added]
+
+    @property
+    def requested(self) -> Mapping[str, int]:
+        if self._requested is None:
+            self._requested = self._corrected(self._load.requested, "requests")
+        return self._requested
+
+    @property
+    def nonzero_requested(self) -> Mapping[str, int]:
+        return self._corrected(self._load.nonzero, "nonzero_requests")
+
+    def _corrected(self, real: dict[str, int], field: str) -> dict[str, int]:
+        totals = real.copy()
+        for pods, sign in ((self.removed, -1), (self.added, 1)):
+            for pod in pods:
+                _charge(totals, getattr(pod, field), sign)
+        return totals
+
+
 def carry(node: NodeInfo, load: Load) -> None:
     """Make `load` the node's pods."""
-    node._load, node.requested = load, load.requested
+    node._load = load
+
+
+def without_pods(node: NodeInfo, pods: Sequence[Pod]) -> NodeInfo:
+    """`node.view(remove=pods)`, but quicker, for pods that were taken from `node.pods`."""
+    return node.view(remove=pods) if node.added else _View(node, (*node.removed, *pods), ())
 
 
 def is_same_node(one: NodeInfo, other: NodeInfo) -> bool:
@@ -159,12 +162,3 @@ def difference(before: NodeInfo, after: NodeInfo) -> tuple[Sequence[Pod], Sequen
 def _except(pods: Iterable[Pod], others: Iterable[Pod]) -> list[Pod]:
     unwanted = set(others)
     return [pod for pod in pods if pod not in unwanted]
-
-
-def _find(uid: str, pods: tuple[Pod, ...]) -> Pod | None:
-    return next((pod for pod in pods if pod.uid == uid), None)
-
-
-def _without(pod: Pod, pods: tuple[Pod, ...]) -> tuple[Pod, ...]:
-    at = pods.index(pod)
-    return pods[:at] + pods[at + 1 :]

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from moorage.model.node import NodeInfo
+from typing import Any, NamedTuple, Protocol
 
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
@@ -85,6 +82,13 @@ def _all_of(expressions: list[Mapping[str, Any]] | None) -> Selector:
     return Selector(frozenset(map(Requirement.parse, expressions or ())))
 
 
+class _Node(Protocol):
+    """What a selector reads of a `NodeInfo`."""
+
+    name: str
+    labels: Mapping[str, str]
+
+
 class NodeTerm(NamedTuple):
     labels: Selector
     fields: Selector = Selector()
@@ -114,7 +118,7 @@ class NodeSelector(NamedTuple):
     def matches_all(self) -> bool:
         return self == ANY_NODE
 
-    def matches(self, node: NodeInfo) -> bool:
+    def matches(self, node: _Node) -> bool:
         fields = {"metadata.name": node.name}
         return any(t.labels.matches(node.labels) and t.fields.matches(fields) for t in self.terms)
 

@@ -43,6 +43,10 @@ class Stamps:
         other.latest, other.by_row = self.latest, self.by_row.copy()
         return other
 
+    def since(self, stamp: int, size: int) -> Rows:
+        """Those of the first `size` rows that were touched after `latest` was `stamp`."""
+        return (self.by_row[:size] > stamp).nonzero()[0]
+
     def touch(self, row: int) -> None:
         if row >= len(self.by_row):
             self.by_row = np.concatenate([self.by_row, np.zeros_like(self.by_row)])

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
-from moorage.model.affinity import AffinityTerm, PodSelector
+from moorage.model.affinity import AffinityTerm
 from moorage.model.objects import EMPTY
 from moorage.model.pod import Pod
+from moorage.model.pod_selector import PodSelector
 from moorage.model.selectors import Selector
 
 T = TypeVar("T", bound=Hashable)
 Countable = PodSelector | AffinityTerm
+Counted = Countable | frozenset[Countable]
+"""What to count. The counts of a set are summed."""
 _Tag = tuple[str, str | None]
 
 _NAMESPACE = "/namespace"  # No label key starts with a slash.
@@ -204,8 +208,16 @@ class Census:
         return changed
 
 
-def weight_in(counted: Countable, pod: Pod) -> int:
+def weight_in(counted: Counted, pod: Pod) -> int:
     """What one pod adds to a count."""
     if isinstance(counted, PodSelector):
         return counted.matches(pod)
-    return pod.affinity_terms.count(counted)
+    if isinstance(counted, AffinityTerm):
+        return pod.affinity_terms.count(counted)
+    carried = sum([term in counted for term in pod.affinity_terms])
+    return carried + sum([selector.matches(pod) for selector in selectors_in(counted)])
+
+
+@lru_cache(maxsize=16)
+def selectors_in(counted: frozenset[Countable]) -> list[PodSelector]:
+    return [each for each in counted if isinstance(each, PodSelector)]

@@ -26,8 +26,9 @@ class DomainCounts:
         self._codes, self._eligible = codes, eligible
         self._row_codes = codes if rows is None else codes[rows]
         weights = per_node if eligible is None else per_node * eligible
-        if code_count > len(codes):  # As with hostnames, each node is a domain: 1, 2, 3 and so on.
-            self._by_code = np.concatenate(([0], weights))
+        if code_count > len(codes):  # As with hostnames, each node is a domain of its own.
+            self._by_code = np.empty(code_count, np.int64)
+            self._by_code[codes] = weights
         else:
             self._by_code = np.bincount(codes, weights, code_count).astype(np.int64)
         self._by_code[0] = 0

@@ -15,7 +15,7 @@ from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
 from moorage.table.answers import AnswerCache, Answers, Stamps, ask_each
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
-from moorage.table.census import Countable, weight_in
+from moorage.table.census import Counted, weight_in
 from moorage.table.table import NodeTable, Total
 
 
@@ -96,7 +96,7 @@ class Fork:
             return amounts_column([getattr(node, which).get(resource, 0) for node in self._nodes])
         return column
 
-    def counts(self, counted: Countable) -> Column:
+    def counts(self, counted: Counted) -> Column:
         real = self.real.counts(counted)
         return self._patched(real, _count_change, counted, is_change=True)
 
@@ -249,6 +249,6 @@ def _capped_total(node: NodeInfo, which: Total, resource: str) -> int:
     return min(amount, EXACT_LIMIT)
 
 
-def _count_change(node: NodeInfo, counted: Countable) -> int:
+def _count_change(node: NodeInfo, counted: Counted) -> int:
     added = sum([weight_in(counted, pod) for pod in node.added])
     return added - sum([weight_in(counted, pod) for pod in node.removed])

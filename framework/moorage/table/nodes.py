@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from moorage.model.affinity import AffinityTerm, PodSelector
-from moorage.model.node import NodeInfo, difference, is_same_node
+from moorage.model.affinity import AffinityTerm
+from moorage.model.node import NodeInfo, is_same_node
 from moorage.model.pod import Pod
+from moorage.model.pod_selector import PodSelector
 from moorage.model.selectors import NodeSelector, NodeTerm, Requirement, Selector
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows
-from moorage.table.census import weight_in
+from moorage.table.census import Counted
 from moorage.table.domain_counts import DomainCounts
 from moorage.table.fork import Table
-from moorage.table.table import NAME_FIELD, Total
+from moorage.table.labels import NAME_FIELD
+from moorage.table.pod_columns import Amount
+from moorage.table.table import Total
+from moorage.table.views import Views
 
 
 class Nodes:
@@ -30,30 +33,29 @@ class Nodes:
 
     __slots__ = ("_rows", "_table", "_views")
 
-    def __init__(
-        self, table: Table, rows: Rows | None = None, views: dict[int, NodeInfo] | None = None
-    ) -> None:
+    def __init__(self, table: Table, rows: Rows | None = None, views: Views | None = None) -> None:
         self._table = table
         self._rows = rows  # None stands for the whole table, whose columns need no gathering.
-        self._views = views or {}
+        self._views = views
 
     def __len__(self) -> int:
         return len(self._table.nodes if self._rows is None else self._rows)
 
     def __getitem__(self, position: int) -> NodeInfo:
-        view = self._views.get(position if position >= 0 else position + len(self))
-        return view or self._table.nodes[position if self._rows is None else self._rows[position]]
+        node = self._table.nodes[position if self._rows is None else self._rows[position]]
+        return self._views.node_at(position % len(self), node) if self._views else node
 
     def __iter__(self) -> Iterator[NodeInfo]:
         nodes = self._table.nodes
         listed = nodes.copy() if self._rows is None else [nodes[r] for r in self._rows.tolist()]
-        for position, view in self._views.items():
+        for position, view in views_in(self).items():
             listed[position] = view
         return iter(listed)
 
     @property
     def names(self) -> list[str]:
-        return [node.name for node in self]
+        names = self._table.names()
+        return names.copy() if self._rows is None else [names[r] for r in self._rows.tolist()]
 
     @property
     def cluster(self) -> Nodes:
@@ -63,13 +65,7 @@ class Nodes:
     def take(self, which: Mask | Rows) -> Nodes:
         """The rows where a mask is True, or those at the given positions."""
         positions: Column = which.nonzero()[0] if which.dtype.kind == "b" else which
-        views = {}
-        if self._views:
-            is_view = np.zeros(len(self), bool)
-            is_view[list(self._views)] = True
-            kept = is_view[positions].nonzero()[0]
-            old = positions[kept].tolist()
-            views = {new: self._views[at] for new, at in zip(kept.tolist(), old, strict=True)}
+        views = self._views and self._views.take(positions)
         return Nodes(self._table, positions if self._rows is None else self._rows[positions], views)
 
     def allocatable(self, resource: str) -> Column:
@@ -78,17 +74,17 @@ class Nodes:
 
     def requested(self, resource: str, plus: int = 0) -> Column:
         """What the pods on each node request, `plus` an amount. `pods` is their number."""
-        return self._total("requested", resource, plus)
+        return self._total("requested", "requests", resource, plus)
 
     def nonzero_requested(self, resource: str, plus: int = 0) -> Column:
         """As `requested`, but summing `Pod.nonzero_requests`."""
-        return self._total("nonzero_requested", resource, plus)
+        return self._total("nonzero_requested", "nonzero_requests", resource, plus)
 
     def has_label(self, key: str, value: str | None = None) -> Mask:
         """Whether each node has the label, with this value if one is given."""
-        if value is None:
-            return self._gather(self._table.real.admitted(Requirement(key, "Exists")))
-        return self._gather(self._table.real.admitted(Requirement(key, "In", frozenset((value,)))))
+        values = frozenset(() if value is None else (value,))
+        requirement = Requirement(key, "In" if values else "Exists", values)
+        return self._gather(self._table.real.labels.admitted(requirement))
 
     def matching(self, selector: Selector | NodeSelector) -> Mask:
         terms = (NodeTerm(selector),) if isinstance(selector, Selector) else selector.terms
@@ -98,13 +94,13 @@ class Nodes:
             names = [field._replace(key=NAME_FIELD) for field in term.fields.requirements]
             meets_all = np.ones(len(table.nodes), bool)
             for requirement in (*term.labels.requirements, *names):
-                meets_all &= table.admitted(requirement)
+                meets_all &= table.labels.admitted(requirement)
             matched |= meets_all
         return self._gather(matched)
 
     def domains(self, key: str) -> Column:
         """Small integers, equal where the label's value is; 0 where the label is absent."""
-        return self._gather(self._table.real.domains(key).codes)
+        return self._gather(self._table.real.labels.domains(key).codes)
 
     def column(
         self,
@@ -122,21 +118,34 @@ class Nodes:
         column = self._gather(column)
         if reads_pods and self._views:
             column = column.copy()
-            for position, view in self._views.items():
+            for position, view in views_in(self).items():
                 column[position] = read(view, *args)
         return column
 
-    def count(self, counted: PodSelector | AffinityTerm) -> Column:
-        """How many pods on each node a selector picks, or how many carry an affinity term."""
+    def lookup(
+        self, read: Callable[[NodeInfo], Mapping[Any, int]], key: Hashable, default: int = 0
+    ) -> Column:
+        """`read(node).get(key, default)` for each row, from an index of all nodes by key.
+
+        For what nodes list many of, such as images: a new key costs no pass over the nodes.
+        `read` is a named function that looks at nothing but the node, and not at its pods.
+        """
+        return self._gather(self._table.real.lookup(read, key, default))
+
+    def count(self, counted: Counted) -> Column:
+        """How many pods on each node a selector picks, or how many carry an affinity term.
+
+        Given a frozenset of those, it sums their counts, for far less than asking about each.
+        """
         counts = self._gather(self._table.counts(counted))
         changes = self._count_changes(counted)
         return counts if changes is None else counts + changes
 
     def domain_counts(
-        self, counted: PodSelector | AffinityTerm, key: str, eligible: Mask | None = None
+        self, counted: Counted, key: str, eligible: Mask | None = None
     ) -> DomainCounts:
         """`count`, summed per value of the label `key`. `eligible` is a mask over `cluster`."""
-        values, codes = self._table.real.domains(key)
+        values, codes = self._table.real.labels.domains(key)
         per_node, changes = self._table.counts(counted), self._count_changes(counted)
         return DomainCounts(per_node, codes, len(values), eligible, self._rows, changes)
 
@@ -146,8 +155,8 @@ class Nodes:
         terms = self._table.terms_selecting(pod)
         if not self._views:
             return terms
-        added = {t for _, added in self._differences() for p in added for t in p.affinity_terms}
-        return terms + [term for term in added.difference(terms) if census.selects(term, pod)]
+        added = [term for term in self._views.added_terms() if census.selects(term, pod)]
+        return list(dict.fromkeys(terms + added)) if added else terms
 
     def selector_of(self, term: AffinityTerm) -> PodSelector:
         """The pods that a term selects, given the namespaces' labels as they are now."""
@@ -156,31 +165,18 @@ class Nodes:
     def _gather(self, column: Column) -> Column:
         return column if self._rows is None else column[self._rows]
 
-    def _total(self, which: Total, resource: str, plus: int) -> Column:
+    def _total(self, which: Total, field: str, resource: str, plus: int) -> Column:
         column = self._gather(self._table.total(which, resource))
-        if self._views:
-            amounts = [t.get(resource, 0) for t in map(attrgetter(which), self._views.values())]
-            column = column.astype(object if max(amounts) >= EXACT_LIMIT else column.dtype)
-            positions = np.fromiter(self._views, np.intp, len(amounts))
-            column[positions] = np.fromiter(amounts, column.dtype, len(amounts))
+        if self._views and (change := self._views.change(Amount(field, resource))) is not None:
+            column = column + change
+            is_huge = column.max(initial=0) >= EXACT_LIMIT
+            column = column.astype(object if is_huge else np.int64, copy=False)
         if plus:
             column = (column.astype(object) if plus >= EXACT_LIMIT else column) + plus
         return column
 
-    def _count_changes(self, counted: PodSelector | AffinityTerm) -> Column | None:
-        if not self._views:
-            return None
-        changes = np.zeros(len(self), np.int64)
-        changes[list(self._views)] = [
-            sum([weight_in(counted, pod) for pod in added])
-            - sum([weight_in(counted, pod) for pod in removed])
-            for removed, added in self._differences()
-        ]
-        return changes
-
-    def _differences(self) -> list[tuple[Sequence[Pod], Sequence[Pod]]]:
-        nodes, row_of = self._table.nodes, self._table.row_of
-        return [difference(nodes[row_of[view.name]], view) for view in self._views.values()]
+    def _count_changes(self, counted: Counted) -> Column | None:
+        return self._views.change(counted) if self._views else None
 
     def __deepcopy__(self, _: object) -> Nodes:
         return self
@@ -199,18 +195,21 @@ def rows_of(table: Table, nodes: Iterable[NodeInfo]) -> Nodes:
             )
         rows.append(table.row_of[node.name])
         if node is not own and (node.is_view or own.is_view):
-            views[position] = node
-    return Nodes(table, np.array(rows, np.intp), views)
+            views[position] = own, node
+    return Nodes(table, np.array(rows, np.intp), Views.of(views, len(rows)))
 
 
 def with_views(nodes: Nodes, views: Mapping[int, NodeInfo]) -> Nodes:
     """`nodes`, with the rows at some positions replaced by views of the same nodes."""
-    return Nodes(nodes._table, nodes._rows, {**nodes._views, **views})
+    table = nodes._table
+    own, row_of = table.nodes, table.row_of
+    pairs = {at: (own[row_of[v.name]], v) for at, v in {**views_in(nodes), **views}.items()}
+    return Nodes(table, nodes._rows, Views.of(pairs, len(nodes)))
 
 
 def rows_named_in(nodes: Nodes, names: Collection[str]) -> list[tuple[int, NodeInfo]]:
     """The rows of the named nodes, each with its position."""
-    table, views = nodes._table, nodes._views
+    table = nodes._table
     if nodes._rows is None:
         found = [(row, row) for name in names if (row := table.row_of.get(name)) is not None]
     else:
@@ -218,12 +217,18 @@ def rows_named_in(nodes: Nodes, names: Collection[str]) -> list[tuple[int, NodeI
         wanted[[row for row in map(table.row_of.get, names) if row is not None]] = True
         positions = wanted[nodes._rows].nonzero()[0]
         found = list(zip(positions.tolist(), nodes._rows[positions].tolist(), strict=True))
-    return [(position, views.get(position) or table.nodes[row]) for position, row in found]
+    return [(position, nodes[position]) for position, _ in found]
 
 
 def views_in(nodes: Nodes) -> Mapping[int, NodeInfo]:
     """The rows that are views, by position."""
-    return nodes._views
+    views, own = nodes._views, nodes._table.nodes
+    if views is None:
+        return {}
+    positions = views.positions()
+    rows = positions if nodes._rows is None else nodes._rows[positions]
+    pairs = zip(positions.tolist(), rows.tolist(), strict=True)
+    return {position: views.node_at(position, own[row]) for position, row in pairs}
 
 
 def kept_answers(
@@ -235,14 +240,14 @@ def kept_answers(
     reads_pods: bool,
 ) -> tuple[Column, Mask]:
     """`ask(node)` for each row, and whether that is truthy. A view's answer is never kept."""
-    rows = nodes._rows
-    if nodes._views:
-        rows = np.delete(np.arange(len(nodes)) if rows is None else rows, list(nodes._views))
+    rows, views = nodes._rows, views_in(nodes)
+    if views:
+        rows = np.delete(np.arange(len(nodes)) if rows is None else rows, list(views))
     values, truthy = nodes._table.answers(question, ask, dtype, rows, reads_pods=reads_pods)
     values, truthy = nodes._gather(values), nodes._gather(truthy)
-    if nodes._views:
+    if views:
         values, truthy = values.copy(), truthy.copy()
-        for position, view in nodes._views.items():
+        for position, view in views.items():
             values[position] = answer = ask(view)
             truthy[position] = bool(answer)
     return values, truthy

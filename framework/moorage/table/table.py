@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
-from itertools import zip_longest
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from cachetools import LRUCache
@@ -14,36 +13,33 @@ from numpy.typing import DTypeLike
 from moorage.model.affinity import AffinityTerm
 from moorage.model.node import Load, NodeInfo, carry
 from moorage.model.pod import Pod
-from moorage.model.selectors import Requirement
 from moorage.table.answers import AnswerCache, Stamps, ask_each
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
-from moorage.table.census import Census, Countable, Tally
+from moorage.table.census import Census, Countable, Counted, Tally
+from moorage.table.columns import Columns
+from moorage.table.labels import LabelColumns
+from moorage.table.node_index import Listing, NodeIndex
 
 Total = Literal["allocatable", "requested", "nonzero_requested"]
-NAME_FIELD = "/name"  # Stands in for a label key; none starts with a slash.
 
 _COMPLETE_COLUMNS = 64
-_COUNT_COLUMN_BYTES = 32 * 2**20
-
-
-class Domains(NamedTuple):
-    """A label's values, and each row's index among them. Index 0 is for nodes without it."""
-
-    values: list[str | None]
-    codes: Rows
+_COLUMN_BYTES = 32 * 2**20
+_MOST_INDEXES = 16
+_MOST_SUMS = 16
+_FEW_NODES = 16
 
 
 class NodeTable:
     """Nodes, and pods by node. A pod whose node is unknown is kept until that node appears.
 
-    A column is built when first read and patched as pods come and go, which is often. When nodes
-    come, go or are relabelled, which is rare, the columns are dropped.
+    A column is built when first read. After that only the rows that change are worked out again.
     """
 
     def __init__(self) -> None:
         self.nodes: list[NodeInfo] = []
         self.row_of: dict[str, int] = {}
         self.census = Census()
+        self.labels = LabelColumns(self.nodes)
         self._changes = 0
         self._loads: dict[str, Load] = {}
         self._node_stamps = Stamps()
@@ -51,12 +47,12 @@ class NodeTable:
         self._answers = AnswerCache()
         self._complete: dict[Hashable, Column] = {}
         """A shortcut to answers that are known for every row, until any node changes."""
-        self._totals: dict[tuple[Total, str], tuple[Column, Column]] = {}
-        self._counts: dict[Tally, Column] = {}
-        self._domains: LRUCache[str, Domains] = LRUCache(256)
-        self._admitted: LRUCache[Requirement, Mask] = LRUCache(1024)
-        self._search_order: Rows | None = None
-        self._names: list[str] | None = None
+        self._totals: Columns[tuple[Total, str]] = Columns(_COLUMN_BYTES)
+        self._counts: Columns[Tally] = Columns(_COLUMN_BYTES)
+        self._sums: LRUCache[frozenset[Countable], tuple[int, Column]] = LRUCache(_MOST_SUMS)
+        self._indexes: LRUCache[tuple[Listing, int], NodeIndex] = LRUCache(_MOST_INDEXES)
+        self._names: list[str] = []
+        self._names_are_shared = False
 
     @property
     def real(self) -> NodeTable:
@@ -68,70 +64,69 @@ class NodeTable:
         """Changes whenever anything in the table does."""
         return self._changes + self.census.namespace_changes
 
-    def pod(self, uid: str) -> Pod | None:
-        return self.census.pod(uid)
-
-    def terms_selecting(self, pod: Pod) -> list[AffinityTerm]:
-        return self.census.terms_selecting(pod)
-
     def get(self, name: str) -> NodeInfo | None:
         row = self.row_of.get(name)
         return None if row is None else self.nodes[row]
 
+    def pod(self, uid: str) -> Pod | None:
+        return self.census.pod(uid)
+
     def names(self) -> list[str]:
         """By row. The list stays as it is when nodes come or go."""
-        if self._names is None:
-            self._names = [node.name for node in self.nodes]
+        self._names_are_shared = True
         return self._names
 
     def rows_named(self, names: Iterable[str]) -> Rows:
         row_of = self.row_of
         return np.array(sorted([row_of[name] for name in names if name in row_of]), np.intp)
 
+    def search_order(self) -> Rows:
+        return self.labels.search_order()
+
     def put_node(self, node: NodeInfo) -> None:
-        old = self.get(node.name)
-        carry(node, self._loads.setdefault(node.name, node._load))
-        if old is None:
-            self.row_of[node.name] = len(self.nodes)
+        carry(node, self._loads.setdefault(node.name, Load()))
+        row = self.row_of.get(node.name)
+        if row is None:
             self.nodes.append(node)
+            self._own_names().append(node.name)
+            self._resize()
+            self._set_row(len(self.nodes) - 1, node)
+        elif (old := self.nodes[row]).labels != node.labels or old.allocatable != node.allocatable:
+            self._set_row(row, node)
         else:
-            self.nodes[self.row_of[node.name]] = node
-        if old is None or old.labels != node.labels or old.allocatable != node.allocatable:
-            self._drop_columns()
-        self.touch(node.name)
+            self.nodes[row] = node
+            self._touch(row)
 
     def drop_node(self, name: str) -> None:
-        self._changes += 1
-        row = self.row_of.pop(name)
-        last = self.nodes.pop()
+        """The last node moves into its row."""
+        row, last, names = self.row_of.pop(name), self.nodes.pop(), self._own_names()
+        names[row] = last.name
+        names.pop()
+        self._resize()
+        self._touch(len(self.nodes))
+        self.labels.touch(len(self.nodes))
         if row < len(self.nodes):
-            self.nodes[row] = last
-            self.row_of[last.name] = row
-            self.touch(last.name)
+            self._set_row(row, last)
         if not self._loads[name].pods:
             del self._loads[name]
-        self._drop_columns()
 
     def touch(self, name: str) -> None:
         """Forget every kept answer about this node."""
         if (row := self.row_of.get(name)) is not None:
-            self._changes += 1
-            self._complete.clear()
-            self._node_stamps.touch(row)
-            self._load_stamps.touch(row)
+            self._touch(row)
 
     def add_pod(self, pod: Pod) -> None:
         if pod.node_name not in self._loads:
             self._loads[pod.node_name] = Load()
         self._loads[pod.node_name].add(pod)
-        self._patch_columns(pod.node_name, self.census.add(pod))
+        self._pods_changed(pod.node_name, self.census.add(pod))
 
     def remove_pod(self, pod: Pod) -> None:
         load = self._loads[pod.node_name]
         load.remove(pod.uid)
         if not load.pods and pod.node_name not in self.row_of:
             del self._loads[pod.node_name]
-        self._patch_columns(pod.node_name, self.census.remove(pod))
+        self._pods_changed(pod.node_name, self.census.remove(pod))
 
     def replace_pod(self, old: Pod, new: Pod) -> None:
         if _footprint(old) != _footprint(new):
@@ -145,47 +140,42 @@ class NodeTable:
             self._load_stamps.touch(row)
 
     def total(self, which: Total, resource: str) -> Column:
-        known = self._totals.get((which, resource))
-        if known is None:
-            column = amounts_column([getattr(node, which).get(resource, 0) for node in self.nodes])
-            known = self._totals[which, resource] = (column, read_only(column))
-        return known[1]
+        column = self._totals.get((which, resource))
+        if column is None:
+            amounts = [getattr(node, which).get(resource, 0) for node in self.nodes]
+            column = self._totals.keep((which, resource), amounts_column(amounts))
+        return column
 
-    def counts(self, counted: Countable) -> Column:
+    def counts(self, counted: Counted) -> Column:
+        if isinstance(counted, frozenset):
+            version, column = self._sums.get(counted, (-1, None))
+            if column is None or version != self.version:
+                column = read_only(self._summed(counted))
+                self._sums[counted] = self.version, column
+            return column
         tally = self.census.tally(counted)
-        column = self._counts.get(tally) if tally else None
+        if tally is None:
+            return read_only(np.zeros(len(self.nodes), np.int64))
+        column = self._counts.get(tally)
         if column is None:
             column = np.zeros(len(self.nodes), np.int64)
-            if tally:
-                for name, count in tally.by_node.items():
-                    if name in self.row_of:
-                        column[self.row_of[name]] = count
-                if len(self._counts) * column.nbytes > _COUNT_COLUMN_BYTES:
-                    del self._counts[next(iter(self._counts))]
-                self._counts[tally] = column
-        return read_only(column)
+            self._add_into(column, tally)
+            column = self._counts.keep(tally, column)
+        return column
 
     def drop_unused_counts(self) -> None:
         self.census.drop_unused()
-        alive = set(self.census.tallies.values())
-        self._counts = {tally: column for tally, column in self._counts.items() if tally in alive}
+        for tally in self._counts.writable.keys() - self.census.tallies.values():
+            self._counts.drop(tally)
 
-    def domains(self, key: str) -> Domains:
-        known = self._domains.get(key)
-        if known is None:
-            index: dict[str | None, int] = {None: 0}
-            values = [n.name if key == NAME_FIELD else n.labels.get(key) for n in self.nodes]
-            codes = np.array([index.setdefault(value, len(index)) for value in values], np.intp)
-            known = self._domains[key] = Domains(list(index), read_only(codes))
-        return known
+    def terms_selecting(self, pod: Pod) -> list[AffinityTerm]:
+        return self.census.terms_selecting(pod)
 
-    def admitted(self, requirement: Requirement) -> Mask:
-        known = self._admitted.get(requirement)
-        if known is None:
-            values, codes = self.domains(requirement.key)
-            by_value = np.fromiter(map(requirement.admits, values), bool, len(values))
-            known = self._admitted[requirement] = read_only(by_value[codes])
-        return known
+    def lookup(self, read: Listing, key: Hashable, default: int) -> Column:
+        index = self._indexes.get((read, default))
+        if index is None:
+            index = self._indexes[read, default] = NodeIndex(read, default)
+        return index.column(key, self.nodes, self._node_stamps)
 
     def column(
         self,
@@ -219,43 +209,64 @@ class NodeTable:
         answers.refresh(partial(ask_each, self.nodes, ask, args, dtype), stamps, rows)
         return answers.values, answers.truthy
 
-    def search_order(self) -> Rows:
-        """All rows, taking one node from each zone in turn, so that a sample spans the zones."""
-        if self._search_order is None:
-            zones: dict[tuple[str | None, ...], list[int]] = {}
-            for row, node in enumerate(self.nodes):
-                zones.setdefault(_zone_of(node), []).append(row)
-            rounds = zip_longest(*zones.values())
-            order = [row for taken in rounds for row in taken if row is not None]
-            self._search_order = np.array(order, np.intp)
-        return self._search_order
+    def _summed(self, counted: frozenset[Countable]) -> Column:
+        column = np.zeros(len(self.nodes), np.int64)
+        for each in counted:
+            tally = self.census.tally(each)
+            # Hundreds of terms may each count a few pods, and need no column of their own.
+            if tally and len(tally.by_node) < _FEW_NODES:
+                self._add_into(column, tally)
+            elif tally:
+                column += self.counts(each)
+        return column
 
-    def _patch_columns(self, node_name: str, tallies: list[Tally]) -> None:
+    def _add_into(self, column: Column, tally: Tally) -> None:
+        for name, count in tally.by_node.items():
+            if name in self.row_of:
+                column[self.row_of[name]] += count
+
+    def _own_names(self) -> list[str]:
+        if self._names_are_shared:
+            self._names, self._names_are_shared = self._names.copy(), False
+        return self._names
+
+    def _resize(self) -> None:
+        self._totals.resize(len(self.nodes))
+        self._counts.resize(len(self.nodes))
+
+    def _touch(self, row: int) -> None:
+        self._changes += 1
+        self._complete.clear()
+        self._node_stamps.touch(row)
+        self._load_stamps.touch(row)
+
+    def _set_row(self, row: int, node: NodeInfo) -> None:
+        self.nodes[row], self.row_of[node.name] = node, row
+        self._touch(row)
+        self.labels.touch(row)
+        self._patch_totals(row, list(self._totals.writable))
+        for tally, column in self._counts.writable.items():
+            column[row] = tally.by_node.get(node.name, 0)
+
+    def _pods_changed(self, node_name: str, tallies: list[Tally]) -> None:
         self._changes += 1
         row = self.row_of.get(node_name)
         if row is None:
             return
         self._load_stamps.touch(row)
-        node = self.nodes[row]
-        for (which, resource), (column, _) in self._totals.items():
-            if which != "allocatable":
-                amount = getattr(node, which).get(resource, 0)
-                if amount >= EXACT_LIMIT:
-                    self._totals = {}  # Rebuilt, wider, when next read.
-                    break
-                column[row] = amount
+        self._patch_totals(row, [key for key in self._totals.writable if key[0] != "allocatable"])
         for tally in tallies:
-            if tally in self._counts:
-                self._counts[tally][row] = tally.by_node.get(node_name, 0)
+            if (column := self._counts.writable.get(tally)) is not None:
+                column[row] = tally.by_node.get(node_name, 0)
 
-    def _drop_columns(self) -> None:
-        self._complete = {}
-        self._totals = {}
-        self._counts = {}
-        self._search_order = self._names = None
-        if self._domains:
-            self._domains.clear()
-            self._admitted.clear()
+    def _patch_totals(self, row: int, keys: Iterable[tuple[Total, str]]) -> None:
+        node, columns = self.nodes[row], self._totals.writable
+        for key in keys:
+            amount = getattr(node, key[0]).get(key[1], 0)
+            if amount < EXACT_LIMIT:
+                columns[key][row] = amount
+            else:
+                self._totals.drop(key)  # Built again, wider, when next read.
 
 
 def _footprint(pod: Pod) -> tuple[object, ...]:
@@ -266,12 +277,4 @@ def _footprint(pod: Pod) -> tuple[object, ...]:
         pod.labels,
         pod.terminating,
         pod.affinity_terms,
-    )
-
-
-def _zone_of(node: NodeInfo) -> tuple[str | None, ...]:
-    return tuple(
-        node.labels.get(f"failure-domain.beta.kubernetes.io/{level}")
-        or node.labels.get(f"topology.kubernetes.io/{level}")
-        for level in ("region", "zone")
     )

@@ -22,7 +22,7 @@ class ImageLocality(Plugin):
         saved: Column | None = None
         for image in images:
             if worth := _worth(image, cluster):
-                here = (nodes.column(_size_of, image) != _ABSENT) * worth
+                here = (nodes.lookup(_sizes, image, _ABSENT) != _ABSENT) * worth
                 saved = here if saved is None else saved + here
         if saved is None:
             return 0
@@ -33,7 +33,7 @@ class ImageLocality(Plugin):
 
 def _worth(image: str, cluster: Nodes) -> int:
     """The image's size, scaled by how widespread it is, so that pods do not pile on one node."""
-    sizes = cluster.column(_size_of, image)
+    sizes = cluster.lookup(_sizes, image, _ABSENT)
     present = sizes != _ABSENT
     if not (count := int(np.count_nonzero(present))):
         return 0
@@ -55,11 +55,13 @@ def _has_images(node: NodeInfo) -> bool:
     return bool(node.status.get("images"))
 
 
-def _size_of(node: NodeInfo, image: str) -> int:
-    for held in node.status.get("images") or ():
-        if image in (held.get("names") or ()):
-            return int(held.get("sizeBytes") or 0)
-    return _ABSENT
+def _sizes(node: NodeInfo) -> dict[str, int]:
+    # Reversed, so that the first entry for a name wins.
+    return {
+        name: int(held.get("sizeBytes") or 0)
+        for held in reversed(node.status.get("images") or ())
+        for name in held.get("names") or ()
+    }
 
 
 def _name(node: NodeInfo) -> str:

@@ -1,5 +1,6 @@
 """InterPodAffinity."""
 
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from operator import and_
 
@@ -58,11 +59,11 @@ class InterPodAffinity(Plugin):
         rejections = Rejections()
         if wanted := _required(pod, anti=False):
             rejections.otherwise(~_has_company(nodes, pod, wanted), NO_COMPANY)
-        for term in _required(pod, anti=True):
-            shunned = _in_domain(nodes, nodes.selector_of(term), term)
-            rejections.otherwise(shunned > 0, OWN_ANTI_AFFINITY)
-        for term in _repelling(nodes, pod):
-            rejections.otherwise(_in_domain(nodes, term, term) > 0, THEIR_ANTI_AFFINITY)
+        own = [(nodes.selector_of(term), term) for term in _required(pod, anti=True)]
+        for shunned in _any_in_domain(nodes, own):
+            rejections.otherwise(shunned, OWN_ANTI_AFFINITY)
+        for repelled in _any_in_domain(nodes, [(term, term) for term in _repelling(nodes, pod)]):
+            rejections.otherwise(repelled, THEIR_ANTI_AFFINITY)
         return rejections
 
     @hookimpl
@@ -175,6 +176,18 @@ def _has_company(nodes: Nodes, pod: Pod, wanted: list[AffinityTerm]) -> Mask:
 
 def _in_domain(nodes: Nodes, counted: PodSelector | AffinityTerm, term: AffinityTerm) -> Column:
     return nodes.domain_counts(counted, term.topology_key).in_own_domain()
+
+
+def _any_in_domain(
+    nodes: Nodes, pairs: Iterable[tuple[PodSelector | AffinityTerm, AffinityTerm]]
+) -> Iterator[Mask]:
+    """For each of the terms' topology keys, the rows whose domain has a pod that is counted."""
+    by_key: dict[str, list[PodSelector | AffinityTerm]] = {}
+    for counted, term in pairs:
+        by_key.setdefault(term.topology_key, []).append(counted)
+    for key, listed in by_key.items():
+        together = frozenset(listed) if len(listed) > 1 else listed[0]
+        yield nodes.domain_counts(together, key).in_own_domain() > 0
 
 
 def _picks(selector: PodSelector, pod: Pod | None) -> bool:

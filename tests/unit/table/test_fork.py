@@ -1,5 +1,7 @@
 """A fork answers as a table that was built cold with its pods."""
 
+from itertools import zip_longest
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,6 +14,7 @@ from moorage.table.table import NodeTable
 from moorage.testing import make_node, make_pod
 
 NAMES = ["n0", "n1", "n2", "n3"]
+ZONE = "topology.kubernetes.io/zone"
 UIDS = [f"p{i}" for i in range(6)]
 WEB = PodSelector(Selector.of({"app": "web"}))
 
@@ -27,7 +30,7 @@ def pod_of(uid, node, app="web", shuns=None, memory="1Gi"):
 
 
 def node_of(name, zone="a", cpu=4):
-    return NodeInfo(make_node(name, cpu=cpu, labels={"zone": zone} if zone else {}))
+    return NodeInfo(make_node(name, cpu=cpu, labels={"zone": zone, ZONE: zone} if zone else {}))
 
 
 def table_of(nodes, pods):
@@ -41,6 +44,7 @@ def table_of(nodes, pods):
 
 PROBE = pod_of("probe", "")
 COUNTED = [WEB, *pod_of("x", "", shuns="web").affinity_terms]
+COUNTED += [frozenset(COUNTED), WEB._replace(namespaces=frozenset(["default"]))]
 PODS = st.builds(
     pod_of,
     st.sampled_from(UIDS),
@@ -58,6 +62,10 @@ def uids_on(node):
     return ",".join(sorted(pod.uid for pod in node.pods))
 
 
+def offers(node):
+    return {node.labels.get("zone"): 7, node.allocatable["cpu"]: node.allocatable["cpu"]}
+
+
 def readings(nodes):
     """All that a plugin can read, row by row."""
     columns = [
@@ -67,6 +75,8 @@ def readings(nodes):
         nodes.requested("memory") * 100,
         nodes.nonzero_requested("memory", plus=1),
         nodes.has_label("zone", "a"),
+        nodes.names,
+        *[nodes.lookup(offers, key, -1) for key in ("a", "b", 1000)],
         nodes.column(uids_on, dtype=object, reads_pods=True),
         *kept_answers(nodes, "uids", uids_on, object, reads_pods=True),
     ]
@@ -77,11 +87,19 @@ def readings(nodes):
     return list(zip(*[np.broadcast_to(c, len(nodes)).tolist() for c in columns], strict=True))
 
 
+def in_zone_turns(nodes):
+    zones = {}
+    for row, node in enumerate(nodes):
+        zones.setdefault(node.labels.get(ZONE), []).append(row)
+    return [row for turn in zip_longest(*zones.values()) for row in turn if row is not None]
+
+
 def assert_reads_as(table, pods):
     cold = Nodes(table_of(table.nodes, pods.values()))
     odd = np.arange(len(cold))[1::2]
     assert readings(Nodes(table, odd)) == readings(cold.take(odd))
     assert readings(Nodes(table, odd).cluster) == readings(cold)
+    assert table.search_order().tolist() == in_zone_turns(table.nodes)
     assert sorted(Nodes(table).terms_selecting(PROBE)) == sorted(cold.terms_selecting(PROBE))
 
 

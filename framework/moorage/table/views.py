@@ -1,0 +1,118 @@
+"""How the rows of a `Nodes` differ from their nodes, as arrays. All view arithmetic is here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.model.affinity import AffinityTerm
+from moorage.model.node import NodeInfo, difference, without_pods
+from moorage.model.pod import Pod
+from moorage.table.arrays import Column, Rows
+from moorage.table.pod_columns import Measure, PodColumns
+
+REMOVE, ADD = -1, 1
+
+
+class Layer(NamedTuple):
+    """Each row loses or gains the pods from its `start` up to its `stop`.
+
+    A pod that is removed must be on the row's node, and one that is added must not.
+    """
+
+    sign: int
+    columns: PodColumns
+    start: Rows
+    stop: Rows
+
+    @classmethod
+    def of(cls, sign: int, pods: Mapping[int, Sequence[Pod]], size: int) -> Layer:
+        """From the pods of some positions among `size` rows."""
+        start, stop = np.zeros((2, size), np.intp)
+        positions = np.fromiter(pods, np.intp, len(pods))
+        lengths = np.fromiter(map(len, pods.values()), np.intp, len(pods))
+        stop[positions] = ends = lengths.cumsum()
+        start[positions] = ends - lengths
+        return cls(sign, PodColumns(list(chain.from_iterable(pods.values()))), start, stop)
+
+    def take(self, positions: Rows) -> Layer:
+        return Layer(self.sign, self.columns, self.start[positions], self.stop[positions])
+
+    def pods_at(self, position: int) -> Sequence[Pod]:
+        return self.columns.pods[self.start.item(position) : self.stop.item(position)]
+
+
+class Views:
+    """Layers, applied in order. A row becomes a `NodeInfo` only when somebody asks for one."""
+
+    __slots__ = ("_keys", "_made", "layers")
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        made: dict[int, NodeInfo] | None = None,
+        keys: Rows | None = None,
+    ) -> None:
+        self.layers = layers
+        # Shared with whatever is taken from these rows, so that filters share the work.
+        self._made = {} if made is None else made
+        self._keys = keys
+
+    @classmethod
+    def of(cls, views: Mapping[int, tuple[NodeInfo, NodeInfo]], size: int) -> Views | None:
+        """From a node and a view of it, at some positions among `size` rows."""
+        differences = {position: difference(*pair) for position, pair in views.items()}
+        layers = [
+            Layer.of(sign, pods, size)
+            for side, sign in enumerate((REMOVE, ADD))
+            if (pods := {at: both[side] for at, both in differences.items() if both[side]})
+        ]
+        return cls(layers, {at: view for at, (_, view) in views.items()}) if layers else None
+
+    def take(self, positions: Rows) -> Views:
+        keys = positions if self._keys is None else self._keys[positions]
+        return Views([layer.take(positions) for layer in self.layers], self._made, keys)
+
+    def positions(self) -> Rows:
+        """Of the rows that differ from their node."""
+        differs = np.logical_or.reduce([layer.start != layer.stop for layer in self.layers])
+        positions: Rows = differs.nonzero()[0]
+        return positions
+
+    def change(self, measure: Measure) -> Column | None:
+        """What to add to each row's total or count; None if no pod here counts."""
+        total = None
+        for sign, columns, start, stop in self.layers:
+            if (sums := columns.running_sum(measure)) is not None:
+                change = sums[stop] - sums[start] if sign == ADD else sums[start] - sums[stop]
+                total = change if total is None else total + change
+        return total
+
+    def added_terms(self) -> Iterator[AffinityTerm]:
+        """The terms of the pods that some row gains."""
+        for sign, columns, start, stop in self.layers:
+            if sign == ADD and columns.carriers:
+                size = len(columns.pods) + 1
+                edges = np.bincount(start, minlength=size) - np.bincount(stop, minlength=size)
+                is_added = edges.cumsum().tolist()
+                for term, carriers in columns.carriers.items():
+                    if any(is_added[index] for index in carriers):
+                        yield term
+
+    def node_at(self, position: int, node: NodeInfo) -> NodeInfo:
+        """The row as a view of its `node`."""
+        key = position if self._keys is None else self._keys.item(position)
+        view = self._made.get(key)
+        if view is None:
+            view = node
+            for layer in self.layers:
+                if pods := layer.pods_at(position):
+                    view = view.view(add=pods) if layer.sign == ADD else without_pods(view, pods)
+            self._made[key] = view
+        return view
+
+    def involves_any(self, uids: Iterable[str]) -> bool:
+        return any(not layer.columns.uids.isdisjoint(uids) for layer in self.layers)
