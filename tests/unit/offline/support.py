@@ -1,4 +1,4 @@
-"""Manifests and commands for the what-if tests."""
+"""Manifests and commands for the offline commands' tests."""
 
 import json
 
