@@ -12,7 +12,7 @@ from moorage.config import load_config
 from moorage.offline.explain import as_json, explain
 from moorage.offline.snapshot.listing import read_cluster
 from moorage.plugin.discovery import Registry
-from moorage.runtime.explanation import Explanation
+from moorage.runtime import Explanation
 from moorage_cli import offline
 from moorage_cli.options import config_option, output_option, plugin_option
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TextIO
 
-from moorage.runtime.explanation import Explanation
+from moorage.runtime import Explanation
 from moorage.wording import counted, some_of
 from moorage_cli.tables import Printer
 

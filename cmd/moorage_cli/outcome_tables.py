@@ -17,7 +17,7 @@ def print_outcome(outcome: Outcome) -> None:
     held = [(p.name, p.node or f"pending: {p.message}") for p in outcome.placeholders]
     out.table(["Placeholder", "Holds room on"], held)
     if len(outcome.pending) <= _FEW:
-        out.table(["Pending", "Why"], outcome.pending)
+        out.table(["Pending", "Why"], [(each.pod, each.message) for each in outcome.pending])
     else:
         causes = [
             (f"{len(pods):,}", "; ".join(reasons), some_of([pending.pod for pending in pods], 2))

@@ -80,7 +80,7 @@ def _causes(outcome: Outcome) -> Iterable[str]:
         yield (
             f"<details{' open' * (len(outcome.pending) <= 10)}><summary>"
             f"<b>{counted(len(pods), 'pod')}</b> {text('; '.join(reasons))}</summary>"
-            f"{_table([], pods)}</details>\n"
+            f"{_table([], [(each.pod, each.message) for each in pods])}</details>\n"
         )
 
 

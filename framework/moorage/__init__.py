@@ -17,6 +17,7 @@ from moorage.model.selectors import NodeSelector, Selector
 from moorage.model.status import Code, Status
 from moorage.model.taints import Taint, Toleration
 from moorage.plugin.base import Args, Plugin
+from moorage.plugin.groups import Group, Membership, Quorum
 from moorage.plugin.handle import Handle
 from moorage.plugin.index import SelectorIndex
 from moorage.plugin.records import Placement, QueuedPod, Signature
@@ -25,6 +26,7 @@ from moorage.plugin.specs import MAX_SCORE, hookimpl
 from moorage.plugin.state import CycleState
 from moorage.plugin.store import Index, Store
 from moorage.plugin.triggers import Change, Source, Trigger
+from moorage.plugin.what_if import WhatIf
 from moorage.plugin.work_queue import WorkQueue
 from moorage.table.arrays import Column, Mask
 from moorage.table.domain_counts import DomainCounts
@@ -42,11 +44,13 @@ __all__ = [
     "Column",
     "CycleState",
     "DomainCounts",
+    "Group",
     "Handle",
     "HostPort",
     "Index",
     "Kind",
     "Mask",
+    "Membership",
     "NodeInfo",
     "NodeNotFoundError",
     "NodeSelector",
@@ -58,6 +62,7 @@ __all__ = [
     "PodSelector",
     "Preemption",
     "QueuedPod",
+    "Quorum",
     "Rejections",
     "Selector",
     "SelectorIndex",
@@ -69,6 +74,7 @@ __all__ = [
     "Timer",
     "Toleration",
     "Trigger",
+    "WhatIf",
     "WorkQueue",
     "backoff",
     "controller_of",

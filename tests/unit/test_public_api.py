@@ -31,6 +31,7 @@ MODULES = [
 MADE_BY_THE_FRAMEWORK = {
     "Api",
     "DomainCounts",
+    "Group",
     "Handle",
     "Index",
     "Live",
@@ -38,6 +39,7 @@ MADE_BY_THE_FRAMEWORK = {
     "Process",
     "Store",
     "Timer",
+    "WhatIf",
 }
 
 

@@ -14,6 +14,10 @@ _FINER_SPEC_FIELDS = ("tolerations", "schedulingGates")
 _IGNORED_METADATA = ("labels", "annotations", "resourceVersion", "generation", "managedFields")
 
 
+def presence_change(old: object, new: object, update: Change) -> Change:
+    return Change.ADD if old is None else Change.DELETE if new is None else update
+
+
 def node_change(old: NodeInfo, new: NodeInfo) -> Change:
     return _union(
         (Change.LABELS, old.labels != new.labels),

@@ -1,44 +1,56 @@
 """One ledger, keyed by pod UID, of everything that holds room. Node totals derive from it."""
 
-from collections import Counter
+from collections.abc import Collection
 
+from moorage.model.pod import Pod
 from moorage.plugin.records import Placement
 from moorage.plugin.store import Store, publish
 from moorage.table.table import NodeTable
 
 
 class Ledger:
-    def __init__(self) -> None:
-        self.table = NodeTable()
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
         self.placements: Store[Placement] = Store()
-        self._intrusions: Counter[str] = Counter()
+        self._unforeseen: dict[str, dict[str, dict[str, Pod]]] = {}
+        """By node and then by the UID of an assumed pod, what `unforeseen_by` returns."""
 
     def put(self, placement: Placement) -> None:
         pod = placement.pod
         old = self.placements.get(pod.uid)
         if old is None:
-            self.table.add_pod(pod)
+            self._table.add_pod(pod)
         else:
-            self.table.replace_pod(old.pod, pod)
-        watched = not (placement.assumed or pod.placeholder)
-        if watched and (
-            old is None or (old.pod.node_name, old.pod.requests) != (pod.node_name, pod.requests)
-        ):
-            self._intrusions[pod.node_name] += 1
+            self._table.replace_pod(old.pod, pod)
+        if not placement.assumed:
+            self._note_arrival(old, pod)
+        elif old is None:
+            self._unforeseen.setdefault(pod.node_name, {})[pod.uid] = {}
         publish(self.placements, pod.uid, placement)
 
     def remove(self, uid: str) -> Placement | None:
         old = self.placements.get(uid)
         if old is not None:
-            self.table.remove_pod(old.pod)
+            self._table.remove_pod(old.pod)
+            self._stop_noting(old)
             publish(self.placements, uid, None)
         return old
 
-    def drop_node(self, name: str) -> None:
-        """Its pods stay in the ledger as orphans, until they go too or the node returns."""
-        self.table.drop_node(name)
-        self._intrusions.pop(name, None)
+    def unforeseen_by(self, uid: str, node_name: str) -> Collection[Pod]:
+        """The pods that others bound to an assumed pod's node, or resized there, after it."""
+        return self._unforeseen.get(node_name, {}).get(uid, {}).values()
 
-    def intrusions(self, node_name: str) -> int:
-        """A number that changes whenever a pod that we did not assume takes room on the node."""
-        return self._intrusions.get(node_name, 0)
+    def _note_arrival(self, old: Placement | None, pod: Pod) -> None:
+        if old:
+            self._stop_noting(old)
+            if (old.pod.node_name, old.pod.requests) == (pod.node_name, pod.requests):
+                return
+        if pod.node_name in self._unforeseen and not pod.placeholder:
+            for arrivals in self._unforeseen[pod.node_name].values():
+                arrivals[pod.uid] = pod
+
+    def _stop_noting(self, old: Placement) -> None:
+        if old.assumed and (assumed := self._unforeseen.get(old.pod.node_name)):
+            assumed.pop(old.pod.uid, None)
+            if not assumed:
+                del self._unforeseen[old.pod.node_name]

@@ -1,6 +1,6 @@
 """Room kept for pending pods, ours and other schedulers', while their victims leave."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod, placed_on
@@ -21,16 +21,11 @@ class Nominations:
     def on_node(self, node_name: str) -> Collection[Pod]:
         return self._by_node[node_name].values() if node_name in self._by_node else ()
 
-    def views(self, nodes: Nodes, pod: Pod) -> dict[int, NodeInfo]:
-        """By position, the rows with the nominees that `pod` must leave room for added."""
+    def views(self, nodes: Nodes, counts: Callable[[Pod], bool]) -> dict[int, NodeInfo]:
+        """By position, the rows that have nominees which count, with those added."""
         views = {}
         for position, node in rows_named_in(nodes, self._by_node) if self._by_node else ():
-            ahead = [
-                nominee
-                for nominee in self._by_node[node.name].values()
-                if nominee.priority >= pod.priority and nominee.uid != pod.uid
-            ]
-            if ahead:
+            if ahead := list(filter(counts, self._by_node[node.name].values())):
                 views[position] = node.view(add=ahead)
         return views
 

@@ -44,7 +44,7 @@ def resolve_profiles(
         _check_name(name, resolved, f"{path}.schedulerName", report)
         resolver = _ProfileResolver(profile, path, catalogue, report)
         resolved.append(resolver.resolve(name or "", written))
-    return _with_one_sorter(resolved, report)
+    return _with_shared_order(resolved, report)
 
 
 def _check_name(
@@ -239,27 +239,41 @@ def _with_hook(profile: ProfileConfig, point: str) -> list[str]:
     return [n for n in profile.points[point] if hooks_of(profile.plugins[n]).intersection(hooks)]
 
 
-def _with_one_sorter(
+def _with_shared_order(
     profiles: Sequence[ProfileConfig], report: Report
 ) -> tuple[ProfileConfig, ...]:
-    """All profiles share one queue, so only the sorter that serves it stays at queueSort."""
+    """All profiles share one queue, so the sorters of all serve it. The fallback gives way."""
     enabled = dict.fromkeys(name for p in profiles for name in _with_hook(p, "queueSort"))
-    sorter, *rivals = [name for name in enabled if name != FALLBACK_SORTER] or [FALLBACK_SORTER]
-    if rivals:
+    sorters = [name for name in enabled if name != FALLBACK_SORTER] or [FALLBACK_SORTER]
+    choosers = {
+        n: None for p in profiles for n, c in p.plugins.items() if "sub_queue" in hooks_of(c)
+    }
+    if len(choosers) > 1:
         report.problem(
             "profiles",
-            f"only one queueSort plugin can order the queue that all profiles share, but "
-            f"{' and '.join([sorter, *rivals])} are enabled. Disable all but one at queueSort.",
+            f"only one plugin can divide the queue that all profiles share, but "
+            f"{' and '.join(choosers)} are enabled. Disable all but one.",
         )
-    owners = [profile for profile in profiles if sorter in profile.points["queueSort"]]
-    args = [p.args[sorter] for p in owners if p.args[sorter] is not UNREADABLE]
-    if any(other != args[0] for other in args):
-        report.problem(
-            "profiles",
-            f"the queueSort plugin {sorter!r} must have the same args in every profile, "
-            "because they share one queue.",
-        )
+    for name in dict.fromkeys([*sorters, *choosers]):
+        owners = [
+            p
+            for p in profiles
+            if name in (p.plugins if name in choosers else p.points["queueSort"])
+        ]
+        args = [p.args[name] for p in owners if p.args[name] is not UNREADABLE]
+        if any(other != args[0] for other in args):
+            report.problem(
+                "profiles",
+                f"the queueSort plugin {name!r} must have the same args in every profile, "
+                "because they share one queue.",
+            )
     return tuple(
-        replace(p, points={**p.points, "queueSort": (sorter,) if p in owners else ()})
+        replace(
+            p,
+            points={
+                **p.points,
+                "queueSort": tuple(n for n in p.points["queueSort"] if n in sorters),
+            },
+        )
         for p in profiles
     )

@@ -1,12 +1,17 @@
 """Faults. A pod that does not fit is not one: it gets a Status."""
 
-from asyncio import CancelledError
+from asyncio import CancelledError, current_task
 from collections.abc import Mapping
 from typing import Any
 
 PLUGIN_FAULTS = (Exception, CancelledError, SystemExit)
-"""What to catch around a plugin's synchronous code. With nothing awaited, a CancelledError is
-the plugin's own, and neither it nor a `sys.exit` may stop the scheduler."""
+"""What to catch around a plugin's code: neither a `sys.exit` nor a CancelledError of its own may
+stop the scheduler. Around an await, raise it again if `is_being_cancelled`."""
+
+
+def is_being_cancelled() -> bool:
+    task = current_task()
+    return task is not None and task.cancelling() > 0
 
 
 class InputError(Exception):

@@ -127,6 +127,11 @@ def placed_on(pod: Pod, node_name: str) -> Pod:
     return placed
 
 
+def amount_of(pod: Pod, resource: str) -> int:
+    """What the pod takes of a resource, `pods` included."""
+    return 1 if resource == "pods" else pod.requests.get(resource, 0)
+
+
 def compact(pod: Pod) -> None:
     """Keep the API object as JSON until it is next read: a fifth of the size, and no GC work."""
     if not isinstance(pod._raw, bytes):

@@ -64,3 +64,11 @@ def parse_duration(text: str) -> float:
         raise ValueError(f"{text!r} is not a duration; write it with a unit, such as 15s or 1h30m")
     seconds = sum(float(n) * _SECONDS[unit] for n, unit in _DURATION_PART.findall(unsigned))
     return -seconds if text.startswith("-") else float(seconds)
+
+
+def format_duration(seconds: float) -> str:
+    """A duration of under an hour as Go prints it."""
+    if 0 < seconds < 1:
+        return f"{seconds * 1000:g}ms"
+    minutes, rest = divmod(seconds, 60)
+    return f"{minutes:g}m{rest:g}s" if minutes else f"{rest:g}s"

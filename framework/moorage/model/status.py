@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 
@@ -23,11 +23,16 @@ _REJECTIONS = (Code.UNSCHEDULABLE, Code.UNRESOLVABLE, Code.PENDING)
 
 @dataclass(frozen=True, slots=True)
 class Status:
-    """A hook's verdict. Leave node names out of reasons, so that they can be counted."""
+    """A hook's verdict. Leave node names out of reasons, so that they can be counted.
+
+    If a node is merely short of some of the resources that pods request, `lacks` may name them.
+    A group then sleeps through the end of any pod that requested none of them.
+    """
 
     code: Code
     reasons: tuple[str, ...] = ()
     timeout: float = 0
+    lacks: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def unschedulable(cls, *reasons: str) -> Status:

@@ -10,7 +10,7 @@ from moorage.offline.cluster import OfflineCluster
 from moorage.offline.controllers.volumes import unsettled_volumes
 from moorage.offline.manifests import Manifests
 from moorage.offline.scheduler import awaits_a_node, config_notes, synced_scheduler, why_not_taken
-from moorage.runtime.explanation import Explanation
+from moorage.runtime import Explanation
 from moorage.wording import did_you_mean, some_of
 
 

@@ -4,12 +4,17 @@ from moorage.config import Config
 from moorage.model.pod import Pod
 from moorage.offline.cluster import OfflineCluster
 from moorage.runtime import Scheduler
+from moorage.telemetry.observer import Observer
 from moorage.wording import counted
 
 
-async def synced_scheduler(config: Config, cluster: OfflineCluster, seed: int = 0) -> Scheduler:
+async def synced_scheduler(
+    config: Config, cluster: OfflineCluster, seed: int = 0, observer: Observer | None = None
+) -> Scheduler:
     lone = len(config.profiles) == 1
-    scheduler = Scheduler(config, cluster, cluster.clock, seed=seed, take_all_pods=lone)
+    scheduler = Scheduler(
+        config, cluster, cluster.clock, seed=seed, observer=observer, take_all_pods=lone
+    )
     scheduler.start()
     await scheduler.synced()
     return scheduler

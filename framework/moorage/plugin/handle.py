@@ -9,10 +9,13 @@ from moorage.backend.cluster import Api
 from moorage.model.node import NodeInfo
 from moorage.model.objects import Kind, Obj
 from moorage.model.pod import Pod
+from moorage.model.preemption import Preemption
 from moorage.model.status import Status
+from moorage.plugin.groups import Group
 from moorage.plugin.records import Placement
 from moorage.plugin.state import CycleState
 from moorage.plugin.store import Store
+from moorage.plugin.what_if import WhatIf
 from moorage.table.nodes import Nodes
 
 T = TypeVar("T")
@@ -30,6 +33,10 @@ class Handle(Protocol):
         """False in `simulate`, `explain` and the test harness."""
 
     @property
+    def leading(self) -> bool:
+        """Whether this process schedules and writes. A standby only watches."""
+
+    @property
     def random(self) -> Random:
         """Seeded offline, so that a run can be repeated."""
 
@@ -37,15 +44,23 @@ class Handle(Protocol):
         """The profile of this process that takes the pod, or None if it is not ours."""
 
     def shared(self, factory: Callable[["Handle"], T]) -> T:
-        """The process's one `factory(handle)`, for charges and claims that profiles must share."""
+        """The process's one `factory(handle)`, for charges and claims that profiles must share.
 
-    # The cluster as the scheduler knows it
+        Its handle acts for every plugin that shares it, and has the first one's profile.
+        """
+
+    # The cluster as the scheduler knows it. To a hook that runs in a what-if, `nodes`, `node`
+    # and `ledger` show that what-if.
 
     @property
     def nodes(self) -> Nodes:
         """Every node, with no views."""
 
     def node(self, name: str) -> NodeInfo | None: ...
+
+    @property
+    def node_store(self) -> Store[NodeInfo]:
+        """By name, every node: subscribe to hear of each change to a Node."""
 
     @property
     def pods(self) -> Store[Pod]:
@@ -71,7 +86,33 @@ class Handle(Protocol):
     def invalidate(self, node_name: str | None = None) -> None:
         """Forget the answers kept under this plugin's signatures, for one node or for all."""
 
+    # Groups
+
+    @property
+    def groups(self) -> Store[Group]:
+        """By `kind/key`, every group that has a member.
+
+        Subscribers hear of each change to a group's members or message, with the same object as
+        `old` and `new`.
+        """
+
+    def group_of(self, pod: Pod) -> Group | None: ...
+
+    def regroup(self, group: Group) -> None:
+        """Ask `quorum` again, and try the group again if it waits."""
+
     # What-ifs and preemption
+
+    def what_if(self) -> WhatIf:
+        """A fork of the cluster or, for a hook that runs in a what-if, of that one."""
+
+    def find_victims(
+        self, state: CycleState, pod: Pod, nodes: Nodes, enough: int
+    ) -> list[Preemption] | Status:
+        """For `post_filter`: on each node, the fewest victims that make room; or why none do.
+
+        The search stops at `enough` plans, once one of them breaks no disruption budget.
+        """
 
     def run_filters(
         self, pod: Pod, nodes: Iterable[NodeInfo], state: CycleState | None = None
@@ -82,13 +123,16 @@ class Handle(Protocol):
         """
 
     def evictable(self, state: CycleState, pod: Pod, victims: Iterable[Pod]) -> list[Pod]:
-        """Those of `victims` that are not static or landed placeholders, and no plugin spares."""
+        """Those of `victims` that no plugin spares, whatever their priority.
+
+        Static pods, landed placeholders and the pod's own group are always spared.
+        """
 
     def nominated_node(self, pod: Pod) -> str | None:
         """The node on which room is being kept for a pending pod."""
 
     def nominate(self, pod: Pod, node_name: str | None) -> None:
-        """Keep room for a pending pod from pods of no higher priority, or with None stop to."""
+        """Keep room for a pending pod from pods of no higher priority. None gives it up."""
 
     async def evict(self, victim: Pod, preemptor: Pod) -> None:
         """Mark a pod as preempted and delete it; one that waits at Permit is rejected instead."""

@@ -1,8 +1,9 @@
 """Small values that hooks and the handle exchange."""
 
 from collections.abc import Hashable
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from moorage.model.pod import Pod
 
@@ -28,6 +29,14 @@ class QueuedPod(Pod):
     queued_at: float
     first_queued_at: float
     attempts: int
+
+
+def queued(pod: Pod, queued_at: float, first_queued_at: float, attempts: int) -> QueuedPod:
+    with_history = cast(QueuedPod, copy(pod))
+    with_history.__class__ = QueuedPod
+    with_history.queued_at, with_history.first_queued_at = queued_at, first_queued_at
+    with_history.attempts = attempts
+    return with_history
 
 
 class Placement(NamedTuple):

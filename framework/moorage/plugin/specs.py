@@ -5,7 +5,7 @@ exception: it fails this attempt alone, which is rolled back and retried after a
 Only `pre_bind`, `bind` and `post_bind` may be `async`; every queued pod waits for the others.
 """
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import pluggy
@@ -14,6 +14,7 @@ from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.model.status import Status
+from moorage.plugin.groups import Group, Membership, Quorum
 from moorage.plugin.records import QueuedPod, Signature
 from moorage.plugin.state import CycleState
 from moorage.plugin.triggers import Trigger
@@ -58,7 +59,46 @@ def pre_enqueue(pod: Pod) -> Status | None:
 def queue_sort(pod: QueuedPod) -> Any:
     """Return a sort key; the lowest goes first, and equal keys go in the order they were queued.
 
-    It is asked each time the pod enters the queue, and again after `handle.resort`.
+    It is asked each time the pod enters the queue, and again after `handle.resort`. With several
+    such plugins, each breaks the ties of the one before.
+    """
+
+
+@hookspec
+def sub_queue(pod: Pod) -> Hashable | None:
+    """Name the pod's sub-queue, such as its team. `queue_sort` orders the pods within one.
+
+    It is asked whenever `queue_sort` is. None is a sub-queue like any other. One plugin in the
+    process may have this hook, and it needs `choose_sub_queue` too.
+    """
+
+
+@hookspec
+def choose_sub_queue(heads: Mapping[Hashable, Pod]) -> Hashable | None:
+    """Say whose turn it is, given the first pod of each sub-queue that has one ready.
+
+    It is asked before every cycle for which there is a choice, so the answer may move with each
+    Binding and nothing needs a re-sort.
+    """
+
+
+@hookspec
+def membership(pod: Pod) -> Membership | None:
+    """Say which group the pod is in. It is asked of every version of every pod, bound ones too.
+
+    A group starts whole. It is planned in a what-if before any member takes room, its members
+    then take their own cycles and wait at Permit, and all bind once there is a quorum. Later
+    members bind alone. The first plugin to claim a pod has it.
+    """
+
+
+@hookspec
+def quorum(group: Group) -> Quorum | Status:
+    """Say what one of this plugin's groups needs to start.
+
+    A Quorum is kept until a member joins, leaves, ends or is edited, or `handle.regroup` is
+    called. A rejection keeps the members pending until then, or until one of this plugin's
+    triggers fires.
     """
 
 
@@ -74,16 +114,18 @@ def pre_filter(state: CycleState, pod: Pod) -> Status | Set[str] | None:
 
 @hookspec
 def add_pod(state: CycleState, pod: Pod, other: Pod, node: NodeInfo) -> Status | None:
-    """Update `state`, a clone, for a view in which `other` was added to `node`.
+    """Update `state` for a view or a what-if in which `other` was added to `node`.
 
     Needed only if `pre_filter` stored something that depends on placed pods. It makes this
-    plugin's filter run row by row on views.
+    plugin's filter run row by row on views, each with a clone of `state`. In a what-if, this
+    plugin's `pre_filter` and filter see the real cluster through the handle, and it hears of the
+    changes on every node in between.
     """
 
 
 @hookspec
 def remove_pod(state: CycleState, pod: Pod, other: Pod, node: NodeInfo) -> Status | None:
-    """Update `state`, a clone, for a view in which `other` was removed from `node`."""
+    """Update `state` for a view or a what-if in which `other` was removed from `node`."""
 
 
 @hookspec
@@ -123,6 +165,18 @@ def post_filter(
     help. Return plans to have the least harmful one carried out; `explain` only shows it.
     Unschedulable passes on to the next plugin. Unresolvable, or None, ends the chain. If the
     chain ends in a rejection, the pod loses its nomination; pending ends it and keeps that.
+
+    A plan may have victims on any node. It is carried out only if the pod then passes the other
+    plugins' filters. For a group's member this runs in the group's what-if, and the plans are
+    carried out only if the whole group can then start.
+    """
+
+
+@hookspec
+def rank_victim(state: CycleState, pod: Pod, victim: Pod) -> int | None:
+    """Give the priority that `victim` counts as having against `pod`; None leaves its own.
+
+    It may be evicted if that is below the pod's priority, and the lowest go first.
     """
 
 
@@ -137,6 +191,11 @@ def review_preemption(state: CycleState, pod: Pod, plan: Preemption) -> Status |
 
     After unschedulable the next best plan is reviewed; after unresolvable none is.
     """
+
+
+@hookspec
+def post_preemption(pod: Pod, plan: Preemption, error: Status | None) -> None:
+    """Learn that the victims of a plan for `pod` or its group are leaving, or why some are not."""
 
 
 @hookspec
@@ -181,6 +240,16 @@ def reserve(state: CycleState, pod: Pod, node_name: str) -> Status | None:
     """Claim, in memory, what the pod will use. It already holds its room in the ledger.
 
     A rejection rolls the attempt back, and the pod waits for this plugin's triggers.
+    """
+
+
+@hookspec
+def try_reserve(state: CycleState, pod: Pod, node_name: str) -> None:
+    """Stand in for `reserve` when a what-if places the pod.
+
+    Needed only if `reserve` takes something that later pods could want and the ledger does not
+    show, such as a volume. Note it in `state.what_if.notes`, and change nothing real. A hold that
+    the pod drew on has already shrunk by the pod's requests.
     """
 
 

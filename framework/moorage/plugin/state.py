@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, MutableMapping
-from copy import deepcopy
-from typing import Any
+from copy import copy, deepcopy
+from typing import Any, Self
 
 from moorage.model.pod import Pod
+from moorage.plugin.what_if import WhatIf
 
 
 class CycleState(MutableMapping[Hashable, Any]):
     """A mapping that lives from PreFilter to PostBind, shared by one attempt's plugins.
 
     Key your entries by `self` or by a name of your own. `binding_annotations` are written to
-    the pod by the Binding itself, so that a claim and its placement are one write.
+    the pod by the Binding itself, so that a claim and its placement are one write. `holds` has
+    the offered holds by node. `what_if` is the what-if in which the pod is being placed, or None
+    in a real attempt.
     """
 
-    __slots__ = ("_holds", "_inherited", "_skipped", "_timings", "_values", "binding_annotations")
+    __slots__ = ("_inherited", "_values", "binding_annotations", "holds", "what_if")
 
     def __init__(self) -> None:
         self._values: dict[Hashable, Any] = {}
         self._inherited: set[Hashable] = set()
-        self._holds: dict[str, tuple[Pod, ...]] = {}
-        self._skipped: set[str] = set()
-        self._timings: list[Any] = []
         self.binding_annotations: dict[str, str] = {}
+        self.holds: dict[str, tuple[Pod, ...]] = {}
+        self.what_if: WhatIf | None = None
 
     def offer_hold(self, hold: Pod) -> None:
         """From PreFilter: let this attempt's pod use the room of a placed pod or placeholder.
@@ -32,14 +34,13 @@ class CycleState(MutableMapping[Hashable, Any]):
         Every Filter and Score then sees that node without it. If that node wins, the pod's
         `Placement.holds` names it, and it is yours to shrink or withdraw.
         """
-        self._holds[hold.node_name] = (*self._holds.get(hold.node_name, ()), hold)
+        self.holds[hold.node_name] = (*self.holds.get(hold.node_name, ()), hold)
 
-    def clone(self) -> CycleState:
+    def clone(self) -> Self:
         """A copy whose values are copied when first read: by their `clone()`, or else deeply."""
-        twin = CycleState()
+        twin = copy(self)
         twin._values, twin._inherited = self._values.copy(), set(self._values)
-        twin._holds, twin._skipped = self._holds.copy(), self._skipped.copy()
-        twin.binding_annotations = self.binding_annotations.copy()
+        twin.holds, twin.binding_annotations = self.holds.copy(), self.binding_annotations.copy()
         return twin
 
     def __getitem__(self, key: Hashable) -> Any:

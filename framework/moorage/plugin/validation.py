@@ -17,6 +17,7 @@ from moorage.wording import did_you_mean
 T = TypeVar("T")
 
 _ALTERNATIVES = (specs.POINTS["filter"], specs.POINTS["score"])
+_PARTNERS = (("membership", "quorum"), ("sub_queue", "choose_sub_queue"))
 _ARGS_SHAPES = (
     msgspec.inspect.StructType,
     msgspec.inspect.DataclassType,
@@ -101,6 +102,9 @@ def _plugin_mistakes(cls: type[Plugin]) -> tuple[str, ...]:
     for plain, columnar in _ALTERNATIVES:
         if plain in hooks and columnar in hooks:
             mistakes.append(f"it has both {plain} and {columnar}. Keep one.")
+    for pair in _PARTNERS:
+        if len(hooks.intersection(pair)) == 1:
+            mistakes.append(f"it has only one of {' and '.join(pair)}. Write the other too.")
     if not mistakes:
         mistakes += _pluggy_objections(methods)
     return (*mistakes, *_class_mistakes(cls), *_args_mistakes(cls))

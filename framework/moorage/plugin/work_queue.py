@@ -9,7 +9,7 @@ from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from moorage.backend.clock import Timer
-from moorage.model.errors import PLUGIN_FAULTS, ApiError
+from moorage.model.errors import PLUGIN_FAULTS, ApiError, is_being_cancelled
 from moorage.plugin.retry import backoff
 
 K = TypeVar("K", bound=Hashable)
@@ -172,7 +172,7 @@ class WorkQueue(Generic[K]):
         try:
             await self._work(key)
         except PLUGIN_FAULTS as fault:
-            if (task := asyncio.current_task()) and task.cancelling():
+            if is_being_cancelled():
                 raise
             name = getattr(self._work, "__qualname__", "Work")
             if isinstance(fault, ApiError):

@@ -1,7 +1,7 @@
-"""A pending pod's record in the queue, and the verdict that sends it back there."""
+"""A pending pod's record in the queue, and the terms on which it goes back there."""
 
 import itertools
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -11,7 +11,7 @@ ANY_PLUGIN = ""
 """Stands for a rejection that no plugin made, such as an extender's. Any change may lift it."""
 
 
-class Place(Enum):
+class QueueName(Enum):
     NEW = "new"
     ACTIVE = "active"
     BACKOFF = "backoff"
@@ -22,22 +22,34 @@ class Place(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Setback:
-    """Why an attempt failed, as far as the queue cares. With no plugin named, it was an error."""
+class Retry:
+    """When to try a pod again: once one of these plugins' triggers fires.
 
-    rejected_by: Set[str] = frozenset()
-    pending_on: Set[str] = frozenset()
+    With no plugin named, the attempt ended in an error, and only a back-off is served.
+    """
+
+    unschedulable_plugins: Set[str] = frozenset()
+    pending_plugins: Set[str] = frozenset()
     ignore_rollbacks: bool = False
     """Set after a rollback of its own, or two such pods would wake each other for ever."""
     full_backoff: bool = False
     """The pod serves its whole back-off, even if nothing else is waiting."""
+    at_once: bool = False
+    """Another node may fit already, and no event would say so."""
+    asleep: bool = False
+    """Only `activate` wakes the pod: its group is tried as a whole."""
+    about: Sequence[Pod] = ()
+    """The pods that hints are asked about, if this one stands watch for others."""
+    lacks: Mapping[str, Set[str]] = field(default_factory=dict)
+    """For each plugin that only found resources short, those resources."""
 
     @property
     def plugins(self) -> Set[str]:
-        return self.rejected_by | self.pending_on
+        return self.unschedulable_plugins | self.pending_plugins
 
 
-ERROR = Setback()
+ERROR = Retry()
+ASLEEP = Retry(asleep=True)
 
 
 @dataclass(eq=False, slots=True)
@@ -47,15 +59,18 @@ class Entry:
     queued_at: float
     first_queued_at: float
     sequence: int = field(default_factory=itertools.count().__next__)
-    place: Place = Place.NEW
+    queue: QueueName = QueueName.NEW
     parked_under: Sequence[tuple[str, str]] = ()
-    setback: Setback = ERROR
+    retry: Retry = ERROR
     message: str = ""
+    reasons: Sequence[str] = ()
+    """The message's causes, without the number of nodes for each."""
     attempts: int = 0
     rejections: int = 0
     errors_in_a_row: int = 0
     backoff_until: float = 0
-    held: bool = False
+    preempting: bool = False
+    """While its victims are being evicted, a retry would pick more."""
     activated: bool = False
     burst_start: float = 0
     burst_attempts: int = 0

@@ -1,11 +1,12 @@
-"""A heap of queue entries, any of which can be taken out."""
+"""Heaps of queue entries, any of which can be taken out."""
 
 import heapq
 import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
+from moorage.model.pod import Pod
 from moorage.queue.entry import Entry
 
 log = logging.getLogger("moorage")
@@ -66,3 +67,36 @@ class Heap:
             self._items = sorted(self._item_of.values(), key=lambda kept: kept[1])
             for kept in self._items:
                 kept[0] = _Tie()
+
+
+class SubQueues:
+    """A heap for each sub-queue. `choose` says whose turn it is, so no key ever has to move."""
+
+    def __init__(self, sorter: str, choose: Callable[[Mapping[Hashable, Pod]], Hashable]) -> None:
+        self._sorter, self._choose = sorter, choose
+        self._heaps: dict[Hashable, Heap] = {}
+        self._name_of: dict[Entry, Hashable] = {}
+
+    def __contains__(self, entry: Entry) -> bool:
+        return entry in self._name_of
+
+    def push(self, entry: Entry, name: Hashable, key: Any) -> None:
+        if self._name_of.get(entry, name) != name:
+            self.discard(entry)
+        if name not in self._heaps:
+            self._heaps[name] = Heap(self._sorter)
+        self._name_of[entry] = name
+        self._heaps[name].push(entry, key)
+
+    def discard(self, entry: Entry) -> None:
+        if entry in self._name_of:
+            name = self._name_of.pop(entry)
+            self._heaps[name].discard(entry)
+            if not self._heaps[name]:
+                del self._heaps[name]
+
+    def first(self) -> Entry | None:
+        heads = {name: entry for name, heap in self._heaps.items() if (entry := heap.first())}
+        if len(heads) > 1:
+            return heads[self._choose({name: entry.pod for name, entry in heads.items()})]
+        return next(iter(heads.values()), None)

@@ -2,12 +2,13 @@
 
 import logging
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from enum import IntEnum
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from moorage.model.errors import PLUGIN_FAULTS
+from moorage.model.pod import Pod, amount_of
 from moorage.plugin.store import Store
 from moorage.plugin.triggers import Change, Source, Trigger
 from moorage.queue.entry import Entry
@@ -65,22 +66,22 @@ class Hints:
 
     def concern(self, entry: Entry, event: ClusterEvent) -> bool:
         """Whether any event of this source and change could wake the pod."""
-        plugins = entry.setback.plugins
+        plugins = entry.retry.plugins
         return event.source is Source.OWN_POD or any(
             self.triggers(entry.profile, plugin, event) for plugin in plugins
         )
 
     def judge(self, entry: Entry, event: ClusterEvent) -> Wake:
         """Ask every plugin that turned the pod away."""
-        setback = entry.setback
+        retry = entry.retry
         if event.source is Source.OWN_POD:
             if event.new.uid != entry.pod.uid:
                 return Wake.NO
-            if event.change & _SPEC_OR_METADATA and (setback.pending_on or setback.full_backoff):
-                return Wake.NOW if setback.pending_on else Wake.AFTER_BACKOFF
+            if event.change & _SPEC_OR_METADATA and (retry.pending_plugins or retry.full_backoff):
+                return Wake.NOW if retry.pending_plugins else Wake.AFTER_BACKOFF
         for plugins, wake in (
-            (setback.pending_on, Wake.NOW),
-            (setback.rejected_by, Wake.AFTER_BACKOFF),
+            (retry.pending_plugins, Wake.NOW),
+            (retry.unschedulable_plugins, Wake.AFTER_BACKOFF),
         ):
             for plugin in plugins:
                 triggers = self.triggers(entry.profile, plugin, event)
@@ -90,9 +91,25 @@ class Hints:
 
 
 def fires(plugin: str, triggers: Sequence[Trigger], entry: Entry, event: ClusterEvent) -> bool:
-    pod = entry.pod
-    if event.rollback_of and (event.rollback_of == pod.uid or entry.setback.ignore_rollbacks):
+    retry = entry.retry
+    if event.rollback_of and (event.rollback_of == entry.pod.uid or retry.ignore_rollbacks):
         return False
+    if plugin in retry.lacks and not _may_free(retry.lacks[plugin], event):
+        return False
+    for pod in retry.about or (entry.pod,):
+        if _fires_for(pod, plugin, triggers, event):
+            return True
+    return False
+
+
+def _may_free(resources: Set[str], event: ClusterEvent) -> bool:
+    if event.source is not Source.PLACED_POD:
+        return True
+    freed = event.old
+    return freed is not None and any(amount_of(freed, resource) for resource in resources)
+
+
+def _fires_for(pod: Pod, plugin: str, triggers: Sequence[Trigger], event: ClusterEvent) -> bool:
     if event.max_priority is not None and pod.priority > event.max_priority:
         return False
     if event.source is Source.PENDING_POD and (event.new or event.old).uid == pod.uid:

@@ -1,30 +1,33 @@
 """The scheduling queue: active, back-off, unschedulable and gated pods, for all profiles."""
 
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Protocol
 
 from moorage.backend.clock import Clock, Timer
 from moorage.model.pod import Pod
+from moorage.plugin.retry import backoff
 from moorage.plugin.triggers import Change, Source
-from moorage.queue.entry import ERROR, Entry, Place, Setback
-from moorage.queue.heap import Heap
+from moorage.queue.entry import ASLEEP, ERROR, Entry, QueueName, Retry
+from moorage.queue.heap import Heap, SubQueues
 from moorage.queue.hints import ClusterEvent, Hints, InFlightLog, Wake, fires
 from moorage.telemetry.observer import Observer
 
-_PARKED = (Place.UNSCHEDULABLE, Place.GATED)
+_PARKED = (QueueName.UNSCHEDULABLE, QueueName.GATED)
 _MAX_PARKED_SECONDS = 300
 _SWEEP_SECONDS = 30
 # Whatever wakes a pod, it backs off after this many attempts in a second: no plugin can spin.
 _BURST_LIMIT = 32
 
 
-class AdmissionError(Exception):
+class EnqueueError(Exception):
     """A PreEnqueue or QueueSort plugin failed, and that has been reported."""
 
 
-class Admission(Protocol):
-    """The queue's two extension points. Either may raise AdmissionError."""
+class QueueHooks(Protocol):
+    """The plugins' say in the queue. `gate` and `order` may raise EnqueueError."""
 
     @property
     def sorter(self) -> str: ...
@@ -32,13 +35,17 @@ class Admission(Protocol):
     def gate(self, entry: Entry) -> tuple[str, str] | None:
         """The plugin that keeps the pod out, and its message."""
 
-    def sort_key(self, entry: Entry) -> Any: ...
+    def order(self, entry: Entry) -> tuple[Hashable, Any]:
+        """The pod's sub-queue, and its sort key there."""
+
+    def choose(self, heads: Mapping[Hashable, Pod]) -> Hashable:
+        """The sub-queue whose turn it is."""
 
 
 class SchedulingQueue:
     def __init__(
         self,
-        admission: Admission,
+        hooks: QueueHooks,
         clock: Clock,
         observer: Observer,
         backoff_seconds: tuple[float, float],
@@ -47,16 +54,18 @@ class SchedulingQueue:
         self.entries: dict[str, Entry] = {}
         self.hints = Hints()
         self.in_flight_log = InFlightLog()
-        self._admission = admission
+        self._hooks = hooks
         self._clock = clock
         self._observer = observer
-        self._initial_backoff, self._max_backoff = backoff_seconds
+        self._backoff_seconds = backoff_seconds
         self._on_ready = on_ready
         self._open = False
         self._to_activate: dict[Entry, None] = {}
-        self._active = Heap(admission.sorter)
-        self._backing_off = Heap(admission.sorter)
-        self._may_go_early = Heap(admission.sorter)
+        self._rollback_of = ""
+        self._front: OrderedDict[Entry, None] = OrderedDict()
+        self._active = SubQueues(hooks.sorter, hooks.choose)
+        self._backing_off = Heap(hooks.sorter)
+        self._may_go_early = SubQueues(hooks.sorter, hooks.choose)
         self._parked: dict[tuple[str, str], dict[Entry, None]] = {}
         self._release: tuple[float, Timer] | None = None
         self._sweep: Timer | None = None
@@ -66,9 +75,9 @@ class SchedulingQueue:
         self._open = True
         waiting = self.entries.values()
         for entry in sorted(waiting, key=lambda e: e.pod.metadata.get("creationTimestamp") or ""):
-            if entry.place is Place.NEW:
+            if entry.queue is QueueName.NEW:
                 entry.queued_at = entry.first_queued_at = self._clock.now()
-                self._admit(entry, Wake.NOW, "UnscheduledPodAdd")
+                self._enqueue(entry, Wake.NOW, "UnscheduledPodAdd")
 
     def close(self) -> None:
         self._open = False
@@ -78,39 +87,46 @@ class SchedulingQueue:
             self._sweep.cancel()
         self._release = self._sweep = None
 
+    def entries_of(self, pods: Iterable[Pod]) -> list[Entry]:
+        return [self.entries[pod.uid] for pod in pods if pod.uid in self.entries]
+
     def add(self, pod: Pod, profile: str) -> None:
         now = self._clock.now()
         entry = self.entries[pod.uid] = Entry(pod, profile, now, now)
         if self._open:
-            self._admit(entry, Wake.NOW, "UnscheduledPodAdd")
+            self._enqueue(entry, Wake.NOW, "UnscheduledPodAdd")
 
     def update(self, entry: Entry, pod: Pod, change: Change) -> None:
         event = ClusterEvent(Source.OWN_POD, change, entry.pod, pod)
         entry.pod = pod
         if not change:
             return
-        if entry.place is Place.IN_FLIGHT:
+        if entry.queue is QueueName.IN_FLIGHT:
             self.in_flight_log.append(event)
-        elif entry.place is Place.GATED:
-            self._admit(entry, Wake.NOW, event.label)
-        elif entry.place is Place.UNSCHEDULABLE:
+        elif entry.queue is QueueName.GATED:
+            self._enqueue(entry, Wake.NOW, event.label)
+        elif entry.queue is QueueName.UNSCHEDULABLE:
             if wake := self.hints.judge(entry, event):
-                self._admit(entry, wake, event.label)
+                self._enqueue(entry, wake, event.label)
         else:
             self.resort(entry)
 
     def remove(self, entry: Entry) -> None:
         """The pod is bound or gone. An attempt that is under way will find it so."""
-        if entry.place is not Place.GONE:
+        if entry.queue is not QueueName.GONE:
             del self.entries[entry.pod.uid]
-            self._move(entry, Place.GONE)
+            self._move(entry, QueueName.GONE)
 
     def pop(self) -> Entry | None:
         """The next pod to try. With none active, one that is backing off may go early."""
         entry = self._active.first() or self._may_go_early.first()
+        for front in self._front:
+            if entry is None or entry.pod.priority <= front.pod.priority:
+                entry = front
+            break
         if entry is None:
             return None
-        self._move(entry, Place.IN_FLIGHT)
+        self._move(entry, QueueName.IN_FLIGHT)
         self.in_flight_log.begin(entry)
         entry.attempts += 1
         entry.activated = False
@@ -120,16 +136,53 @@ class SchedulingQueue:
         entry.burst_attempts += 1
         return entry
 
-    def requeue(self, entry: Entry, setback: Setback) -> None:
+    def requeue(self, entry: Entry, retry: Retry) -> None:
         """Take back a pod whose attempt failed, minding what happened while it was in flight."""
-        if entry.place is not Place.IN_FLIGHT:
+        if entry.queue is not QueueName.IN_FLIGHT:
             return
-        self._note_failure(entry, setback)
-        wake = self._wake_missed(entry) if setback.plugins else Wake.AFTER_BACKOFF
+        self._note_failure(entry, retry)
+        if retry.asleep:
+            self.sleep(entry)
+            return
+        wake = self._wake_missed(entry) if retry.plugins else Wake.AFTER_BACKOFF
         if wake:
-            self._admit(entry, wake, "ScheduleAttemptFailure")
+            self._enqueue(entry, wake, "ScheduleAttemptFailure")
         else:
-            self._park(entry, Place.UNSCHEDULABLE, "ScheduleAttemptFailure")
+            self._park(entry, QueueName.UNSCHEDULABLE, "ScheduleAttemptFailure")
+
+    def put_back(self, entry: Entry) -> None:
+        """Undo `pop` for a pod that had no attempt, and leave it asleep."""
+        if entry.queue is QueueName.IN_FLIGHT:
+            entry.attempts -= 1
+            entry.burst_attempts -= 1
+            self.sleep(entry)
+
+    def sleep(self, entry: Entry) -> None:
+        """Park a pod until it is activated. One that a plugin gates stays as it is."""
+        if entry.queue is not QueueName.GATED:
+            was_parked, entry.retry = entry.queue is QueueName.UNSCHEDULABLE, ASLEEP
+            cause = "" if was_parked else "ScheduleAttemptFailure"
+            self._park(entry, QueueName.UNSCHEDULABLE, cause)
+
+    def bring_forward(self, entries: Iterable[Entry]) -> None:
+        """Try these pods next, in this order. Only a pod of higher priority comes between."""
+        for entry in entries:
+            self.activate(entry)
+            if entry.queue is QueueName.ACTIVE:
+                self._active.discard(entry)
+                self._front[entry] = None
+
+    @contextmanager
+    def attempting(self, uid: str) -> Iterator[None]:
+        """Put events down to this pod's attempt, which may well be undone, not to the cluster."""
+        before, self._rollback_of = self._rollback_of, uid
+        try:
+            yield
+        finally:
+            self._rollback_of = before
+
+    def announce(self, source: Source, change: Change, old: object, new: object) -> None:
+        self.notify(ClusterEvent(source, change, old, new, rollback_of=self._rollback_of))
 
     def notify(self, event: ClusterEvent) -> None:
         self.in_flight_log.append(event)
@@ -139,17 +192,17 @@ class SchedulingQueue:
         for (profile, plugin), entries in list(self._parked.items()):
             if triggers := self.hints.triggers(profile, plugin, event):
                 for entry in list(entries):
-                    wake = Wake.NOW if plugin in entry.setback.pending_on else Wake.AFTER_BACKOFF
+                    wake = Wake.NOW if plugin in entry.retry.pending_plugins else Wake.AFTER_BACKOFF
                     if wake > woken.get(entry, Wake.NO) and fires(plugin, triggers, entry, event):
                         woken[entry] = wake
         for entry in sorted(woken, key=_seniority):
-            if entry.place in _PARKED:
-                self._admit(entry, woken[entry], event.label)
+            if entry.queue in _PARKED:
+                self._enqueue(entry, woken[entry], event.label)
 
     def activate(self, entry: Entry) -> None:
-        if entry.place is Place.IN_FLIGHT:
+        if entry.queue is QueueName.IN_FLIGHT:
             entry.activated = True
-        elif entry.place in (Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED):
+        elif entry.queue in (QueueName.BACKOFF, QueueName.UNSCHEDULABLE, QueueName.GATED):
             # PreEnqueue may activate in turn: take each pod once, and never recursively.
             nested = bool(self._to_activate)
             self._to_activate.setdefault(entry)
@@ -162,45 +215,47 @@ class SchedulingQueue:
             while batch := list(self._to_activate)[done:]:
                 done += len(batch)
                 for entry in batch:
-                    if entry.place in (Place.BACKOFF, *_PARKED):
-                        self._admit(entry, Wake.NOW, "ForceActivate")
+                    if entry.queue in (QueueName.BACKOFF, *_PARKED):
+                        self._enqueue(entry, Wake.NOW, "ForceActivate")
         finally:
             self._to_activate.clear()
 
     def resort(self, entry: Entry) -> None:
         try:
-            if entry.place is Place.ACTIVE:
-                self._active.push(entry, self._admission.sort_key(entry))
+            if entry in self._active:
+                self._active.push(entry, *self._hooks.order(entry))
             elif entry in self._may_go_early:
                 self._let_go_early(entry)
-        except AdmissionError:
+        except EnqueueError:
             self._back_off_after_error(entry)
 
-    def release(self, entry: Entry, *, failed: bool) -> None:
-        """End a hold (`entry.held`), under which a pod that woke was gated instead."""
-        entry.held = False
-        if failed and entry.place in _PARKED:
-            self._back_off_after_error(entry)
-        elif entry.place is Place.GATED:
-            self._admit(entry, Wake.NOW, "ForceActivate")
+    def begin_preemption(self, entry: Entry) -> None:
+        """Until `end_preemption`, the pod is gated if it wakes."""
+        entry.preempting = True
 
-    def _note_failure(self, entry: Entry, setback: Setback) -> None:
-        entry.setback = setback
+    def end_preemption(self, entry: Entry, *, failed: bool) -> None:
+        entry.preempting = False
+        if failed and entry.queue in _PARKED:
+            self._back_off_after_error(entry)
+        elif entry.queue is QueueName.GATED:
+            self._enqueue(entry, Wake.NOW, "ForceActivate")
+
+    def _note_failure(self, entry: Entry, retry: Retry) -> None:
+        entry.retry = retry
         entry.queued_at = self._clock.now()
-        if setback.plugins:
+        if retry.plugins or retry.asleep:
             entry.rejections += 1
             entry.errors_in_a_row = 0
         else:
             entry.errors_in_a_row += 1
-        doublings = min((entry.errors_in_a_row or entry.rejections) - 1, 32)
-        backoff = min(self._initial_backoff * 2**doublings, self._max_backoff)
-        entry.backoff_until = entry.queued_at + backoff
+        failures = entry.errors_in_a_row or entry.rejections
+        entry.backoff_until = entry.queued_at + backoff(failures, *self._backoff_seconds)
 
     def _wake_missed(self, entry: Entry) -> Wake:
-        if entry.activated:
+        if entry.activated or entry.retry.at_once:
             return Wake.NOW
         missed = self.in_flight_log.missed_by(entry, partial(self.hints.concern, entry))
-        strongest = Wake.NOW if entry.setback.pending_on else Wake.AFTER_BACKOFF
+        strongest = Wake.NOW if entry.retry.pending_plugins else Wake.AFTER_BACKOFF
         if missed is None:
             return strongest
         wake = Wake.NO
@@ -209,32 +264,33 @@ class SchedulingQueue:
                 break
         return wake
 
-    def _admit(self, entry: Entry, wake: Wake, cause: str) -> None:
-        was_gated = entry.place is Place.GATED
+    def _enqueue(self, entry: Entry, wake: Wake, cause: str) -> None:
+        was_gated = entry.queue is QueueName.GATED
         # Out of every list first: a plugin that is asked below may act on the queue.
-        self._move(entry, Place.NEW)
+        self._move(entry, QueueName.NEW)
         if not self._open:
             return
-        if entry.held:
-            entry.place = Place.GATED
+        if entry.preempting:
+            entry.queue = QueueName.GATED
             return
         try:
-            if gate := self._admission.gate(entry):
-                entry.setback, entry.message = Setback(pending_on={gate[0]}), gate[1]
-                self._park(entry, Place.GATED, "" if was_gated else cause)
+            if gate := self._hooks.gate(entry):
+                entry.retry = Retry(pending_plugins={gate[0]})
+                entry.message, entry.reasons = gate[1], ()
+                self._park(entry, QueueName.GATED, "" if was_gated else cause)
                 return
             unserved = entry.backoff_until > self._clock.now()
             spinning = entry.burst_attempts >= _BURST_LIMIT
             if unserved and (spinning or wake is not Wake.NOW):
                 self._back_off(entry, cause)
-                if not (spinning or entry.errors_in_a_row or entry.setback.full_backoff):
+                if not (spinning or entry.errors_in_a_row or entry.retry.full_backoff):
                     self._let_go_early(entry)
-            elif entry.place is Place.NEW:
-                self._active.push(entry, self._admission.sort_key(entry))
-                entry.place = Place.ACTIVE
+            elif entry.queue is QueueName.NEW:
+                self._active.push(entry, *self._hooks.order(entry))
+                entry.queue = QueueName.ACTIVE
                 self._observer.pod_queued("active", cause)
                 self._on_ready()
-        except AdmissionError:
+        except EnqueueError:
             self._back_off_after_error(entry)
 
     def _back_off_after_error(self, entry: Entry) -> None:
@@ -242,42 +298,43 @@ class SchedulingQueue:
         self._back_off(entry, "ScheduleAttemptFailure")
 
     def _back_off(self, entry: Entry, cause: str) -> None:
-        if self._move(entry, Place.BACKOFF):
+        if self._move(entry, QueueName.BACKOFF):
             self._backing_off.push(entry, entry.backoff_until)
             self._observer.pod_queued("backoff", cause)
             self._arm_release()
 
     def _let_go_early(self, entry: Entry) -> None:
-        key = int(entry.backoff_until), self._admission.sort_key(entry)
-        if entry.place is Place.BACKOFF:
-            self._may_go_early.push(entry, key)
+        sub_queue, key = self._hooks.order(entry)
+        if entry.queue is QueueName.BACKOFF:
+            self._may_go_early.push(entry, sub_queue, (int(entry.backoff_until), key))
             self._on_ready()
 
-    def _park(self, entry: Entry, place: Place, cause: str) -> None:
-        if self._move(entry, place):
-            entry.parked_under = [(entry.profile, plugin) for plugin in entry.setback.plugins]
+    def _park(self, entry: Entry, queue: QueueName, cause: str) -> None:
+        if self._move(entry, queue):
+            entry.parked_under = [(entry.profile, plugin) for plugin in entry.retry.plugins]
             for key in entry.parked_under:
                 self._parked.setdefault(key, {})[entry] = None
             if cause:
-                self._observer.pod_queued(place.value, cause)
+                self._observer.pod_queued(queue.value, cause)
             self._arm_sweep()
 
-    def _move(self, entry: Entry, place: Place) -> bool:
+    def _move(self, entry: Entry, queue: QueueName) -> bool:
         """Take the entry out of wherever it is. False if it has left the queue for good."""
-        if entry.place is Place.GONE:
+        if entry.queue is QueueName.GONE:
             return False
-        if entry.place is Place.ACTIVE:
+        if entry.queue is QueueName.ACTIVE:
             self._active.discard(entry)
-        elif entry.place is Place.IN_FLIGHT:
+            self._front.pop(entry, None)
+        elif entry.queue is QueueName.IN_FLIGHT:
             self.in_flight_log.end(entry)
-        elif entry.place is Place.BACKOFF:
+        elif entry.queue is QueueName.BACKOFF:
             self._backing_off.discard(entry)
             self._may_go_early.discard(entry)
         for key in entry.parked_under:
             del self._parked[key][entry]
             if not self._parked[key]:
                 del self._parked[key]
-        entry.place, entry.parked_under = place, ()
+        entry.queue, entry.parked_under = queue, ()
         return True
 
     def _arm_release(self) -> None:
@@ -297,7 +354,7 @@ class SchedulingQueue:
         self._release = None
         while (entry := self._backing_off.first()) and entry.backoff_until <= due:
             entry.backoff_until = 0
-            self._admit(entry, Wake.NOW, "BackoffComplete")
+            self._enqueue(entry, Wake.NOW, "BackoffComplete")
         self._arm_release()
 
     def _retry_long_parked(self) -> None:
@@ -305,8 +362,8 @@ class SchedulingQueue:
         parked = [entry for entries in self._parked.values() for entry in entries]
         deadline = self._clock.now() - _MAX_PARKED_SECONDS
         for entry in sorted(parked, key=_seniority):
-            if entry.place in _PARKED and entry.queued_at <= deadline:
-                self._admit(entry, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
+            if entry.queue in _PARKED and entry.queued_at <= deadline:
+                self._enqueue(entry, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
         self._sweep = None
         self._arm_sweep()
 

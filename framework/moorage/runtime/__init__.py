@@ -1,7 +1,7 @@
-"""The engine: profiles, the scheduling cycle and the binding cycle, over any backend."""
+"""The engine, over any backend. `scheduler` builds it, and `loop` shows what it does."""
 
+from moorage.runtime.decide.explain import Explanation
 from moorage.runtime.driver import Driver
-from moorage.runtime.explanation import Explanation
 from moorage.runtime.scheduler import Scheduler
 
 __all__ = ["Driver", "Explanation", "Scheduler"]

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from moorage.backend.clock import Clock, Timer
-from moorage.model.errors import PLUGIN_FAULTS
+from moorage.model.errors import PLUGIN_FAULTS, is_being_cancelled
 
 T = TypeVar("T")
 
 log = logging.getLogger("moorage")
+
+_ENGINE = "the scheduler"
 
 
 @dataclass(eq=False, slots=True)
@@ -56,6 +58,9 @@ class Background:
         self._alarms: dict[_Alarm, None] = {}
         self._deferred: list[tuple[Callable[[], Awaitable[object]], str]] = []
 
+    def now(self) -> float:
+        return self._clock.now()
+
     def lead(self) -> None:
         self.leading = True
         for alarm in sorted(self._alarms, key=lambda alarm: alarm.due):
@@ -75,20 +80,24 @@ class Background:
             task.cancel()
         await asyncio.gather(*self.jobs, return_exceptions=True)
 
-    def call_later(self, seconds: float, callback: Callable[[], object], owner: str) -> Timer:
+    def call_later(
+        self, seconds: float, callback: Callable[[], object], owner: str = _ENGINE
+    ) -> Timer:
         alarm = _Alarm(self._clock.now() + seconds, callback, owner, self._alarms)
         self._alarms[alarm] = None
         if self.leading:
             alarm.timer = self._clock.call_later(seconds, alarm.ring)
         return alarm
 
-    def spawn(self, work: Callable[[], Awaitable[object]], owner: str) -> None:
+    def spawn(self, work: Callable[[], Awaitable[object]], owner: str = _ENGINE) -> None:
         if self.leading:
             self.start(work, owner)
         else:
             self._deferred.append((work, owner))
 
-    def start(self, work: Callable[[], Awaitable[object]], owner: str) -> asyncio.Task[None]:
+    def start(
+        self, work: Callable[[], Awaitable[object]], owner: str = _ENGINE
+    ) -> asyncio.Task[None]:
         job = Job()
         coroutine: Coroutine[Any, Any, None] = self._run(work, owner, job)
         task = asyncio.get_running_loop().create_task(coroutine)
@@ -118,8 +127,7 @@ class Background:
         try:
             return await awaited
         except asyncio.CancelledError:
-            task = asyncio.current_task()
-            if expired and not (task and task.cancelling()):
+            if expired and not is_being_cancelled():
                 raise TimeoutError from None
             raise
         finally:
@@ -132,7 +140,9 @@ class Background:
         _current_job.set(job)
         try:
             await work()
-        except (Exception, SystemExit):
+        except PLUGIN_FAULTS:
+            if is_being_cancelled():
+                raise
             log.exception("A background task of %s failed", owner)
 
     def _forget(self, task: asyncio.Task[None]) -> None:

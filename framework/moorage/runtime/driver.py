@@ -19,7 +19,7 @@ class Driver:
 
     def __init__(self, scheduler: Scheduler, clock: VirtualClock, patience: float = 10) -> None:
         self._scheduler = scheduler
-        self._background = scheduler.world.background
+        self._background = scheduler.background
         self._clock = clock
         self._patience = patience
         self._left_behind: WeakSet[asyncio.Task[None]] = WeakSet()
@@ -49,11 +49,13 @@ class Driver:
 
         A pod that waits at Permit or PreBind is given the longest time that it may wait.
         """
-        world, claims = self._scheduler.world, self._scheduler.binder.claims
+        scheduler = self._scheduler
         await self.settle()
         progress, progressed_at = self._progress(), self._clock.now()
-        while world.queue.entries and (due := self._clock.next_due()) is not None:
-            if due > progressed_at + (_LONGEST_WAIT_SECONDS if claims.attempts else _QUIET_SECONDS):
+        while scheduler.queue.entries and (due := self._clock.next_due()) is not None:
+            if due > progressed_at + (
+                _LONGEST_WAIT_SECONDS if scheduler.assumed else _QUIET_SECONDS
+            ):
                 return
             await self.advance(due - self._clock.now())
             if progress != (progress := self._progress()):
@@ -63,7 +65,7 @@ class Driver:
         await self._scheduler.shutdown(0)
 
     def _progress(self) -> tuple[int, int]:
-        return len(self._scheduler.world.queue.entries), len(self._scheduler.pods)
+        return len(self._scheduler.queue.entries), len(self._scheduler.pods)
 
     async def _drain(self) -> None:
         quiet_turns = 0

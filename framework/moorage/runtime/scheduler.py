@@ -1,37 +1,58 @@
-"""The engine, assembled: the same one runs in a cluster, offline and in tests."""
+"""The engine, built and wired: the same one runs in a cluster, offline and in tests."""
 
 import asyncio
-import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
 from random import Random
+from typing import NamedTuple
 
-from moorage.backend.clock import Clock, Timer
+from moorage.backend.clock import Clock
 from moorage.backend.cluster import Cluster
 from moorage.backend.extenders import Extenders
-from moorage.config.resolved import Config
-from moorage.model.objects import Kind
+from moorage.cache.budgets import BUDGET, Budgets, parse_budget
+from moorage.cache.cache import Cache
+from moorage.config import Config
+from moorage.model.objects import NAMESPACE, NODE, POD
 from moorage.model.pod import Pod
-from moorage.runtime.binding import Binder
-from moorage.runtime.cycle import Cycle
-from moorage.runtime.eviction import Evictor
-from moorage.runtime.explanation import Explanation
-from moorage.runtime.handle import Engine, PluginHandle
-from moorage.runtime.profile import Profile
-from moorage.runtime.watches import Watches
-from moorage.runtime.world import World
+from moorage.model.status import Status
+from moorage.plugin.base import Plugin
+from moorage.queue.queue import SchedulingQueue
+from moorage.runtime.background import Background
+from moorage.runtime.commit.attempts import Attempts
+from moorage.runtime.commit.binding import Binder
+from moorage.runtime.commit.eviction import Evictor
+from moorage.runtime.commit.groups import GroupStarter
+from moorage.runtime.commit.members import Members
+from moorage.runtime.commit.nominator import Nominator
+from moorage.runtime.commit.outcomes import Outcomes
+from moorage.runtime.commit.pacing import Pacing
+from moorage.runtime.commit.reporting import Reporter
+from moorage.runtime.decide.decider import Decider
+from moorage.runtime.decide.explain import Explanation, explain
+from moorage.runtime.decide.failure import Failure
+from moorage.runtime.handle import PluginHandle
+from moorage.runtime.ingest.nodes import NodeIntake
+from moorage.runtime.ingest.pods import PodIntake
+from moorage.runtime.ingest.watches import Watches
+from moorage.runtime.loop import Loop
+from moorage.runtime.profile.enqueue import EnqueueHooks
+from moorage.runtime.profile.profile import Profiles
 from moorage.table.nodes import Nodes
 from moorage.telemetry.observer import Observer
 
-_SLICE_SECONDS = 0.004
-_LONG_SLICE_SECONDS = 0.02
-_IDLE_COUNT_SECONDS = 300
+
+class PendingPod(NamedTuple):
+    """A pod that this scheduler has yet to bind. `reasons` are the message's causes, uncounted."""
+
+    pod: Pod
+    message: str
+    reasons: Sequence[str]
 
 
 class Scheduler:
     """With `take_all_pods`, a lone profile takes every pending pod whatever its schedulerName.
 
     With `on_stale`, each answer kept under a signature is checked, and a wrong one reported to it.
+    Outside the engine, `cache`, `queue` and `background` are only read.
     """
 
     def __init__(
@@ -46,39 +67,80 @@ class Scheduler:
         take_all_pods: bool = False,
         on_stale: Callable[[str], None] | None = None,
     ) -> None:
-        self._work = asyncio.Event()
-        self._count_sweep: Timer | None = None
+        observer, random, work = observer or Observer(), Random(seed), asyncio.Event()
         self.config = config
-        self.world = world = World(
-            config,
-            cluster,
-            clock,
-            Random(seed),
-            observer or Observer(),
-            self._work.set,
-            take_all_pods=take_all_pods,
-        )
-        self.binder = Binder(world, extenders, self._work.set)
-        self._claims = self.binder.claims
-        self._evictor = Evictor(world, self._claims, self.binder.intake)
-        self._cycle = Cycle(world, self._claims, self._evictor, extenders)
-        self._watches = Watches(world, self.binder.intake, config.profiles[0].name)
-        engine = Engine(world, self._watches, self._cycle.search, self.binder, self._evictor)
-        self.handle_for = partial(PluginHandle, engine)
-        self.pods = world.pods
-        self.ledger = world.ledger.placements
-        self.nodes = Nodes(world.table)
-        self.preempted: Callable[[Pod, Pod], None] | None = None
-        self._evictor.on_evicted = lambda *pods: self.preempted and self.preempted(*pods)
-        for profile_config in config.profiles:
-            profile = Profile(profile_config, self.handle_for, on_stale)
-            world.profiles[profile.name] = profile
-            for plugin, triggers in profile.triggers.items():
-                world.queue.hints.declare(profile.name, plugin, triggers)
+        self.cache = cache = Cache()
+        self.profiles = profiles = Profiles(config, take_all_pods=take_all_pods)
+        self.background = background = Background(clock)
+        self.pods, self.ledger, self.nodes = cache.pods, cache.ledger.placements, Nodes(cache.table)
+        self._work, self._pacing = work, Pacing(work.set)
 
-    @property
-    def watched_kinds(self) -> list[Kind]:
-        return self._watches.kinds
+        # Each part is given those before it. The lambdas are the only ways back.
+        reporter = Reporter(cluster, background, cache.pods)
+        hooks = EnqueueHooks(
+            config, profiles, lambda entry, why: outcomes.tell(entry, Failure(Status.error(why)))
+        )
+        backoff = config.initial_backoff_seconds, config.max_backoff_seconds
+        self.queue = queue = SchedulingQueue(hooks, clock, observer, backoff, work.set)
+        nominator = Nominator(cache.nominations, queue, reporter)
+        nodes = NodeIntake(cluster, cache, queue, nominator, background)
+        outcomes: Outcomes = Outcomes(
+            queue, cache.nominations, nominator, reporter, observer, nodes.reported_missing
+        )
+        binder = Binder(
+            cluster,
+            extenders,
+            cache.pods,
+            queue,
+            reporter,
+            self._pacing,
+            background,
+            lambda pod: pods.seen(pod),
+        )
+        self._attempts = attempts = Attempts(cache, queue, nominator, binder, outcomes, background)
+        pods: PodIntake = PodIntake(
+            cache, profiles, queue, attempts, nominator, reporter, background
+        )
+        evictor = Evictor(
+            cluster, cache, profiles, attempts, nominator, reporter, observer, background, pods.gone
+        )
+        members = Members(cache, queue, nominator, outcomes)
+        groups = GroupStarter(
+            cache, profiles, queue, attempts, members, evictor, observer, background, work.set
+        )
+        decider = Decider(profiles, extenders, random)
+        self._loop = Loop(
+            cache, profiles, queue, decider, attempts, groups, evictor, observer, background
+        )
+        self._watches = watches = Watches(
+            cluster, queue, reporter, background, config.profiles[0].name
+        )
+        watches.follow(NAMESPACE, nodes.watched_namespace)
+        watches.follow(NODE, nodes.watched)
+        watches.follow(POD, pods.watched)
+        self.intake = pods
+        self.handle_for = PluginHandle(
+            cluster,
+            cache,
+            profiles,
+            queue,
+            attempts,
+            binder,
+            evictor,
+            nominator,
+            reporter,
+            pods,
+            watches,
+            background,
+            random,
+        ).for_plugin
+
+        profiles.start(self.handle_for, on_stale)
+        for profile in profiles.values():
+            for plugin, triggers in profile.triggers.items():
+                queue.hints.declare(profile.name, plugin, triggers)
+        if profiles.once_each("post_filter"):
+            cache.budgets = Budgets(watches.store(BUDGET, parse_budget))
 
     @property
     def is_synced(self) -> bool:
@@ -95,72 +157,44 @@ class Scheduler:
         """Lead until cancelled."""
         await self.synced()
         self.lead()
-        while True:
-            # Halfway through a relist, a later page may hold the pod that filled a node.
-            await self.synced()
-            self._work.clear()
-            seconds = _LONG_SLICE_SECONDS if self.binder.server_is_busy else _SLICE_SECONDS
-            slice_end = time.perf_counter() + seconds
-            while not self.binder.saturated and await self.schedule_one():
-                if time.perf_counter() >= slice_end:
-                    await asyncio.sleep(0)
-                    break
-            else:
-                await self._work.wait()
+        await self._loop.run(self._work, self._pacing, self.synced)
 
     def lead(self) -> None:
-        self.world.background.lead()
-        self.world.queue.open()
+        self.background.lead()
+        self.queue.open()
 
     async def schedule_one(self) -> bool:
-        """Run one cycle. False if no pod is ready for one."""
-        self._claims.roll_back_rejected()
-        entry = self.world.queue.pop()
-        if entry is None:
-            return False
-        await self._cycle.run(entry)
-        self._claims.roll_back_rejected()
-        self._arm_count_sweep()
-        return True
+        return await self._loop.schedule_one()
 
     async def shutdown(self, grace_seconds: float) -> None:
         """Once `run` is cancelled: give Bindings time to finish, and roll back the rest."""
-        self.world.queue.close()
-        await self.binder.stop(grace_seconds)
-        await self.world.background.stop()
+        self.queue.close()
+        await self._attempts.stop(grace_seconds)
+        await self.background.stop()
 
     def profile_of(self, pod: Pod) -> str | None:
-        return self.world.profile_of(pod)
+        return self.profiles.name_for(pod)
+
+    def plugin(self, name: str, profile: str) -> Plugin:
+        return self.profiles[profile].plugins[name]
 
     def explain(self, pod: Pod) -> Explanation:
-        """Judge the pod against every node, changing nothing and calling no extender."""
-        profile = self.profile_of(pod)
-        if profile is None:
-            message = f"no profile has the schedulerName {pod.scheduler_name!r}"
-            return Explanation(pod, message=message)
-        return self._cycle.explain(self.world.profiles[profile], pod)
+        return explain(self.cache, self.profiles, pod)
 
-    def pending(self) -> list[tuple[Pod, str]]:
-        """The pods that this scheduler has yet to bind, each with its last message."""
-        waiting = self._claims.attempts
+    @property
+    def assumed(self) -> Collection[str]:
+        """The UIDs of the pods whose attempts hold room."""
+        return self._attempts.assumed.keys()
+
+    def pending(self) -> list[PendingPod]:
         return [
-            (entry.pod, self._waiting_message(uid) if uid in waiting else entry.message)
-            for uid, entry in self.world.queue.entries.items()
+            PendingPod(entry.pod, self._waiting_message(uid), ())
+            if uid in self.assumed
+            else PendingPod(entry.pod, entry.message, entry.reasons)
+            for uid, entry in self.queue.entries.items()
         ]
 
     def _waiting_message(self, uid: str) -> str:
-        attempt = self._claims.attempts[uid]
-        step = f"Permit ({', '.join(attempt.timers)})" if attempt.timers else "PreBind or Bind"
-        return f"holds room on {attempt.node_name} and waits at {step}"
-
-    def _drop_unused_counts(self) -> None:
-        self._count_sweep = None
-        self.world.table.drop_unused_counts()
-        self._arm_count_sweep()
-
-    def _arm_count_sweep(self) -> None:
-        """Only while there are counts to drop, so that an idle scheduler has no timers."""
-        if self._count_sweep is None and self.world.table.census.counts_for_selectors:
-            self._count_sweep = self.world.background.call_later(
-                _IDLE_COUNT_SECONDS, self._drop_unused_counts, "the scheduler"
-            )
+        plugins = ", ".join(self._attempts.waits_for(uid))
+        step = f"Permit ({plugins})" if plugins else "PreBind or Bind"
+        return f"holds room on {self._attempts.assumed[uid].node_name} and waits at {step}"

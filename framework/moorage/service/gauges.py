@@ -3,11 +3,11 @@
 from collections import Counter
 
 from moorage.kube.transport import REPLIES
-from moorage.queue.entry import Place
+from moorage.queue.entry import QueueName
 from moorage.runtime import Scheduler
 from moorage.telemetry.recorder import Recorder
 
-_QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
+_QUEUES = (QueueName.ACTIVE, QueueName.BACKOFF, QueueName.UNSCHEDULABLE, QueueName.GATED)
 
 
 def register_gauges(scheduler: Scheduler, recorder: Recorder) -> None:
@@ -20,7 +20,7 @@ def register_gauges(scheduler: Scheduler, recorder: Recorder) -> None:
     metrics.gauge(
         "leader_election_master_status",
         "1 if this process schedules, 0 if it stands by.",
-        lambda: {(config.lease.resource_name,): int(scheduler.world.background.leading)},
+        lambda: {(config.lease.resource_name,): int(scheduler.background.leading)},
         "name",
     )
     metrics.counter(
@@ -33,5 +33,5 @@ def register_gauges(scheduler: Scheduler, recorder: Recorder) -> None:
 
 def _queue_lengths(scheduler: Scheduler) -> dict[tuple[str, ...], int]:
     """Safe on any thread. A standby queues no pods, and so reports none."""
-    places = Counter(entry.place for entry in list(scheduler.world.queue.entries.values()))
+    places = Counter(entry.queue for entry in list(scheduler.queue.entries.values()))
     return {(place.value,): places[place] for place in _QUEUES}

@@ -220,6 +220,11 @@ def rows_named_in(nodes: Nodes, names: Collection[str]) -> list[tuple[int, NodeI
     return [(position, nodes[position]) for position, _ in found]
 
 
+def table_rows(nodes: Nodes) -> Rows:
+    """Each row's position in `nodes.cluster`."""
+    return np.arange(len(nodes)) if nodes._rows is None else nodes._rows
+
+
 def views_in(nodes: Nodes) -> Mapping[int, NodeInfo]:
     """The rows that are views, by position."""
     views, own = nodes._views, nodes._table.nodes

@@ -81,4 +81,5 @@ def by_status(rejections: Rejections) -> Iterator[tuple[Status, Rows]]:
 
 def _merged(first: Status, second: Status) -> Status:
     code = Code.UNRESOLVABLE if Code.UNRESOLVABLE in (first.code, second.code) else first.code
-    return Status(code, tuple(dict.fromkeys(first.reasons + second.reasons)))
+    lacks = first.lacks + second.lacks if first.lacks and second.lacks else ()
+    return Status(code, tuple(dict.fromkeys(first.reasons + second.reasons)), lacks=lacks)

@@ -45,3 +45,6 @@ class Observer:
 
     def preemption_attempted(self, victims: int | None) -> None:
         """PostFilter ran; `victims` is None if it led to no plan."""
+
+    def pod_preempted(self, victim: Pod, preemptor: Pod) -> None:
+        """The victim's deletion was accepted."""

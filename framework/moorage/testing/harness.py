@@ -70,9 +70,7 @@ class Harness:
 
     def plugin(self, name: str, profile: str | None = None) -> Any:
         """A plugin's instance, in the first profile unless another is named."""
-        return self._scheduler.world.profiles[profile or self._config.profiles[0].name].plugins[
-            name
-        ]
+        return self._scheduler.plugin(name, profile or self._config.profiles[0].name)
 
     def message(self, name: str, namespace: str = "default") -> str | None:
         """Why a pod is not bound: what its PodScheduled condition, or else its gate, says."""
@@ -82,7 +80,7 @@ class Harness:
             if condition["type"] == "PodScheduled" and failed:
                 return str(condition["message"])
         key = f"{namespace}/{name}"
-        return next((m for p, m in self._scheduler.pending() if p.key == key and m), None)
+        return next((m for p, m, _ in self._scheduler.pending() if p.key == key and m), None)
 
     def explain(self, pod: Obj) -> Explanation:
         """Judge a pod against every node. It is not created, and nothing changes."""

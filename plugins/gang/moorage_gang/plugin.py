@@ -1,150 +1,141 @@
-"""Coscheduling: the hooks."""
+"""Coscheduling: it says who is in a gang and what that needs. The framework does the rest."""
 
-from typing import Any
+from collections import Counter
 
 from moorage import (
-    Change,
-    CycleState,
+    Group,
+    Handle,
+    Membership,
     Plugin,
     Pod,
-    Preemption,
     QueuedPod,
-    Source,
+    Quorum,
     Status,
+    Store,
     Trigger,
     hookimpl,
+    parse_time,
 )
 from moorage_gang.args import CoschedulingArgs
-from moorage_gang.arrivals import Arrivals
-from moorage_gang.assembly import Assembly, Note
-from moorage_gang.evictions import watch_budgets
-from moorage_gang.gang import Gang, Standing, shape_of
-from moorage_gang.groups import PodGroup, membership_of
-from moorage_gang.preemption import Planner
-from moorage_gang.resources import lacking
+from moorage_gang.declarations import (
+    MALFORMED,
+    MIN_MEMBERS,
+    POD_GROUPS,
+    VOLCANO,
+    PodGroup,
+    Rules,
+    declared_size,
+    membership_of,
+    parse_pod_group,
+)
 from moorage_gang.status import StatusWriter
 
-_SKIP = Status.skip()
+_DEFAULT_TIMEOUT = 60
 
 
 class Coscheduling(Plugin):
     """Bind the pods of a gang together or not at all."""
 
     args: CoschedulingArgs
-    also_listed_at = ("postFilter", "reserve", "postBind")
+    also_listed_at = ("preEnqueue", "preFilter", "postFilter", "reserve", "permit", "postBind")
 
     def __init__(self) -> None:
+        self._pod_groups = self.handle.shared(_watch_pod_groups)
         status = self.handle.shared(StatusWriter)
         status.enabled |= self.args.write_status
         status.enqueue_volcano_groups |= self.args.enqueue_volcano_groups
-        self.handle.shared(watch_budgets)
-        self._assembly = self.handle.shared(Assembly)
-        self._arrivals = self.handle.shared(Arrivals)
-        self._gang_of = self._assembly.directory.by_member
 
     @hookimpl
-    def pre_enqueue(self, pod: Pod) -> Status | None:
-        gang = self._gang_of.get(pod.uid)
-        reason = gang and self._arrivals.hold(gang, pod)
-        return Status.pending(reason) if reason else None
+    def membership(self, pod: Pod) -> Membership | None:
+        return membership_of(pod)
 
     @hookimpl
-    def queue_sort(self, pod: QueuedPod) -> tuple[int, bool, float, str, bool]:
-        """By priority; then a gang that has begun to assemble; then by age or last failure."""
-        gang = self._gang_of.get(pod.uid)
-        if gang is None:
-            return -pod.priority, True, pod.first_queued_at, "", True
-        since = gang.created if gang.failed_at is None else gang.failed_at
-        is_easy = gang.awkward_shape is None or pod.derived(shape_of) != gang.awkward_shape
-        return -pod.priority, gang.attempt is None, since, gang.id.key, is_easy
+    def quorum(self, group: Group) -> Quorum | Status:
+        rules, args = self._rules(group), self.args
+        if isinstance(rules, str):
+            return Status.pending(rules)
+        return Quorum(
+            rules.min_members,
+            min_per_task=rules.min_per_task,
+            done=_done(group),
+            min_resources=rules.min_resources,
+            timeout=rules.timeout or args.permit_waiting_time_seconds or _DEFAULT_TIMEOUT,
+            backoff=args.pod_group_backoff_seconds or args.denied_seconds,
+            may_lack=rules.min_members * args.pod_group_reject_percentage // 100,
+            evict_whole=args.evict_whole_gangs,
+            title=f"gang {group.key}",
+        )
 
     @hookimpl
-    def pre_filter(self, state: CycleState, pod: Pod) -> Status:
-        # Pending, not unschedulable: no node is at fault, so nobody must be evicted.
-        return self._check(state, pod) or _SKIP
-
-    @hookimpl
-    def permit(self, state: CycleState, pod: Pod) -> Status | None:
-        gang = self._gang_of.get(pod.uid)
-        if Note.CHECKED not in state and (refusal := self._check(state, pod)):
-            return refusal
-        if gang is None or pod.uid in gang.admitted:
-            return None
-        if not gang.waiters and gang.has_quorum():
-            return None
-        return Status.wait(self._assembly.arrive(gang, state, pod, self.args))
-
-    @hookimpl
-    def attempt_failed(self, state: CycleState, pod: Pod, status: Status) -> None:
-        if gang := self._gang_of.get(pod.uid):
-            self._assembly.failed(gang, state, pod, status, self.args)
-
-    @hookimpl
-    def spare_victim(self, pod: Pod, victim: Pod) -> bool:
-        gang = self._gang_of.get(victim.uid)
-        return gang is not None and pod.uid in gang.members
-
-    @hookimpl
-    def review_preemption(
-        self, state: CycleState, pod: Pod, plan: Preemption
-    ) -> Status | Preemption | None:
-        gang = self._gang_of.get(pod.uid)
-        if gang is None and not any(victim.uid in self._gang_of for victim in plan.victims):
-            return None
-        planner = Planner(self.handle, state, pod, whole_gangs=self.args.evict_whole_gangs)
-        with self._assembly.imagining():
-            if gang is None or _has_started(gang, pod):
-                return planner.for_one_pod(plan)
-            return self._plan_for_gang(state, pod, gang, planner, plan)
+    def queue_sort(self, pod: QueuedPod) -> tuple[int, bool, float, str]:
+        """By priority; then a running gang that lost a member; then by age or last failure."""
+        group = self.handle.group_of(pod)
+        if group is None:
+            return -pod.priority, True, pod.first_queued_at, ""
+        is_broken = bool(group.placed and group.shortfall())
+        since = pod.queued_at if pod.attempts else self._created(group, pod)
+        return -pod.priority, not is_broken, since, group.key
 
     @hookimpl
     def triggers(self) -> list[Trigger]:
-        """Members are woken together, by their gang. Placed pods reach it through the ledger."""
-        sources = (Source.NODE, Source.NAMESPACE, Source.WATCHED)
-        own = Trigger(Source.OWN_POD, Change.LABELS | Change.ANNOTATIONS)
-        return [own, *[Trigger(source, hint=self._tell_gang) for source in sources]]
+        """None: a change to a PodGroup or to a member reaches its own gang directly."""
+        return []
 
-    def _tell_gang(self, pod: Pod, old: Any, new: Any) -> bool:
-        gang = self._gang_of.get(pod.uid)
-        if gang and not isinstance(old if new is None else new, PodGroup):
-            self._assembly.changes.stir(gang)
-        return False
+    def _rules(self, group: Group) -> Rules | str:
+        """What the gang needs, or why that is not known."""
+        if group.kind not in POD_GROUPS:
+            members = [pod for pod in group.members.values() if not pod.finished]
+            sizes = [pod.derived(declared_size) for pod in members or group.members.values()]
+            if group.kind == MALFORMED:
+                return str(sizes[0])
+            # Where members disagree, the largest size is the one that is safe for all.
+            if largest := int(max(sizes, default=0)):
+                return Rules(largest)
+            return f"gang {group.key} has no size; add the annotation {MIN_MEMBERS} to its pods"
+        store, name = self._pod_groups[group.kind], f"PodGroup {group.key}"
+        if declared := store.get(group.key):
+            unsupported = declared.rules.unsupported
+            return (
+                f"{name} has {unsupported}, which cannot be enforced"
+                if unsupported
+                else declared.rules
+            )
+        if problem := store.malformed.get(group.key):
+            return f"{name} is malformed: {problem}"
+        return f"{name} ({POD_GROUPS[group.kind].group}) not found"
 
-    def _check(self, state: CycleState, pod: Pod) -> Status | None:
-        gang = self._gang_of.get(pod.uid)
-        if gang is None:
-            membership = membership_of(pod)
-            return Status.pending(membership.problem) if membership and membership.problem else None
-        state[Note.CHECKED] = True
-        if self._assembly.is_imagining or _has_started(gang, pod):
-            return None
-        if reason := self._assembly.refusal(gang, pod):
-            state[Note.TURNED_AWAY] = True
-        elif gang.attempt is None:
-            with self._assembly.imagining():
-                reason = state[Note.SHORT_OF] = lacking(self.handle, gang, pod)
-        return Status.pending(reason) if reason else None
-
-    def _plan_for_gang(
-        self, state: CycleState, pod: Pod, gang: Gang, planner: Planner, plan: Preemption
-    ) -> Status | Preemption:
-        if gang.victims:
-            return Status.unresolvable(f"preemption: the victims of {gang.name} are still leaving.")
-        refusal = Status.unresolvable(f"preemption: evictions would not let {gang.name} start.")
-        if gang.attempt and gang.attempt.round.planned:
-            return refusal
-        state[Note.PLAN] = None, {}
-        if planner.can_start_without_it(gang):
-            return Status.unresolvable(f"preemption: {gang.name} can start without this pod.")
-        if gang.has_quorum(Standing.WAITING, plus=gang.members[pod.uid].membership.task):
-            plan = planner.for_one_pod(plan)
-            state[Note.PLAN] = plan, {pod.uid: plan.node_name}
-            return plan
-        if found := planner.for_gang(gang):
-            state[Note.PLAN] = found
-            return found[0]
-        return refusal
+    def _created(self, group: Group, pod: QueuedPod) -> float:
+        declared = self._pod_groups[group.kind].get(group.key) if group.kind in POD_GROUPS else None
+        if declared and declared.created is not None:
+            return declared.created
+        created = pod.metadata.get("creationTimestamp")
+        return parse_time(created) if created else pod.first_queued_at
 
 
-def _has_started(gang: Gang, pod: Pod) -> bool:
-    return pod.uid in gang.admitted or gang.has_quorum(Standing.WAITING)
+def _watch_pod_groups(handle: Handle) -> dict[str, Store[PodGroup]]:
+    def changed(old: PodGroup | None, new: PodGroup | None) -> None:
+        if old and new and (old.uid, old.rules) == (new.uid, new.rules):
+            return  # Only its status changed.
+        if (declared := new or old) and (group := handle.groups.get(declared.id)):
+            handle.regroup(group)
+            handle.resort(group.pending)
+
+    stores = {kind: handle.watch(api, parse_pod_group) for kind, api in POD_GROUPS.items()}
+    for store in stores.values():
+        store.subscribe(changed)
+    return stores
+
+
+def _done(group: Group) -> Counter[str]:
+    """The succeeded members that count towards a quorum, by task."""
+    succeeded = [pod for pod in group.members.values() if pod.phase == "Succeeded"]
+    if succeeded and group.kind != VOLCANO:
+        # A Job's last pods must still start, but an earlier run's pods vouch for nobody.
+        running = {pod.derived(_controller) for pod in group.members.values() if not pod.finished}
+        running.discard("")
+        succeeded = [pod for pod in succeeded if pod.derived(_controller) in running]
+    return Counter(map(group.task_of, succeeded))
+
+
+def _controller(pod: Pod) -> str:
+    return str((pod.controller or {}).get("uid", ""))

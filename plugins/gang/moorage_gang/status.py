@@ -1,19 +1,12 @@
 """Keeps the status of PodGroups current, with at most one write a second for each."""
 
-import logging
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from moorage import ApiError, Handle, Obj, format_time
-from moorage_gang.directory import Directory
-from moorage_gang.gang import Gang, Standing
-from moorage_gang.groups import Dialect, PodGroup
-
-log = logging.getLogger("moorage.gang")
-
-_PAUSE_SECONDS = 1
-_LONGEST_PAUSE_SECONDS = 60
+from moorage import ApiError, Group, Handle, Obj, Quorum, WorkQueue, format_time
+from moorage_gang.declarations import POD_GROUPS, SIG, PodGroup, parse_pod_group
 
 
 class StatusWriter:
@@ -21,64 +14,58 @@ class StatusWriter:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._stale: dict[Gang, None] = {}
-        self._writing = False
-        self._pause = _PAUSE_SECONDS
+        self._stores = {
+            kind: handle.watch(api, parse_pod_group) for kind, api in POD_GROUPS.items()
+        }
+        self._queue: WorkQueue[str] = WorkQueue(handle, self._write, interval=1)
+        self._ours: set[str] = set()
+        """The UIDs of the PodGroups for which this scheduler was ever asked to place a member."""
         self.enabled = False
         self.enqueue_volcano_groups = False
-        handle.shared(Directory).subscribe(lambda gang, _: self.update(gang))
+        for store in self._stores.values():
+            store.subscribe(self._on_pod_group)
+        handle.groups.subscribe(self._on_group)
 
-    def update(self, gang: Gang) -> None:
-        if self.enabled and gang.group:
-            self._stale[gang] = None
-            if not self._writing:
-                self._write_if_stale()
+    def _on_pod_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        if new:
+            self._queue.add(new.id)
+        elif old:
+            self._ours.discard(old.uid)
 
-    def _write_if_stale(self) -> None:
-        self._writing = bool(self._stale)
-        if self._writing:
-            self._handle.spawn(self._write_all)
+    def _on_group(self, old: Group | None, new: Group | None) -> None:
+        if (group := new or old) and group.kind in POD_GROUPS:
+            self._queue.add(f"{group.kind}/{group.key}")
 
-    async def _write_all(self) -> None:
-        gangs, self._stale = self._stale, {}
-        failed = list(gangs)
-        try:
-            failed = [gang for gang in gangs if not await self._write(gang)]
-        finally:
-            self._stale.update(dict.fromkeys(failed))
-            self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS) if failed else _PAUSE_SECONDS
-            self._handle.call_later(self._pause, self._write_if_stale)
-
-    async def _write(self, gang: Gang) -> bool:
-        group, (dialect, key) = gang.group, gang.id
-        if group is None or dialect.value is None:
-            return True
-        is_sig = dialect is Dialect.SIG
-        wanted = self._sig_status(gang, group) if is_sig else self._volcano_status(gang, group)
-        if _holds(group.status, wanted):
-            return True
+    async def _write(self, group_id: str) -> None:
+        kind, _, key = group_id.partition("/")
+        declared, group = self._stores[kind].get(key), self._handle.groups.get(group_id)
+        if declared is None or not self.enabled:
+            return
+        if group and any(map(self._handle.profile_of, group.members.values())):
+            self._ours.add(declared.uid)
+        wanted = (self._sig_status if kind == SIG else self._volcano_status)(declared, group)
+        if _has(declared.status, wanted):
+            return
         namespace, _, name = key.rpartition("/")
-        change = {"metadata": {"uid": group.uid}, "status": wanted}
-        patch = partial(self._handle.api.patch, dialect.value, name, namespace, patch=change)
+        change = {"metadata": {"uid": declared.uid}, "status": wanted}
+        patch = partial(self._handle.api.patch, POD_GROUPS[kind], name, namespace, patch=change)
         try:
             # Volcano's CRD has no status subresource, but where it has one this would be lost.
-            if is_sig or not _holds((await patch()).get("status") or {}, wanted):
+            if kind == SIG or not _has((await patch()).get("status") or {}, wanted):
                 await patch(subresource="status")
         except ApiError as error:
             if error.status != 404:
-                log.warning("could not write the status of PodGroup %s: %s", key, error)
-                return False
-        return True
+                raise
 
-    def _sig_status(self, gang: Gang, group: PodGroup) -> Obj:
-        phase = group.status.get("phase")
-        if not gang.ours:
-            return {} if phase or gang.members else {"phase": "Pending"}
+    def _sig_status(self, declared: PodGroup, group: Group | None) -> Obj:
+        phase, size = declared.status.get("phase"), len(group.members) if group else 0
+        if declared.uid not in self._ours:
+            return {} if phase or size else {"phase": "Pending"}
         if phase in ("Finished", "Failed"):
             return {}
-        status = _counts(gang)
+        status = _counts(group)
         running, succeeded, failed = status["running"], status["succeeded"], status["failed"]
-        wanted = group.rules.min_members
+        wanted = declared.rules.min_members
         if succeeded >= wanted:
             status["phase"] = "Finished"
         elif failed and failed + running + succeeded >= wanted:
@@ -86,32 +73,35 @@ class StatusWriter:
         elif running + succeeded >= wanted:
             status["phase"] = "Running"
         else:
-            status["phase"] = "Scheduling" if len(gang.members) >= wanted else "Pending"
-        if status["phase"] != "Pending" and not group.status.get("scheduleStartTime"):
+            status["phase"] = "Scheduling" if size >= wanted else "Pending"
+        if status["phase"] != "Pending" and not declared.status.get("scheduleStartTime"):
             status["scheduleStartTime"] = format_time(self._handle.now())
         return status
 
-    def _volcano_status(self, gang: Gang, group: PodGroup) -> Obj:
-        phase = group.status.get("phase") or "Pending"
-        if not gang.ours:
-            enqueue = self.enqueue_volcano_groups and phase == "Pending" and not gang.members
+    def _volcano_status(self, declared: PodGroup, group: Group | None) -> Obj:
+        phase = declared.status.get("phase") or "Pending"
+        if declared.uid not in self._ours:
+            enqueue = self.enqueue_volcano_groups and phase == "Pending" and not group
             return {"phase": "Inqueue"} if enqueue else {}
-        status = _counts(gang)
-        obstacle = gang.obstacle()
-        if gang.members and gang.has_quorum():
-            done = status["succeeded"] + status["failed"] == len(gang.members)
+        status = _counts(group)
+        if group and not group.shortfall():
+            done = status["succeeded"] + status["failed"] == len(group.members)
             status["phase"] = "Completed" if done and status["succeeded"] else "Running"
             condition = {"type": "Scheduled", "reason": "tasks in gang are ready to be scheduled"}
         elif phase == "Completed":
             return {}
         else:
+            reason, message = _why_not(declared, group)
             # Never back to Pending: operators create a group's pods only once it has left that.
-            enqueued = not obstacle or phase != "Pending" or self.enqueue_volcano_groups
-            status["phase"] = "Unknown" if gang.running else "Inqueue" if enqueued else "Pending"
-            if not (message := obstacle or (gang.stall and gang.stall.message)):
+            is_whole = reason == "NotEnoughResources"
+            enqueued = is_whole or phase != "Pending" or self.enqueue_volcano_groups
+            status["phase"] = (
+                "Unknown" if status["running"] else "Inqueue" if enqueued else "Pending"
+            )
+            if not message:
                 return status
-            condition = {"type": "Unschedulable", "reason": _reason(gang), "message": message}
-        status["conditions"] = [self._dated(condition | {"status": "True"}, group.status)]
+            condition = {"type": "Unschedulable", "reason": reason, "message": message}
+        status["conditions"] = [self._dated(condition | {"status": "True"}, declared.status)]
         return status
 
     def _dated(self, condition: Obj, status: Mapping[str, Any]) -> Obj:
@@ -122,23 +112,23 @@ class StatusWriter:
         return condition | {"lastTransitionTime": since}
 
 
-def _holds(status: Mapping[str, Any], wanted: Obj) -> bool:
+def _has(status: Mapping[str, Any], wanted: Obj) -> bool:
     return all((status.get(field) or 0) == value for field, value in wanted.items())
 
 
-def _counts(gang: Gang) -> Obj:
-    return {
-        "running": gang.running,
-        "succeeded": gang.count(Standing.SUCCEEDED),
-        "failed": gang.count(Standing.FAILED),
-    }
+def _counts(group: Group | None) -> Obj:
+    phases = Counter(pod.phase for pod in group.members.values()) if group else Counter[str]()
+    return {phase.lower(): phases[phase] for phase in ("Running", "Succeeded", "Failed")}
 
 
-def _reason(gang: Gang) -> str:
-    if gang.rules and gang.rules.unsupported:
-        return "Unsupported"
-    if not gang.obstacle():
-        return "NotEnoughResources"
-    present = gang.by_task(Standing.WAITING, Standing.PENDING, Standing.MISFIT).total()
-    enough_in_all = gang.rules and present >= gang.rules.min_members
-    return "NotEnoughPodsOfTask" if enough_in_all else "NotEnoughTasks"
+def _why_not(declared: PodGroup, group: Group | None) -> tuple[str, str]:
+    """Volcano's reason for a group without a quorum, and our message."""
+    name, wanted = f"gang {declared.id.partition('/')[2]}", declared.rules.min_members
+    if group is None:
+        return "NotEnoughTasks", f"{name} has 0 of {wanted} members"
+    if not isinstance(quorum := group.quorum, Quorum):
+        return "Unsupported", quorum.message
+    if not (too_few := group.shortfall(group.pending)):
+        return "NotEnoughResources", group.message
+    present = len(group.placed) + len(group.pending) + sum(quorum.done.values())
+    return "NotEnoughPodsOfTask" if present >= wanted else "NotEnoughTasks", f"{name} has {too_few}"

@@ -80,8 +80,8 @@ async def test_gangs_that_cannot_fit_do_not_wake_themselves_or_each_other():
     h = harness(nodes=nodes(3))
     await h.submit(*gang("a", 4), *gang("b", 5))
     await h.advance(250)
-    assert len(h.plugin("Cycles").reserved) == 6
-    assert max(Counter(h.plugin("Cycles").failed).values()) <= 2
+    assert h.plugin("Cycles").reserved == []
+    assert sorted(name[0] for name in h.plugin("Cycles").failed) == ["a", "b"]
 
 
 async def test_a_gang_that_failed_goes_behind_a_newer_one():
@@ -275,8 +275,9 @@ async def test_a_large_gang_that_stays_incomplete_says_so_on_every_pod():
     h = harness(nodes=nodes(1))
     await h.submit(*gang("a", 40, 30))
     await h.advance(5)
-    assert len(set(h.plugin("Cycles").failed)) == 30
-    assert h.message("a-29") == "0/1 nodes are available: gang default/a has 30 of 40 members."
+    want = "0/1 nodes are available: gang default/a has 30 of 40 members."
+    conditions = [pod["status"]["conditions"] for pod in h.cluster.objects("Pod")]
+    assert [condition["message"] for (condition,) in conditions] == [want] * 30
 
 
 class TestMinResources:

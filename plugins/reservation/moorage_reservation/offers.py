@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass, field
 
 from moorage import NodeInfo, Pod, Status
@@ -40,12 +40,15 @@ def plan_for_placeholder(hold: Hold) -> Plan | Status:
     return Plan(ranks, only={pinned} if pinned else None)
 
 
-def plan_for_pod(book: Book, pod: Pod) -> Plan | Status | None:
-    """None if no Reservation has anything for the pod, nor the pod any need of one."""
+def plan_for_pod(book: Book, pod: Pod, taken: Container[str]) -> Plan | Status | None:
+    """None if no Reservation has anything for the pod, nor the pod any need of one.
+
+    `taken` has the UIDs of the holds that a what-if has drawn on.
+    """
     named = book.bookings.get(pod.namespace)
     if name := pod.annotations.get(REQUIRES):
         booking = named and named.get(name)
-        return _plan_within(booking, pod) if booking else _missing(book, pod, name)
+        return _plan_within(booking, pod, taken) if booking else _missing(book, pod, name)
     if not named:
         return None
     plan = Plan()
@@ -53,7 +56,7 @@ def plan_for_pod(book: Book, pod: Pod) -> Plan | Status | None:
         if not booking.ended and booking.is_for(pod):
             if booking.keeps_owners_waiting:
                 return _being_placed(booking)
-            _add_offers(plan, booking, pod, required=False)
+            _add_offers(plan, booking, pod, taken, required=False)
     return plan if plan.offers else None
 
 
@@ -88,7 +91,7 @@ def _being_placed(booking: Booking) -> Status:
     return Status.pending(f"{booking} is being placed")
 
 
-def _plan_within(booking: Booking, pod: Pod) -> Plan | Status:
+def _plan_within(booking: Booking, pod: Pod, taken: Container[str]) -> Plan | Status:
     if booking.spec.problem:
         return Status.pending(f"{booking} is invalid: {booking.spec.problem}")
     if not booking.is_for(pod):
@@ -100,7 +103,7 @@ def _plan_within(booking: Booking, pod: Pod) -> Plan | Status:
         summary = summary_of(booking)
         return Status.pending(f"{booking} holds no room ({summary.phase}: {summary.message})")
     plan = Plan()
-    _add_offers(plan, booking, pod, required=True)
+    _add_offers(plan, booking, pod, taken, required=True)
     for hold in open_holds:
         if hold.consumers and hold.node not in plan.offers and could_take_if_empty(hold, pod):
             plan.crowded.setdefault(hold.node, hold)
@@ -108,11 +111,15 @@ def _plan_within(booking: Booking, pod: Pod) -> Plan | Status:
     return plan if plan.only else Status.unresolvable(f"{booking} has no hold that fits this pod")
 
 
-def _add_offers(plan: Plan, booking: Booking, pod: Pod, *, required: bool) -> None:
+def _add_offers(
+    plan: Plan, booking: Booking, pod: Pod, taken: Container[str], *, required: bool
+) -> None:
     """One hold a node: a pod that drew on several would leave their other owners short."""
     rank_of: dict[Hashable, Rank | None] = {}
     for hold in booking.holds.values():
-        if not hold.is_on_offer:
+        if not hold.is_on_offer or (
+            booking.spec.single_use and hold.entry and hold.entry.uid in taken
+        ):
             continue
         # Most holds are untouched and alike, so one answer serves for many.
         kind = hold if hold.consumers else (hold.task, hold.template_hash, *hold.room.items())

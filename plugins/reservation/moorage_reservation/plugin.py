@@ -54,7 +54,7 @@ class Reservation(Plugin):
         book = self._book
         for pause_pod in book.covered.values():
             state.offer_hold(pause_pod)  # To everyone, or its room would count twice.
-        plan = self._plan(pod)
+        plan = self._plan(state, pod)
         if not isinstance(plan, Plan):
             return plan or Status.skip()
         state[self] = plan
@@ -63,9 +63,9 @@ class Reservation(Plugin):
                 state.offer_hold(hold.entry)
         return plan.only
 
-    def _plan(self, pod: Pod) -> Plan | Status | None:
+    def _plan(self, state: CycleState, pod: Pod) -> Plan | Status | None:
         if not pod.placeholder:
-            return plan_for_pod(self._book, pod)
+            return plan_for_pod(self._book, pod, state.what_if.removed if state.what_if else ())
         hold = self._book.hold_of(pod)
         return plan_for_placeholder(hold) if hold else None
 

@@ -100,10 +100,8 @@ def test_one_sorter_serves_all_profiles():
     assert [p.points["queueSort"] for p in config.profiles] == [(), ("Oldest",)]
 
 
-def test_profiles_cannot_disagree_on_the_sorter_or_its_args():
+def test_profiles_cannot_disagree_on_a_sorters_args():
     first = sorting("a", "Oldest")
-    told = refusal(f"profiles: [{first}, {sorting('b', 'Newest')}]", Oldest, Newest)
-    assert "Oldest and Newest are enabled" in told
     told = refusal(f"profiles: [{first}, {sorting('b', 'Oldest', '{x: 1}')}]", Oldest)
     assert "must have the same args" in told
 

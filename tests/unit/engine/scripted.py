@@ -29,4 +29,4 @@ def condition(harness, name):
 
 
 def queue_of(harness):
-    return harness._scheduler.world.queue
+    return harness._scheduler.queue

@@ -122,7 +122,7 @@ class Churn(RuleBasedStateMachine):
     def totals_equal_a_recount(self):
         handle, queue = self.harness.handle, queue_of(self.harness)
         assumed = {uid: p.pod.node_name for uid, p in handle.ledger.items() if p.assumed}
-        assert assumed.keys() == self.harness._scheduler.binder.claims.attempts.keys()
+        assert assumed.keys() == self.harness._scheduler.assumed
         cpu, count, unbound = Counter(), Counter(), set()
         for pod in self.cluster.objects("Pod"):
             uid, spec = pod["metadata"]["uid"], pod["spec"]

@@ -1,6 +1,5 @@
 """The result of a simulation."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,13 +8,13 @@ from moorage.model.objects import Obj
 from moorage.offline.simulate.history import Bound
 from moorage.offline.simulate.usage import Usage
 
-_TALLY = re.compile(r"0/\d+ nodes are available: (.*?)\.(?: |$)", re.DOTALL)
-_COUNT = re.compile(r"(?:^|, )\d+ ")
-
 
 class Pending(NamedTuple):
+    """`reasons` are the message's causes, without the number of nodes for each."""
+
     pod: str
     message: str
+    reasons: tuple[str, ...] = ()
 
 
 class Victim(NamedTuple):
@@ -55,9 +54,7 @@ class Outcome:
         """Pending pods by their reasons, whatever the number of nodes for each; most first."""
         groups = defaultdict(list)
         for pending in self.pending:
-            tally = _TALLY.match(pending.message)
-            reasons = filter(None, _COUNT.split(tally[1])) if tally else [pending.message]
-            groups[tuple(sorted(reasons))].append(pending)
+            groups[pending.reasons or (pending.message,)].append(pending)
         return sorted(groups.items(), key=lambda group: -len(group[1]))
 
     def summary(self) -> Obj:
@@ -82,7 +79,7 @@ class Outcome:
                 | ({"arrivedAt": bound.arrived, "boundAt": bound.seconds} if self.replay else {})
                 for bound in self.bound
             ],
-            "pending": [pending._asdict() for pending in self.pending],
+            "pending": [{"pod": each.pod, "message": each.message} for each in self.pending],
             "preempted": [victim.pod for victim in self.preempted],
             "placeholders": [placeholder._asdict() for placeholder in self.placeholders],
             "warnings": [warning._asdict() for warning in self.warnings],

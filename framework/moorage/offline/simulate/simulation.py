@@ -14,10 +14,19 @@ from moorage.offline.simulate.outcome import Outcome, Pending, Placeholder, Vict
 from moorage.offline.simulate.replay import Replay
 from moorage.offline.simulate.usage import measure
 from moorage.runtime import Driver, Scheduler
+from moorage.telemetry.observer import Observer
 from moorage.wording import counted, some_of
 
 Progress = Callable[[int, int], object]
 """Hears how many pods have been bound, and of how many."""
+
+
+class _Preemptions(Observer):
+    def __init__(self) -> None:
+        self.by_victim: dict[str, tuple[Pod, Pod]] = {}
+
+    def pod_preempted(self, victim: Pod, preemptor: Pod) -> None:
+        self.by_victim[victim.uid] = victim, preemptor
 
 
 async def simulate(
@@ -30,28 +39,33 @@ async def simulate(
 ) -> Outcome:
     cluster = OfflineCluster(manifests, replay=replay)
     volumes = VolumeController(cluster)
-    scheduler = await synced_scheduler(config, cluster, seed)
+    preemptions = _Preemptions()
+    scheduler = await synced_scheduler(config, cluster, seed, preemptions)
     notes = config_notes(config) + cluster.notes()
     total = sum(map(awaits_a_node, scheduler.pods.values())) + len(cluster.arrivals)
     history = History(scheduler, cluster.clock, lambda: progress(len(cluster.bindings), total))
-    victims: dict[str, tuple[Pod, Pod]] = {}
-    scheduler.preempted = lambda victim, by: victims.update({victim.uid: (victim, by)})
     progress(0, total)
 
     driver = Driver(scheduler, cluster.clock)
     try:
         await (Replay(cluster).run(driver) if replay else driver.run_to_rest())
         present = {pod["metadata"]["uid"] for pod in cluster.stored(POD).values()}
-        messages = {pod.uid: message for pod, message in scheduler.pending()}
+        pending = scheduler.pending()
+        messages = {pod.uid: message for pod, message, _ in pending}
+        reasons = {pod.uid: tuple(causes) for pod, _, causes in pending}
         return Outcome(
             bound=[bound for bound in history.bound if bound.pod.uid in present],
             pending=[
-                Pending(pod.key, why_not_taken(scheduler, pod) or messages.get(pod.uid, ""))
+                Pending(
+                    pod.key,
+                    why_not_taken(scheduler, pod) or messages.get(pod.uid, ""),
+                    reasons.get(pod.uid, ()),
+                )
                 for pod in filter(awaits_a_node, scheduler.pods.values())
             ],
             preempted=[
                 Victim(victim.key, victim.node_name, by.key)
-                for victim, by in victims.values()
+                for victim, by in preemptions.by_victim.values()
                 # One that waited at Permit only went back to the queue.
                 if not victim.placeholder and _was_evicted(scheduler, victim)
             ],

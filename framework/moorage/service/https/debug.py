@@ -8,29 +8,28 @@ _ORIGINS = ("own", "foreign", "static", "placeholder")
 
 
 def queue(scheduler: Scheduler) -> Obj:
-    world = scheduler.world
     pods = []
-    for pod, message in scheduler.pending():
-        entry = world.queue.entries[pod.uid]
+    for pod, message, _ in scheduler.pending():
+        entry = scheduler.queue.entries[pod.uid]
         pods.append(
             {
                 "pod": pod.key,
-                "queue": entry.place.value,
+                "queue": entry.queue.value,
                 "profile": entry.profile,
                 "priority": pod.priority,
                 "attempts": entry.attempts,
                 "since": format_time(entry.first_queued_at),
-                "waitsFor": sorted(filter(None, entry.setback.plugins)),
-                "nominatedNode": world.nominations.node_of(pod.uid),
+                "waitsFor": sorted(filter(None, entry.retry.plugins)),
+                "nominatedNode": scheduler.cache.nominations.node_of(pod.uid),
                 "message": message,
             }
         )
-    return {"leading": world.background.leading, "pods": pods}
+    return {"leading": scheduler.background.leading, "pods": pods}
 
 
 def nodes(scheduler: Scheduler, only: str | None = None) -> Obj | None:
     """Each node's allocations, by whose they are. Orphans are pods whose node is unknown."""
-    table = scheduler.world.table
+    table = scheduler.cache.table
     if only is not None:
         return _node(scheduler, only) if only in table.row_of else None
     placed = (placement.pod for placement in scheduler.ledger.values())
@@ -59,7 +58,7 @@ def last_decision(recorder: Recorder, key: str) -> Obj | None:
 
 
 def _node(scheduler: Scheduler, name: str) -> Obj:
-    table = scheduler.world.table
+    table = scheduler.cache.table
     node = table.nodes[table.row_of[name]]
     allocations: dict[str, list[Obj]] = {origin: [] for origin in _ORIGINS}
     for pod in node.pods:

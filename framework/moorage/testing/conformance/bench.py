@@ -1,8 +1,9 @@
 """A still cluster in which one plugin's hooks are called one at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from moorage.model.status import Code, Status
 from moorage.plugin.base import Plugin
 from moorage.plugin.records import Placement
 from moorage.plugin.state import CycleState
-from moorage.runtime.calls import Call, Calls
-from moorage.runtime.failures import BadResultError, PluginError, describe
-from moorage.runtime.filtering import pre_filter, sift, without_holds
-from moorage.runtime.forms import Rule
+from moorage.runtime.decide.cycle import ALL_NODES, Cycle
+from moorage.runtime.decide.filter import filter_nodes, pre_filter, verdicts
+from moorage.runtime.decide.score import weighted_scores
+from moorage.runtime.profile.calls import Call, Calls
+from moorage.runtime.profile.faults import BadResultError, BadScoreError, PluginError, describe
+from moorage.runtime.profile.hooks import Hook, Hooks
+from moorage.runtime.profile.rules import Rule
 from moorage.table.nodes import Nodes, rows_of
-from moorage.table.rejections import by_status
 from moorage.testing.conformance.samples import BARE_NODE, Samples, variations
 from moorage.testing.harness import Harness
 
@@ -57,10 +60,9 @@ class Bench(Harness):
         self.samples = samples
         self.pods: list[Pod] = []
         self.after_hook: Callable[[str, Pod], None] = lambda hook, pod: None
-        self.world = self._scheduler.world
-        profile = next(iter(self.world.profiles.values()))
+        self.cache = self._scheduler.cache
+        self._profile = profile = next(iter(self._scheduler.profiles.values()))
         self.hooks = Calls(self.plugin(name))
-        self._steps = profile.steps
         self._signed, self._unsigned = profile.rules[name], Rule(_Unsigned(self.plugin(name)), None)
         self._realistic: set[str] = set()
         self._titles: dict[str, str] = {}
@@ -101,11 +103,12 @@ class Bench(Harness):
 
     def judge(self, pod: Pod, *, signed: bool = False, among: Nodes | None = None) -> Answers:
         """PreFilter to Score. If `signed`, answers are kept, and checked when they are reused."""
-        answers, rule = Answers(), self._signed if signed else self._unsigned
-        self.world.random.seed(0)
+        answers = Answers(state=(cycle := self._cycle(pod)))
+        own = self._own_hooks(self._signed if signed else self._unsigned, answers)
+        self.handle.random.seed(0)
         try:
-            nodes = self._filter(pod, self.nodes if among is None else among, rule, answers)
-            self._score(pod, nodes, rule, answers)
+            nodes = self._filter(cycle, self.nodes if among is None else among, own, answers)
+            self._score(cycle, nodes, own, answers)
         except PluginError as error:
             answers.error = str(error)
         if self._stale:
@@ -114,10 +117,13 @@ class Bench(Harness):
 
     def verdicts_on(self, pod: Pod, rows: list[NodeInfo]) -> list[Status | None] | None:
         """Filter's word on each row, all of one node; None if it would not be asked."""
-        state = CycleState()
+        cycle = self._cycle(pod)
+        cycle.hooks = self._own_hooks(self._unsigned, Answers())
         try:
-            if self._in_scope(state, pod, Answers(), rows_of(self.world.table, rows)):
-                return self._statuses(self._unsigned, state, pod, rows_of(self.world.table, rows))
+            nodes = _only(rows_of(self.cache.table, rows), pre_filter(cycle).names)
+            if len(nodes) and cycle.hooks.filter and self.name not in cycle.skipped:
+                cycle.holds.clear()  # The rows are to be judged as they are.
+                return verdicts(cycle, nodes, ALL_NODES)
         except PluginError:
             pass
         return None
@@ -125,7 +131,7 @@ class Bench(Harness):
     @contextmanager
     def placed(self, pods: Iterable[Pod]) -> Iterator[None]:
         """With these bound pods really on their nodes."""
-        intake, pods = self._scheduler.binder.intake, list(pods)
+        intake, pods = self._scheduler.intake, list(pods)
         for pod in pods:
             intake.seen(pod)
         yield
@@ -133,11 +139,11 @@ class Bench(Harness):
 
     def take_off(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
-            self._scheduler.binder.intake.gone(pod.uid)
+            self._scheduler.intake.gone(pod.uid)
 
     def assume(self, state: CycleState, pod: Pod, node_name: str) -> None:
-        holds = state._holds.get(node_name, ())
-        self.world.ledger.put(Placement(placed_on(pod, node_name), "own", True, holds))
+        holds = state.holds.get(node_name, ())
+        self.cache.ledger.put(Placement(placed_on(pod, node_name), "own", True, holds))
 
     def call(self, hook: str, call: Call | None, state: CycleState, pod: Pod, *more: Any) -> Any:
         """A made-up pod may hold nonsense, so an error on one is only its answer."""
@@ -149,8 +155,7 @@ class Bench(Harness):
                 raise BadResultError(result)
         except Exception as error:
             what = describe(error)
-            bad_score = hook == "score" and ("outside 0 to" in what or "integer" in what)
-            if bad_score and isinstance(error, BadResultError | TypeError):
+            if isinstance(error, BadScoreError):
                 raise NonconformanceError(
                     f"score is wrong for {self.title(pod)}: {what}.{_RANGE_ADVICE}"
                 ) from None
@@ -168,53 +173,54 @@ class Bench(Harness):
         names = [nodes] if isinstance(nodes, str) else nodes.names
         return self.samples.has_given_nodes or names == [BARE_NODE]
 
-    def _in_scope(self, state: CycleState, pod: Pod, answers: Answers, nodes: Nodes) -> bool:
-        """Run the plugin's PreFilter, and say whether its Filter follows."""
-        result = self.call("pre_filter", self.hooks.get("pre_filter"), state, pod)
-        answers.pre_filter = result
-        if isinstance(result, Status) or not self._unsigned.filters:
-            return False
-        return result is None or any(name in result for name in nodes.names)
+    def _cycle(self, pod: Pod) -> Cycle:
+        return Cycle(self.cache, self.cache.real, self._profile, pod)
 
-    def _filter(self, pod: Pod, nodes: Nodes, rule: Rule, answers: Answers) -> Nodes:
-        state = answers.state
-        others = [step for step in self._steps.pre_filter if step[0] != self.name]
-        names = pre_filter(others, state, pod).names
-        filters = self._in_scope(state, pod, answers, nodes)
-        result: Any = answers.pre_filter
-        if result is not None and result != Status.skip():
-            nodes = _only(nodes, () if isinstance(result, Status) else result)
-        if filters:
-            statuses = self._statuses(rule, state, pod, without_holds(state, nodes))
+    def _own_hooks(self, rule: Rule, answers: Answers) -> Hooks:
+        """The plugin's hooks alone, each through `call`."""
+
+        def own(hook: str, call: Call | None) -> list[Hook]:
+            return [(self.name, partial(self.call, hook, call))] if call else []
+
+        def note_pre_filter(*args: Any) -> Any:
+            answers.pre_filter = result = self.call(
+                "pre_filter", self.hooks.get("pre_filter"), *args
+            )
+            return result
+
+        return self._profile.hooks._replace(
+            pre_filter=[(self.name, note_pre_filter)],
+            filter=own("filter", rule.filter if rule.filters else None),
+            pre_score=own("pre_score", self.hooks.get("pre_score")),
+            score=own("score", rule.score if rule.scores else None),
+        )
+
+    def _other_hooks(self) -> Hooks:
+        return Hooks(*([h for h in hooks if h[0] != self.name] for hooks in self._profile.hooks))
+
+    def _filter(self, cycle: Cycle, nodes: Nodes, own: Hooks, answers: Answers) -> Nodes:
+        """The cycle's own steps, with the plugin first so that it is asked about every node."""
+        cycle.hooks = others = self._other_hooks()
+        left_by_others = pre_filter(cycle)
+        cycle.hooks = own
+        nodes = _only(nodes, pre_filter(cycle).names)
+        if own.filter and self.name not in cycle.skipped:
+            statuses = verdicts(cycle, nodes, ALL_NODES)
             answers.filter = dict(zip(nodes.names, statuses, strict=True))
-            nodes = _only(nodes, [name for name, status in answers.filter.items() if not status])
-        others = [step for step in self._steps.filter if step[0] != self.name]
-        nodes = nodes if names is None else _only(nodes, names)
-        nodes = sift(others, state, pod, nodes, self.world.nominations).feasible
+            nodes = _only(nodes, {name for name, status in answers.filter.items() if not status})
+        cycle.hooks = others
+        nodes = filter_nodes(cycle, _only(nodes, left_by_others.names)).feasible
         answers.feasible = sorted(nodes.names)
         return nodes
 
-    def _statuses(
-        self, rule: Rule, state: CycleState, pod: Pod, nodes: Nodes
-    ) -> list[Status | None]:
-        statuses: list[Status | None] = [None] * len(nodes)
-        if rejections := self.call("filter", rule.filter, state, pod, nodes):
-            for status, rows in by_status(rejections):
-                for row in rows.tolist():
-                    statuses[row] = status
-        return statuses
-
-    def _score(self, pod: Pod, nodes: Nodes, rule: Rule, answers: Answers) -> None:
-        state = answers.state
-        if not (len(nodes) and rule.scores):
-            return
-        if self.call("pre_score", self.hooks.get("pre_score"), state, pod, nodes):
-            return
-        scores = self.call("score", rule.score, state, pod, nodes)
-        listed = np.broadcast_to(scores, len(nodes)).tolist()
-        answers.score = dict(zip(nodes.names, listed, strict=True))
+    def _score(self, cycle: Cycle, nodes: Nodes, own: Hooks, answers: Answers) -> None:
+        cycle.hooks = own
+        for scores in weighted_scores(cycle, nodes).values() if len(nodes) and own.score else ():
+            listed = np.broadcast_to(scores, len(nodes)).tolist()
+            answers.score = dict(zip(nodes.names, listed, strict=True))
 
 
-def _only(nodes: Nodes, names: Iterable[str]) -> Nodes:
-    wanted = set(names)
-    return nodes.take(np.array([name in wanted for name in nodes.names], bool))
+def _only(nodes: Nodes, names: Set[str] | None) -> Nodes:
+    if names is None:
+        return nodes
+    return nodes.take(np.array([name in names for name in nodes.names], bool))

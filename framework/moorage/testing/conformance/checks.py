@@ -9,7 +9,7 @@ from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod, placed_on
 from moorage.model.status import Code, Status
 from moorage.plugin.state import CycleState
-from moorage.runtime.failures import PluginError, describe
+from moorage.runtime.profile.faults import PluginError, describe
 from moorage.table.nodes import Nodes
 from moorage.testing.conformance.bench import Answers, Bench, NonconformanceError
 
@@ -219,7 +219,7 @@ def _fill(bench: Bench, pod: Pod, name: str, hooks: tuple[str, ...], fault: str)
             bench.assume(attempt.state, rival, name)
             for hook in hooks:
                 run(hook, attempt.state, rival)
-            bench.world.ledger.remove(rival.uid)
+            bench.cache.ledger.remove(rival.uid)
         claimant = bench.copy_of(pod, f"r{number}") if number else pod
         story.append(answers := bench.judge(claimant, signed=True))
         if name not in answers.feasible:
@@ -232,5 +232,5 @@ def _fill(bench: Bench, pod: Pod, name: str, hooks: tuple[str, ...], fault: str)
     for state, claimant in reversed(held):
         for _ in range(max(hooks.count("unreserve"), 1)):
             run("unreserve", state, claimant)
-        bench.world.ledger.remove(claimant.uid)
+        bench.cache.ledger.remove(claimant.uid)
     return story

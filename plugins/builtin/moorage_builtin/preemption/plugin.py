@@ -1,15 +1,11 @@
 """DefaultPreemption."""
 
-from collections import Counter
 from collections.abc import Mapping
-
-import numpy as np
 
 from moorage import (
     Args,
     Code,
     CycleState,
-    NodeInfo,
     Nodes,
     Plugin,
     Pod,
@@ -18,15 +14,10 @@ from moorage import (
     Trigger,
     hookimpl,
 )
-from moorage_builtin.preemption.budgets import Budgets
-from moorage_builtin.preemption.victims import NO_VICTIMS, VictimSearch
 from moorage_builtin.validation import check_range
 
 NEVER = "preemption: not eligible due to preemptionPolicy=Never."
 VICTIMS_LEAVING = "preemption: not eligible due to a terminating pod on the nominated node."
-NOT_HELPFUL = "Preemption is not helpful for scheduling"
-
-_ABOVE_ANY_PRIORITY = 2**31
 
 
 class DefaultPreemptionArgs(Args):
@@ -46,14 +37,11 @@ class DefaultPreemptionArgs(Args):
 class DefaultPreemption(Plugin):
     """Plan to evict lower-priority pods for a pod that fits nowhere.
 
-    The framework picks the least harmful plan and carries it out.
+    The framework searches for the victims, picks the least harmful plan and carries it out.
     """
 
     args: DefaultPreemptionArgs
     also_listed_at = ("preEnqueue",)
-
-    def __init__(self) -> None:
-        self._budgets = self.handle.shared(Budgets)
 
     @hookimpl
     def post_filter(
@@ -61,18 +49,9 @@ class DefaultPreemption(Plugin):
     ) -> Status | list[Preemption]:
         if refusal := self._ineligible(pod, rejections):
             return refusal
-        occupied = (nodes.column(_lowest_priority, reads_pods=True) < pod.priority).nonzero()[0]
-        search = VictimSearch(self.handle, self._budgets, state, pod)
-        if len(occupied):
-            # From a random start, so that a sample does not always cost the same nodes their pods.
-            turned = np.roll(occupied, self.handle.random.randrange(len(occupied)))
-            if plans := self._sample(search, nodes.take(turned), self._sample_size(len(nodes))):
-                return plans
-        total = len(nodes.cluster)
-        unsearched = {NO_VICTIMS: len(nodes) - len(occupied), NOT_HELPFUL: total - len(nodes)}
-        counts = search.refusals + Counter(unsearched)
-        reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
-        return Status.unschedulable(f"preemption: 0/{total} nodes are available: {reasons}.")
+        share = len(nodes) * self.args.min_candidate_nodes_percentage // 100
+        enough = max(share, self.args.min_candidate_nodes_absolute, 1)
+        return self.handle.find_victims(state, pod, nodes, enough)
 
     @hookimpl
     def triggers(self) -> list[Trigger]:
@@ -92,27 +71,6 @@ class DefaultPreemption(Plugin):
         if any(other.priority < pod.priority and _is_being_preempted(other) for other in node.pods):
             return Status.pending(VICTIMS_LEAVING)
         return None
-
-    def _sample_size(self, node_count: int) -> int:
-        share = node_count * self.args.min_candidate_nodes_percentage // 100
-        return max(share, self.args.min_candidate_nodes_absolute, 1)
-
-    def _sample(self, search: VictimSearch, nodes: Nodes, wanted: int) -> list[Preemption]:
-        """Search until there are `wanted` plans, of which one breaks no disruption budget."""
-        plans: list[Preemption] = []
-        start = 0
-        while start < len(nodes):
-            if len(plans) >= wanted and not all(plan.budget_violations for plan in plans):
-                break
-            # Where few nodes give a plan, longer strides keep the number of rounds down.
-            stop = min(len(nodes), start + max(wanted - len(plans), start // 4, 1))
-            plans += search.plans(nodes.take(np.arange(start, stop)))
-            start = stop
-        return plans
-
-
-def _lowest_priority(node: NodeInfo) -> int:
-    return min([pod.priority for pod in node.pods if not pod.static], default=_ABOVE_ANY_PRIORITY)
 
 
 def _is_being_preempted(pod: Pod) -> bool:

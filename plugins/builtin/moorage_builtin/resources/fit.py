@@ -4,6 +4,7 @@ import numpy as np
 
 from moorage import (
     Change,
+    Code,
     Column,
     NodeInfo,
     Nodes,
@@ -20,7 +21,7 @@ from moorage_builtin.resources.args import FitArgs
 from moorage_builtin.resources.scored import STANDARD
 from moorage_builtin.resources.strategies import Scorer
 
-TOO_MANY_PODS = Status.unschedulable("Too many pods")
+TOO_MANY_PODS = Status(Code.UNSCHEDULABLE, ("Too many pods",), lacks=("pods",))
 
 
 class NodeResourcesFit(Plugin):
@@ -40,9 +41,11 @@ class NodeResourcesFit(Plugin):
             capacity = nodes.allocatable(name)
             short = nodes.requested(name, amount) > capacity
             if np.count_nonzero(short):
-                reason = f"Insufficient {name}"
-                rejections.also(short, Status.unschedulable(reason))
-                rejections.also(capacity < amount, Status.unresolvable(reason))
+                reasons = (f"Insufficient {name}",)
+                rejections.also(short, Status(Code.UNSCHEDULABLE, reasons, lacks=(name,)))
+                rejections.also(
+                    capacity < amount, Status(Code.UNRESOLVABLE, reasons, lacks=(name,))
+                )
         return rejections
 
     @hookimpl

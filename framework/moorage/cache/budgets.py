@@ -1,0 +1,51 @@
+"""PodDisruptionBudgets, which preemption respects when it can."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from moorage.model.objects import Kind, Obj
+from moorage.model.pod import Pod
+from moorage.model.selectors import Selector
+from moorage.plugin.index import SelectorIndex
+from moorage.plugin.store import Store
+
+BUDGET = Kind("policy/v1", "PodDisruptionBudget")
+
+
+class Budget(NamedTuple):
+    namespace: str
+    name: str
+    selector: Selector
+    allowed: int
+    already_disrupted: frozenset[str]
+
+
+Spent = dict[Budget, int]
+"""How many of each budget's pods a plan has taken so far."""
+
+
+class Budgets:
+    def __init__(self, store: Store[Budget]) -> None:
+        self._index = SelectorIndex(store)
+
+    def charge(self, pods: Iterable[Pod], spent: Spent) -> set[Pod]:
+        """Add the pods to `spent`, in order. Returns those that break a budget."""
+        breaking: set[Pod] = set()
+        for pod in pods if self._index.store else ():
+            for budget in self._index.selecting(pod) if pod.labels else ():
+                if pod.name not in budget.already_disrupted:
+                    spent[budget] = spent.get(budget, 0) + 1
+                    if spent[budget] > budget.allowed:
+                        breaking.add(pod)
+        return breaking
+
+
+def parse_budget(obj: Obj) -> Budget:
+    metadata, status = obj["metadata"], obj.get("status") or {}
+    return Budget(
+        metadata.get("namespace") or "default",
+        metadata["name"],
+        Selector.parse((obj.get("spec") or {}).get("selector")),
+        status.get("disruptionsAllowed") or 0,
+        frozenset(status.get("disruptedPods") or ()),
+    )

@@ -1,0 +1,81 @@
+"""Groups: pods that start together or not at all."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple, Protocol
+
+from moorage.model.pod import Pod
+from moorage.model.status import Status
+
+
+class Membership(NamedTuple):
+    """A pod's place in a group.
+
+    `kind` is a name of the plugin's own for this sort of group, `key` the group's
+    `namespace/name`, and `task` the pod's role in it.
+    """
+
+    kind: str
+    key: str
+    task: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Quorum:
+    """What a group needs before any member may bind, and how it is treated."""
+
+    min_members: int
+    _: KW_ONLY
+    min_per_task: Mapping[str, int] = field(default_factory=dict)
+    done: Mapping[str, int] = field(default_factory=dict)
+    """By task, members that have done their part and count without holding room."""
+    min_resources: Mapping[str, int] = field(default_factory=dict)
+    """What the whole cluster must have room for, counting all that the group could get."""
+    timeout: float = 60
+    """For how many seconds members may hold room without a quorum; 15 minutes at most."""
+    backoff: float = 0
+    """The fewest seconds between two tries that fail."""
+    may_lack: int = 0
+    """With room for all but this many members, the others take theirs until the timeout."""
+    evict_whole: bool = True
+    """Whether an eviction that would cost the running group its quorum takes all of it."""
+    title: str = ""
+    """What messages call the group."""
+
+
+class Group(Protocol):
+    """A group as it is now. The same object stands for it while it has members."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def members(self) -> Mapping[str, Pod]:
+        """By UID, all of its pods, finished ones too."""
+
+    @property
+    def pending(self) -> Collection[Pod]:
+        """The members that this scheduler has yet to place, less those with scheduling gates."""
+
+    @property
+    def placed(self) -> Collection[Pod]:
+        """The members that are bound, or that a quorum let through, and are not leaving."""
+
+    @property
+    def quorum(self) -> Quorum | Status:
+        """What its plugin's `quorum` hook says."""
+
+    @property
+    def message(self) -> str:
+        """Why it last failed to start; empty once it has started."""
+
+    def task_of(self, pod: Pod) -> str: ...
+
+    def shortfall(self, plus: Iterable[Pod] = ()) -> str | None:
+        """What it lacks of a quorum, with these pending members placed too: "2 of 3 members".
+
+        Without a `Quorum`, the message of the Status.
+        """

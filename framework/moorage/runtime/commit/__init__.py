@@ -1,0 +1,1 @@
+"""Acting on decisions: taking room, binding, evicting and reporting."""

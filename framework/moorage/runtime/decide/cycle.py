@@ -1,0 +1,90 @@
+"""The context of one pod's scheduling cycle, real or in a what-if."""
+
+from collections.abc import Sequence, Set
+from copy import copy
+from typing import NamedTuple, Self
+
+from moorage.cache.cache import Cache, Shown
+from moorage.model.pod import Pod
+from moorage.model.status import Status
+from moorage.plugin.state import CycleState
+from moorage.runtime.profile.profile import Profile
+from moorage.telemetry.observer import Timing
+
+
+class PreFilterResult(NamedTuple):
+    """What PreFilter left: all nodes, only `names`, or none because of `rejection`."""
+
+    names: Set[str] | None = None
+    plugins: Sequence[str] = ()
+    rejection: Status | None = None
+
+    @property
+    def outside(self) -> Status:
+        """The status of a node that it left out."""
+        listed = " ".join(sorted(self.plugins))
+        return self.rejection or Status.unresolvable(f"node(s) didn't satisfy plugin(s) [{listed}]")
+
+
+ALL_NODES = PreFilterResult()
+
+
+class Cycle(CycleState):
+    """Plugins get this as their `state`, so whatever they hand back leads to the whole context."""
+
+    __slots__ = (
+        "cache",
+        "group",
+        "hooks",
+        "narrowed",
+        "pod",
+        "profile",
+        "shown",
+        "skipped",
+        "still_rejected",
+        "table",
+        "timings",
+    )
+
+    def __init__(
+        self, cache: Cache, shown: Shown, profile: Profile, pod: Pod, *, timed: bool = False
+    ) -> None:
+        super().__init__()
+        self.cache = cache
+        self.shown = shown
+        self.table = shown.table
+        self.what_if = shown.what_if
+        self.profile = profile
+        self.pod = pod
+        self.hooks = profile.timed_hooks if timed else profile.hooks
+        self.timings: list[Timing] | None = [] if timed else None
+        self.skipped: set[str] = set()
+        """The plugins whose PreFilter skipped."""
+        self.still_rejected: set[tuple[str, Status]] = set()
+        """What filters said of nodes from which every possible victim had been taken."""
+        self.narrowed = ALL_NODES
+        """The nodes that PreFilter's node sets leave."""
+        self.group = cache.groups.waiting_with(pod)
+        """The group with which the pod has to start, if it cannot go alone."""
+
+    def with_pod(self, pod: Pod) -> Self:
+        """The same context, for another version of the pod."""
+        other = copy(self)
+        other.pod = pod
+        return other
+
+    def start_over(self) -> None:
+        """Forget what PreFilter settled, so that it can run again."""
+        self.skipped.clear()
+        self.holds.clear()
+        self.narrowed = ALL_NODES
+
+    def must_leave_room_for(self, nominee: Pod) -> bool:
+        """Siblings were planned one after another, and each will make sure of its own room."""
+        uid = nominee.uid
+        return (
+            nominee.priority >= self.pod.priority
+            and uid != self.pod.uid
+            and not (self.group and uid in self.group.members)
+            and uid not in self.shown.placements
+        )

@@ -1,0 +1,104 @@
+"""Who may be evicted for a pod, who first, and who goes with whom."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from moorage.cache.groups import GroupInfo, shortfall
+from moorage.model.objects import parse_time
+from moorage.model.pod import Pod
+from moorage.model.preemption import Preemption
+from moorage.plugin.groups import Quorum
+from moorage.runtime.decide.cycle import Cycle
+
+
+def evictable(cycle: Cycle, pods: Iterable[Pod]) -> list[Pod]:
+    """Those that nothing protects from the cycle's pod, whatever their priority."""
+    cache, changes = cycle.cache, cycle.shown.placements
+    left = [pod for pod in pods if not pod.static and (not pod.placeholder or _waits(cycle, pod))]
+    if changes:
+        left = [pod for pod in left if pod.uid not in changes]
+    if group := cache.groups.by_member.get(cycle.pod.uid):
+        left = [pod for pod in left if pod.uid not in group.members]
+    for _, spare in cycle.hooks.spare_victim:
+        left = [pod for pod in left if not spare(cycle, cycle.pod, pod)]
+    return left
+
+
+def _waits(cycle: Cycle, placeholder: Pod) -> bool:
+    return placeholder.uid in cycle.cache.waiting
+
+
+def priority_of(cycle: Cycle, victim: Pod) -> int:
+    """The priority that a pod counts as having against the cycle's pod."""
+    for _, rank in cycle.hooks.rank_victim:
+        if (priority := rank(cycle, cycle.pod, victim)) is not None:
+            return int(priority)
+    return victim.priority
+
+
+def outranked(cycle: Cycle, pods: Iterable[Pod]) -> list[Pod]:
+    """The possible victims among `pods`."""
+    priority = cycle.pod.priority
+    if cycle.hooks.rank_victim:
+        return evictable(cycle, [pod for pod in pods if priority_of(cycle, pod) < priority])
+    return evictable(cycle, [pod for pod in pods if pod.priority < priority])
+
+
+def importance(cycle: Cycle, pod: Pod) -> tuple[int, bool, float, str]:
+    """The most important first: by priority, then one that others depend on, then by age."""
+    group = cycle.cache.groups.by_member.get(pod.uid)
+    goes_alone = group is None or not _breaks(cycle, group, [pod])
+    return -priority_of(cycle, pod), goes_alone, _started(pod.start_time), pod.key
+
+
+def harm(cycle: Cycle, plan: Preemption) -> tuple[float, ...]:
+    """Orders plans as kube-scheduler does: the least harmful first."""
+    if not plan.victims:
+        return (plan.budget_violations, float("-inf"))
+    priorities = [priority_of(cycle, victim) for victim in plan.victims]
+    top = max(priorities)
+    starts = zip(plan.victims, priorities, strict=True)
+    earliest_start = min([_started(victim.start_time) for victim, p in starts if p == top])
+    # Shifted to be positive, so that one more victim is always worse.
+    shifted_sum = sum(priorities) + 2**31 * len(priorities)
+    return (plan.budget_violations, top, shifted_sum, len(priorities), -earliest_start)
+
+
+def with_whole_groups(cycle: Cycle, plan: Preemption) -> Preemption:
+    """The plan, with the rest of each group that it would leave without a quorum.
+
+    The rest stays if any of it may not be evicted, or would break a budget.
+    """
+    cache, victims = cycle.cache, plan.victims
+    losses: dict[GroupInfo, list[Pod]] = {}
+    for victim in victims if cache.groups.by_member else ():
+        if group := cache.groups.by_member.get(victim.uid):
+            losses.setdefault(group, []).append(victim)
+    for group, lost in losses.items():
+        if _breaks(cycle, group, lost):
+            gone = {victim.uid for victim in lost}
+            staying = (cycle.table.pod(pod.uid) for pod in group.placed if pod.uid not in gone)
+            rest, spent = list(filter(None, staying)), dict(cycle.shown.spent)
+            cache.budgets.charge(victims, spent)
+            if len(outranked(cycle, rest)) == len(rest) and not cache.budgets.charge(rest, spent):
+                victims += tuple(rest)
+    return plan if victims is plan.victims else replace(plan, victims=victims)
+
+
+def _breaks(cycle: Cycle, group: GroupInfo, lost: Sequence[Pod]) -> bool:
+    """Whether the group goes whole, and has a quorum but for these members."""
+    quorum = group.quorum
+    if not (isinstance(quorum, Quorum) and quorum.evict_whole):
+        return False
+    counts = group.counts(quorum)
+    if earlier := cycle.shown.lost.get(group):
+        counts -= Counter(earlier)
+    losses = Counter(group.task_of(pod) for pod in lost if group.is_placed(pod.uid))
+    return not shortfall(quorum, counts) and bool(shortfall(quorum, counts - losses))
+
+
+@lru_cache(maxsize=16384)
+def _started(start_time: str) -> float:
+    return parse_time(start_time) if start_time else float("inf")

@@ -1,0 +1,112 @@
+"""PreFilter and Filter: from a pod to the nodes that it fits."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.model.status import Code, Status
+from moorage.runtime.decide.cycle import ALL_NODES, Cycle, PreFilterResult
+from moorage.runtime.decide.diagnosis import Rejected
+from moorage.table.arrays import Rows
+from moorage.table.nodes import Nodes, rows_named_in, with_views
+from moorage.table.rejections import Rejections, by_status
+
+
+def pre_filter(cycle: Cycle) -> PreFilterResult:
+    left, refusal, pod = ALL_NODES, None, cycle.pod
+    for plugin, call in cycle.hooks.pre_filter:
+        result = call(cycle, pod)
+        if result is None:
+            continue
+        if not isinstance(result, Status):
+            names = result if left.names is None else left.names & result
+            left = cycle.narrowed = PreFilterResult(names, [*left.plugins, plugin])
+            if not names:
+                return left._replace(rejection=_nothing_left(left.plugins))
+        elif result.code is Code.SKIP:
+            cycle.skipped.add(plugin)
+        else:
+            refusal = PreFilterResult(frozenset(), [plugin], result)
+            # Preemption may still help an unschedulable pod, and needs the others' state.
+            if result.code is not Code.UNSCHEDULABLE:
+                break
+    return refusal or left
+
+
+def _nothing_left(plugins: Sequence[str]) -> Status:
+    if len(plugins) == 1:
+        return Status.unresolvable(f"node(s) didn't satisfy plugin {plugins[0]}")
+    listed = " ".join(sorted(plugins))
+    return Status.unresolvable(f"node(s) didn't satisfy plugin(s) [{listed}] simultaneously")
+
+
+class Filtered(NamedTuple):
+    """The rows that passed, their positions (None if all did), and the others' rejections."""
+
+    feasible: Nodes
+    positions: Rows | None
+    parts: list[tuple[str, Rows | None, Rejections]]
+
+    def rejected(self) -> Iterator[Rejected]:
+        for plugin, positions, rejections in self.parts:
+            for status, rows in by_status(rejections):
+                yield Rejected(plugin, status, rows if positions is None else positions[rows])
+
+    def statuses(self, size: int) -> list[Status | None]:
+        """One for each of the `size` rows that were filtered."""
+        statuses: list[Status | None] = [None] * size
+        for _, status, positions in self.rejected():
+            for position in positions.tolist():
+                statuses[position] = status
+        return statuses
+
+
+def without_holds(cycle: Cycle, nodes: Nodes) -> Nodes:
+    """The nodes as this cycle sees them: without the holds that were offered to its pod."""
+    holds = cycle.holds
+    if not holds:
+        return nodes
+    rows = rows_named_in(nodes, holds)
+    return with_views(nodes, {at: node.view(remove=holds[node.name]) for at, node in rows})
+
+
+def filter_nodes(cycle: Cycle, nodes: Nodes) -> Filtered:
+    """A row with nominees of no lower priority must pass both with them and without."""
+    nodes = without_holds(cycle, nodes)
+    crowded = cycle.cache.nominations.views(nodes, cycle.must_leave_room_for)
+    if not crowded:
+        return _filter_once(cycle, nodes)
+    first = _filter_once(cycle, with_views(nodes, crowded))
+    passed = np.arange(len(nodes)) if first.positions is None else first.positions
+    again = np.array([p for p in passed.tolist() if p in crowded], np.intp)
+    second = _filter_once(cycle, nodes.take(again))
+    parts = first.parts
+    if second.positions is not None:
+        parts += [(name, again if at is None else again[at], why) for name, at, why in second.parts]
+        passed = np.setdiff1d(passed, np.delete(again, second.positions), assume_unique=True)
+    return Filtered(nodes.take(passed), passed, parts)
+
+
+def _filter_once(cycle: Cycle, nodes: Nodes) -> Filtered:
+    positions: Rows | None = None
+    parts = []
+    skipped, pod = cycle.skipped, cycle.pod
+    for plugin, call in cycle.hooks.filter if len(nodes) else ():
+        if plugin not in skipped and (rejections := call(cycle, pod, nodes)) is not None:
+            parts.append((plugin, positions, rejections))
+            kept = (~rejections.mask).nonzero()[0]
+            nodes, positions = nodes.take(kept), kept if positions is None else positions[kept]
+            if not len(kept):
+                break
+    return Filtered(nodes, positions, parts)
+
+
+def verdicts(cycle: Cycle, nodes: Nodes, left: PreFilterResult) -> list[Status | None]:
+    """A status for each row. Those that PreFilter left out are not filtered."""
+    if left.names is None:
+        return filter_nodes(cycle, nodes).statuses(len(nodes))
+    is_in = [name in left.names for name in nodes.names]
+    inside = nodes.take(np.array(is_in, bool))
+    statuses = iter(filter_nodes(cycle, inside).statuses(len(inside)))
+    return [next(statuses) if each else left.outside for each in is_in]

@@ -1,0 +1,1 @@
+"""Watched objects, put into the cache and the queue."""

@@ -1,0 +1,60 @@
+"""Each pod, filed in the group that a plugin says it is in."""
+
+from functools import partial
+
+from moorage.cache.cache import Cache
+from moorage.model.pod import Pod
+from moorage.model.status import Status
+from moorage.plugin.groups import Group, Membership, Quorum
+from moorage.runtime.background import Background
+from moorage.runtime.profile.calls import Call
+from moorage.runtime.profile.faults import BadResultError, PluginError, log_fault
+from moorage.runtime.profile.profile import Profile, Profiles
+
+
+class Memberships:
+    def __init__(self, cache: Cache, profiles: Profiles, background: Background) -> None:
+        self._cache = cache
+        self._profiles = profiles
+        self._background = background
+
+    def read(self, pod: Pod) -> None:
+        """Our pending pod is its own profile's to judge. Any plugin may claim the others."""
+        groups, own = self._cache.groups, self._profiles.get(self._profiles.name_for(pod) or "")
+        is_ours_to_place = own and not pod.node_name
+        try:
+            for profile in [own] if own and is_ours_to_place else self._profiles.values():
+                for plugin, call in profile.hooks.membership:
+                    if joins := call(pod):
+                        ask = partial(_quorum, _quorum_hook(profile, plugin), plugin)
+                        groups.put(pod, joins, plugin, ask, ours=own is not None)
+                        return
+        except PluginError as error:
+            if is_ours_to_place:
+                # It may have siblings, so it must not be bound on a guess.
+                failed = partial(self._failed, pod.uid, error)
+                groups.put(pod, Membership("unknown", pod.key), error.plugin, failed, ours=True)
+                return
+            log_fault(pod.key, error, error)
+        groups.drop(pod.uid)
+
+    def _failed(self, uid: str, error: PluginError, _: Group) -> Status:
+        self._background.call_later(0, partial(self._read_again, uid))
+        return Status.error(str(error))
+
+    def _read_again(self, uid: str) -> None:
+        if pod := self._cache.pods.get(uid):
+            self.read(pod)
+
+
+def _quorum_hook(profile: Profile, plugin: str) -> Call:
+    return next(call for name, call in profile.hooks.quorum if name == plugin)
+
+
+def _quorum(call: Call, plugin: str, group: Group) -> Quorum | Status:
+    try:
+        answer: Quorum | Status | None = call(group)
+    except PluginError as error:
+        log_fault(f"Group {group.key}", error, error)
+        return Status.error(str(error))
+    return answer or Status.error(str(PluginError("Quorum", plugin, BadResultError(None))))

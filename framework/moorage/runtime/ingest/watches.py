@@ -1,0 +1,151 @@
+"""One watch per kind, fanned out to the engine and to the stores that plugins asked for."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Set
+from typing import Any
+
+from moorage.backend.cluster import Cluster, Event
+from moorage.cache.changes import presence_change
+from moorage.model.errors import PLUGIN_FAULTS
+from moorage.model.objects import Kind, Obj, key_of
+from moorage.plugin.store import Store, publish
+from moorage.plugin.triggers import Change
+from moorage.queue.hints import ClusterEvent
+from moorage.queue.queue import SchedulingQueue
+from moorage.runtime.background import Background
+from moorage.runtime.commit.reporting import Reporter, reference
+
+log = logging.getLogger("moorage")
+
+Parse = Callable[[Obj], Any]
+Apply = Callable[[str, Obj | None], None]
+"""Takes an object's key, and the object or None once it is gone."""
+
+
+class _Feed:
+    """The Sink for one watch."""
+
+    def __init__(self, on_listed: Callable[[], None]) -> None:
+        self.consumers: list[Apply] = []
+        self.stores: list[Store[Any]] = []
+        self.synced = False
+        self._keys: set[str] = set()
+        self._on_listed = on_listed
+
+    def put(self, obj: Obj) -> None:
+        key = key_of(obj)
+        self._keys.add(key)
+        self._pass_on(key, obj)
+
+    def drop(self, obj: Obj) -> None:
+        key = key_of(obj)
+        self._keys.discard(key)
+        self._pass_on(key, None)
+
+    def relisting(self) -> None:
+        self.synced = False
+
+    def listed(self, keys: Set[str], *, served: bool) -> None:
+        for store in self.stores:
+            store.served = served
+        for key in sorted(self._keys - keys):
+            self._keys.discard(key)
+            self._pass_on(key, None)
+        self.synced = True
+        self._on_listed()
+
+    def _pass_on(self, key: str, obj: Obj | None) -> None:
+        for apply in self.consumers:
+            try:
+                apply(key, obj)
+            except Exception:
+                log.exception("Could not take in %s %s", (obj or {}).get("kind", "object"), key)
+
+
+class Watches:
+    """`reporter_name` signs the Events about objects that cannot be parsed."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        queue: SchedulingQueue,
+        reporter: Reporter,
+        background: Background,
+        reporter_name: str,
+    ) -> None:
+        self._cluster = cluster
+        self._queue = queue
+        self._reporter = reporter
+        self._background = background
+        self._reporter_name = reporter_name
+        self._feeds: list[_Feed] = []
+        self._unstarted: dict[Kind, _Feed] = {}
+        self._started = False
+        self._stores: dict[tuple[Kind, Parse | None], Store[Any]] = {}
+        self._progress = asyncio.Event()
+
+    @property
+    def is_synced(self) -> bool:
+        return self._started and all(feed.synced for feed in self._feeds)
+
+    def start(self) -> None:
+        self._started = True
+        while self._unstarted:
+            kind = next(iter(self._unstarted))
+            self._cluster.watch(kind, self._unstarted.pop(kind))
+
+    async def synced(self) -> None:
+        while not self.is_synced:
+            self._progress.clear()
+            await self._progress.wait()
+
+    def follow(self, kind: Kind, apply: Apply) -> None:
+        self._feed(kind).consumers.append(apply)
+
+    def store(self, kind: Kind, parse: Parse | None) -> Store[Any]:
+        if (kind, parse) not in self._stores:
+            store = self._stores[kind, parse] = Store()
+            feed = self._feed(kind)
+            feed.stores.append(store)
+            feed.consumers.append(lambda key, obj: self._watched(kind, parse, store, key, obj))
+            if self._started:
+                self.start()
+        return self._stores[kind, parse]
+
+    def _feed(self, kind: Kind) -> _Feed:
+        """A store that is asked for late gets a watch of its own: the first keeps no objects."""
+        if kind not in self._unstarted:
+            self._unstarted[kind] = _Feed(self._progress.set)
+            self._feeds.append(self._unstarted[kind])
+        return self._unstarted[kind]
+
+    def _watched(
+        self, kind: Kind, parse: Parse | None, store: Store[Any], key: str, obj: Obj | None
+    ) -> None:
+        old, new = store.get(key), obj
+        former_problem = store.malformed.pop(key, None)
+        if obj and parse:
+            try:
+                new = parse(obj)
+            except PLUGIN_FAULTS as error:
+                new = None
+                problem = str(error) if isinstance(error, ValueError) else repr(error)
+                store.malformed[key] = problem
+                if problem != former_problem:
+                    self._warn(kind, store, key, obj)
+        if old != new:
+            publish(store, key, new)
+            change = presence_change(old, new, Change.OTHER)
+            self._queue.notify(ClusterEvent(store, change, old, new, kind.name))
+
+    def _warn(self, kind: Kind, store: Store[Any], key: str, obj: Obj) -> None:
+        problem = store.malformed[key]
+        log.warning("%s %s is ignored: %s", kind.name, key, problem)
+        event = Event(self._reporter_name, "Warning", "Malformed", "Parse", problem, reference(obj))
+
+        def record() -> None:
+            if store.malformed.get(key) == problem:
+                self._reporter.event(event)
+
+        self._background.call_later(0, record)

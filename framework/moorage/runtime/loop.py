@@ -1,0 +1,148 @@
+"""The scheduling loop: pop a pod, decide, and commit to the decision."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, replace
+
+from moorage.backend.clock import Timer
+from moorage.cache.cache import Cache
+from moorage.queue.entry import Entry, QueueName
+from moorage.queue.queue import SchedulingQueue
+from moorage.runtime.background import Background
+from moorage.runtime.commit.attempt import Attempt
+from moorage.runtime.commit.attempts import Attempts
+from moorage.runtime.commit.eviction import Evictor
+from moorage.runtime.commit.groups import GroupStarter
+from moorage.runtime.commit.pacing import Pacing
+from moorage.runtime.decide.cycle import Cycle
+from moorage.runtime.decide.decider import Decider
+from moorage.runtime.decide.failure import Failure
+from moorage.runtime.decide.post_filter import nominations_of
+from moorage.runtime.profile.profile import Profiles
+from moorage.telemetry.observer import Observer
+
+# A group's search gives the event loop a turn after this many steps. Placing a member is one.
+_STEPS_PER_TURN = 64
+# Until it has had this many, no other pod can take the room that it is finding.
+_STEPS_ALONE = 2048
+# After that, this many cycles run between two of its turns.
+_CYCLES_BETWEEN = 32
+_IDLE_COUNT_SECONDS = 300
+
+
+@dataclass(slots=True)
+class _Search:
+    steps: Iterator[int]
+    taken: int = 0
+
+
+class Loop:
+    def __init__(
+        self,
+        cache: Cache,
+        profiles: Profiles,
+        queue: SchedulingQueue,
+        decider: Decider,
+        attempts: Attempts,
+        groups: GroupStarter,
+        evictor: Evictor,
+        observer: Observer,
+        background: Background,
+    ) -> None:
+        self._cache = cache
+        self._profiles = profiles
+        self._queue = queue
+        self._decider = decider
+        self._attempts = attempts
+        self._groups = groups
+        self._evictor = evictor
+        self._observer = observer
+        self._background = background
+        self._count_sweep: Timer | None = None
+        self._searches: deque[_Search] = deque()
+        self._cycles_until_search = 0
+
+    async def run(
+        self, work: asyncio.Event, pacing: Pacing, synced: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Schedule until cancelled. `work` is set when there may be something to do."""
+        while True:
+            # Halfway through a relist, a later page may hold the pod that filled a node.
+            await synced()
+            work.clear()
+            slice_end = time.perf_counter() + pacing.slice_seconds
+            while not pacing.paused and await self.schedule_one():
+                if time.perf_counter() >= slice_end:
+                    await asyncio.sleep(0)
+                    break
+            else:
+                await work.wait()
+
+    async def schedule_one(self) -> bool:
+        """Run one cycle, or one turn of a group's search. False if there is nothing to do."""
+        self._attempts.roll_back_rejected()
+        self._groups.review()
+        self._attempts.roll_back_rejected()
+        is_a_searchs_turn = self._searches and self._cycles_until_search <= 0
+        if not is_a_searchs_turn and (entry := self._queue.pop()):
+            self._cycles_until_search -= 1
+            await self._schedule(entry)
+        elif self._searches:
+            self._go_on(self._searches.popleft())
+        else:
+            return False
+        self._attempts.roll_back_rejected()
+        self._arm_count_sweep()
+        return True
+
+    async def _schedule(self, entry: Entry) -> None:
+        cache, timed = self._cache, self._observer.should_time()
+        cycle = Cycle(cache, cache.real, self._profiles[entry.profile], entry.pod, timed=timed)
+        assembly = self._groups.assembly_of(cycle.group) if cycle.group else None
+        attempt = Attempt(entry, cycle, assembly)
+        if cycle.group and not assembly:
+            self._go_on(_Search(self._groups.consider(attempt, cycle.group)))
+            return
+        try:
+            outcome = await self._decider.decide(cycle)
+        except Exception as error:
+            outcome = Failure.from_error(error)
+        if isinstance(outcome, str):
+            self._attempts.assume(attempt, outcome)
+        else:
+            self._fail(attempt, outcome)
+
+    def _fail(self, attempt: Attempt, failure: Failure) -> None:
+        entry, plan = attempt.entry, failure.preemption
+        if failure.ran_post_filter:
+            self._observer.preemption_attempted(len(plan.victims) if plan else None)
+        if plan and entry.queue is QueueName.IN_FLIGHT:
+            self._queue.begin_preemption(entry)
+            plan = replace(plan, nominations=nominations_of(attempt.pod, plan))
+            self._evictor.carry_out(
+                attempt.cycle, plan, lambda failed: self._queue.end_preemption(entry, failed=failed)
+            )
+        self._attempts.fail(attempt, failure)
+
+    def _go_on(self, search: _Search) -> None:
+        turn_ends = search.taken + _STEPS_PER_TURN
+        for steps in search.steps:
+            search.taken += steps
+            if search.taken >= turn_ends:
+                is_alone = search.taken < _STEPS_ALONE
+                (self._searches.appendleft if is_alone else self._searches.append)(search)
+                self._cycles_until_search = 0 if is_alone else _CYCLES_BETWEEN
+                return
+        self._cycles_until_search = _CYCLES_BETWEEN
+
+    def _arm_count_sweep(self) -> None:
+        """Only while there are counts to drop, so that an idle scheduler has no timers."""
+        if self._count_sweep is None and self._cache.table.census.counts_for_selectors:
+            self._count_sweep = self._background.call_later(_IDLE_COUNT_SECONDS, self._sweep_counts)
+
+    def _sweep_counts(self) -> None:
+        self._count_sweep = None
+        self._cache.table.drop_unused_counts()
+        self._arm_count_sweep()

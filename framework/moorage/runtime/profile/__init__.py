@@ -1,0 +1,1 @@
+"""Each profile's plugins, and how their hooks are called."""

@@ -1,0 +1,132 @@
+"""Profiles: their plugin instances, and their hooks in running order."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+
+from moorage.config import Config
+from moorage.config.resolved import ProfileConfig
+from moorage.model.errors import InputError
+from moorage.model.pod import Pod
+from moorage.plugin.base import Plugin, instantiate
+from moorage.plugin.handle import Handle
+from moorage.plugin.records import Origin
+from moorage.plugin.specs import POINTS
+from moorage.plugin.triggers import Trigger
+from moorage.runtime.profile.calls import Call, Calls
+from moorage.runtime.profile.faults import describe
+from moorage.runtime.profile.hooks import Hook, Hooks, guarded, point_of
+from moorage.runtime.profile.rules import Rule
+from moorage.runtime.profile.timing import timed
+
+_CONFIG_POINT = {hook: point for point, hooks in POINTS.items() for hook in hooks}
+_CONFIG_POINT["try_reserve"] = "reserve"
+_TIMED = _CONFIG_POINT.keys() - {"pre_enqueue", "queue_sort", "try_reserve"}
+
+HandleFor = Callable[[str, str], Handle]
+OnStale = Callable[[str], None] | None
+
+
+class Profile:
+    def __init__(self, config: ProfileConfig, handle_for: HandleFor, on_stale: OnStale) -> None:
+        self.name = config.name
+        self.config = config
+        self.plugins: dict[str, Plugin] = {}
+        self.triggers: dict[str, list[Trigger]] = {}
+        self._calls: dict[str, Calls] = {}
+        for name in config.plugins:
+            self._start(name, handle_for(config.name, name))
+        self.rules = {name: Rule(calls, on_stale) for name, calls in self._calls.items()}
+        self.hooks = Hooks(*(self._hooks(hook) for hook in Hooks._fields))
+        self.timed_hooks = Hooks(*(self._hooks(hook, hook in _TIMED) for hook in Hooks._fields))
+        filters = [name for name, _ in self.hooks.filter]
+        self.slow_filters = {name for name in filters if self.rules[name].filters_slowly}
+        self.scores_slowly = any(self.rules[name].scores_slowly for name, _ in self.hooks.score)
+        self.counting = {name for name, rule in self.rules.items() if rule.hears_changes}
+        """The plugins that keep a count of their own, by `add_pod` and `remove_pod`."""
+
+    def _start(self, name: str, handle: Handle) -> None:
+        try:
+            plugin = instantiate(self.config.plugins[name], name, self.config.args[name], handle)
+            self.plugins[name] = plugin
+            self._calls[name] = calls = Calls(plugin)
+            if (ask := calls.get("triggers")) and (declared := ask()) is not None:
+                self.triggers[name] = list(declared)
+                for trigger in self.triggers[name]:
+                    _check_trigger(trigger, handle)
+        except (Exception, SystemExit) as error:
+            frame = inspect.trace(0)[-1]
+            raise InputError(
+                f"profile {self.name!r}: plugin {name!r} failed to start: {describe(error)} "
+                f"({frame.filename}, line {frame.lineno})"
+            ) from error
+
+    def _hooks(self, hook: str, is_timed: bool = False) -> list[Hook]:
+        point = _CONFIG_POINT.get(hook)
+        names = list(self.config.points[point] if point else self.plugins)
+        return [
+            (name, guarded(hook, name, timed(point_of(hook), name, call) if is_timed else call))
+            for name in (reversed(names) if hook == "unreserve" else names)
+            if (call := self._call(hook, name))
+        ]
+
+    def _call(self, hook: str, plugin: str) -> Call | None:
+        rule = self.rules[plugin]
+        if hook == "filter":
+            return rule.filter if rule.filters else None
+        if hook == "score":
+            return rule.score if rule.scores else None
+        return self._calls[plugin].get(hook)
+
+
+def _check_trigger(trigger: object, handle: Handle) -> None:
+    if not isinstance(trigger, Trigger):
+        raise TypeError("triggers must return a list of Trigger")
+    if trigger.source in (handle.pods, handle.ledger, handle.groups):
+        raise TypeError("for pods, give a Trigger a Source such as PLACED_POD")
+    if trigger.source is handle.node_store:
+        raise TypeError("for nodes, give a Trigger Source.NODE")
+
+
+class Profiles(Mapping[str, Profile]):
+    """By name. With `take_all_pods`, a lone profile takes a pod whatever its schedulerName.
+
+    Plugins use their handles as they start, so the profiles are filled in last, by `start`.
+    """
+
+    def __init__(self, config: Config, *, take_all_pods: bool) -> None:
+        self._configs = {profile.name: profile for profile in config.profiles}
+        self._started: dict[str, Profile] = {}
+        lone = take_all_pods and len(config.profiles) == 1
+        self._catch_all = config.profiles[0].name if lone else None
+
+    def start(self, handle_for: HandleFor, on_stale: OnStale) -> None:
+        for name, config in self._configs.items():
+            self._started[name] = Profile(config, handle_for, on_stale)
+
+    def name_for(self, pod: Pod) -> str | None:
+        """The profile that takes the pod, or None if it is another scheduler's."""
+        return pod.scheduler_name if pod.scheduler_name in self._configs else self._catch_all
+
+    def origin_of(self, pod: Pod) -> Origin:
+        if pod.placeholder:
+            return "placeholder"
+        if pod.static:
+            return "static"
+        return "own" if self.name_for(pod) else "foreign"
+
+    def once_each(self, hook: str) -> dict[str, Call]:
+        """By plugin, the hook of its first instance, for a question that is the process's."""
+        found: dict[str, Call] = {}
+        for profile in self._started.values():
+            for plugin, call in getattr(profile.hooks, hook):
+                found.setdefault(plugin, call)
+        return found
+
+    def __getitem__(self, name: str) -> Profile:
+        return self._started[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._started)
+
+    def __len__(self) -> int:
+        return len(self._started)
