@@ -1,10 +1,10 @@
 """Room kept for pending pods, ours and other schedulers', while their victims leave."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable
 
-from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod, placed_on
-from moorage.table.nodes import Nodes, rows_named_in
+from moorage.table.pods_by_node import PodsByNode
+from moorage.table.views import ADD
 
 
 class Nominations:
@@ -13,6 +13,7 @@ class Nominations:
     def __init__(self) -> None:
         self._by_uid: dict[str, Pod] = {}
         self._by_node: dict[str, dict[str, Pod]] = {}
+        self._last_asked: tuple[tuple[int, frozenset[str]], PodsByNode] | None = None
 
     def node_of(self, uid: str) -> str | None:
         nominee = self._by_uid.get(uid)
@@ -21,17 +22,25 @@ class Nominations:
     def on_node(self, node_name: str) -> Collection[Pod]:
         return self._by_node[node_name].values() if node_name in self._by_node else ()
 
-    def views(self, nodes: Nodes, counts: Callable[[Pod], bool]) -> dict[int, NodeInfo]:
-        """By position, the rows that have nominees which count, with those added."""
-        views = {}
-        for position, node in rows_named_in(nodes, self._by_node) if self._by_node else ():
-            if ahead := list(filter(counts, self._by_node[node.name].values())):
-                views[position] = node.view(add=ahead)
-        return views
+    def ahead_of(self, priority: int, *exempt: Iterable[str]) -> PodsByNode | None:
+        """The nominees of this priority or more, except those with the `exempt` UIDs."""
+        if not self._by_uid:
+            return None
+        left_out = frozenset[str]().union(*[self._by_uid.keys() & uids for uids in exempt])
+        if self._last_asked is None or self._last_asked[0] != (priority, left_out):
+
+            def ahead_on(name: str) -> list[Pod]:
+                nominees = self._by_node[name].values()
+                return [n for n in nominees if n.priority >= priority and n.uid not in left_out]
+
+            self._last_asked = (priority, left_out), PodsByNode(ADD, self._by_node, ahead_on)
+        return self._last_asked[1]
 
     def set(self, pod: Pod, node_name: str | None) -> Pod | None:
         """Returns the nominee as it was, if that frees room on its former node."""
         former = self._by_uid.pop(pod.uid, None)
+        if former or node_name:
+            self._last_asked = None
         if former:
             del self._by_node[former.node_name][pod.uid]
             if not self._by_node[former.node_name]:

@@ -111,7 +111,8 @@ class Handle(Protocol):
     ) -> list[Preemption] | Status:
         """For `post_filter`: on each node, the fewest victims that make room; or why none do.
 
-        The search stops at `enough` plans, once one of them breaks no disruption budget.
+        The search stops at `enough` plans, once one of them breaks no disruption budget. After
+        nodes with 60,000 pods in all, any plan will do.
         """
 
     def run_filters(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from moorage.table.domain_counts import DomainCounts
 from moorage.table.fork import Table
 from moorage.table.labels import NAME_FIELD
 from moorage.table.pod_columns import Amount
+from moorage.table.pods_by_node import PodsByNode
 from moorage.table.table import Total
-from moorage.table.views import Views
+from moorage.table.views import ADD, Layer, Views
 
 
 class Nodes:
@@ -184,6 +185,8 @@ class Nodes:
 
 def rows_of(table: Table, nodes: Iterable[NodeInfo]) -> Nodes:
     """A row for each of these nodes or views."""
+    if isinstance(nodes, Nodes) and nodes._table is table:
+        return nodes
     rows, views = [], {}
     for position, node in enumerate(nodes):
         own = table.get(node.name)
@@ -199,25 +202,26 @@ def rows_of(table: Table, nodes: Iterable[NodeInfo]) -> Nodes:
     return Nodes(table, np.array(rows, np.intp), Views.of(views, len(rows)))
 
 
-def with_views(nodes: Nodes, views: Mapping[int, NodeInfo]) -> Nodes:
-    """`nodes`, with the rows at some positions replaced by views of the same nodes."""
-    table = nodes._table
-    own, row_of = table.nodes, table.row_of
-    pairs = {at: (own[row_of[v.name]], v) for at, v in {**views_in(nodes), **views}.items()}
-    return Nodes(table, nodes._rows, Views.of(pairs, len(nodes)))
+def with_layers(nodes: Nodes, layers: Sequence[Layer]) -> Nodes:
+    """`nodes`, further changed by layers that were made from what these very rows hold."""
+    earlier = nodes._views.layers if nodes._views else ()
+    return Nodes(nodes._table, nodes._rows, Views([*earlier, *layers]))
 
 
-def rows_named_in(nodes: Nodes, names: Collection[str]) -> list[tuple[int, NodeInfo]]:
-    """The rows of the named nodes, each with its position."""
-    table = nodes._table
-    if nodes._rows is None:
-        found = [(row, row) for name in names if (row := table.row_of.get(name)) is not None]
-    else:
-        wanted = np.zeros(len(table.nodes), bool)
-        wanted[[row for row in map(table.row_of.get, names) if row is not None]] = True
-        positions = wanted[nodes._rows].nonzero()[0]
-        found = list(zip(positions.tolist(), nodes._rows[positions].tolist(), strict=True))
-    return [(position, nodes[position]) for position, _ in found]
+def with_pods(nodes: Nodes, pods: PodsByNode) -> tuple[Nodes, Mask]:
+    """`nodes` with the pods added or removed, and the rows that have any of them."""
+    table, layer = nodes._table, pods.layer(nodes._table, nodes._rows)
+    touched = layer.start != layer.stop
+    if not np.count_nonzero(touched):
+        return nodes, touched
+    if not (nodes._views and nodes._views.involves_any(layer.columns.uids)):
+        return with_layers(nodes, [layer]), touched
+    # Some view has these pods on or off already, and arithmetic would count them twice.
+    listed = list(nodes)
+    for at in touched.nonzero()[0].tolist():
+        node, own = listed[at], layer.pods_at(at)
+        listed[at] = node.view(add=own) if layer.sign == ADD else node.view(remove=own)
+    return rows_of(table, listed), touched
 
 
 def table_rows(nodes: Nodes) -> Rows:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -41,8 +41,11 @@ class Layer(NamedTuple):
     def take(self, positions: Rows) -> Layer:
         return Layer(self.sign, self.columns, self.start[positions], self.stop[positions])
 
+    def span(self, position: int) -> slice:
+        return slice(self.start.item(position), self.stop.item(position))
+
     def pods_at(self, position: int) -> Sequence[Pod]:
-        return self.columns.pods[self.start.item(position) : self.stop.item(position)]
+        return self.columns.pods[self.span(position)]
 
 
 class Views:
@@ -114,5 +117,5 @@ class Views:
             self._made[key] = view
         return view
 
-    def involves_any(self, uids: Iterable[str]) -> bool:
+    def involves_any(self, uids: frozenset[str]) -> bool:
         return any(not layer.columns.uids.isdisjoint(uids) for layer in self.layers)

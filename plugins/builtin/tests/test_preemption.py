@@ -218,3 +218,27 @@ async def test_pod_that_waits_at_permit_is_turned_back_not_deleted():
     await harness.advance(seconds=11)
     assert harness.bindings == {"urgent": "n1"}
     assert harness.cluster.find("Pod", "waiting", "default")
+
+
+@pytest.mark.parametrize(
+    ("share", "peers", "want"),
+    [
+        pytest.param(100, 0, 6, id="within its share, it looks everywhere"),
+        pytest.param(4, 0, 2, id="past its share, it settles for what it has"),
+        pytest.param(1, 5, 1, id="past its share, it goes on until it has a plan"),
+    ],
+)
+def test_a_long_search_settles(monkeypatch, share, peers, want):
+    class Counting(Plugin):
+        @hookimpl
+        def review_preemption(self, plan):
+            planned_on.append(plan.node_name)
+            return Status.unschedulable("only counting")
+
+    monkeypatch.setattr("moorage.runtime.decide.victims._SHARE", share)
+    planned_on = []
+    nodes = [make_node(f"n{i}", cpu=8) for i in range(6)]
+    pods = [old(f"low{i}", f"n{i}", labels=WEB) for i in range(6)]
+    pods += [old(f"other{i}", f"n{i}", priority=100 if i < peers else 1) for i in range(6)]
+    Harness(Counting, objects=[*nodes, *pods, budget(0)]).explain(urgent(cpu=8))
+    assert len(planned_on) == want

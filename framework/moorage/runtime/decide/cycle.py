@@ -9,6 +9,7 @@ from moorage.model.pod import Pod
 from moorage.model.status import Status
 from moorage.plugin.state import CycleState
 from moorage.runtime.profile.profile import Profile
+from moorage.table.pods_by_node import PodsByNode
 from moorage.telemetry.observer import Timing
 
 
@@ -79,12 +80,11 @@ class Cycle(CycleState):
         self.holds.clear()
         self.narrowed = ALL_NODES
 
-    def must_leave_room_for(self, nominee: Pod) -> bool:
-        """Siblings were planned one after another, and each will make sure of its own room."""
-        uid = nominee.uid
-        return (
-            nominee.priority >= self.pod.priority
-            and uid != self.pod.uid
-            and not (self.group and uid in self.group.members)
-            and uid not in self.shown.placements
-        )
+    def nominees_ahead(self) -> PodsByNode | None:
+        """Those that the pod must leave room for.
+
+        Not its siblings: they were planned one after another, and each makes sure of its own room.
+        """
+        pod, placed = self.pod, self.shown.placements.keys()
+        siblings = self.group.members.keys() if self.group else ()
+        return self.cache.nominations.ahead_of(pod.priority, [pod.uid], siblings, placed)

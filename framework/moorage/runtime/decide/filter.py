@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from moorage.model.pod import Pod
 from moorage.model.status import Code, Status
 from moorage.runtime.decide.cycle import ALL_NODES, Cycle, PreFilterResult
 from moorage.runtime.decide.diagnosis import Rejected
 from moorage.table.arrays import Rows
-from moorage.table.nodes import Nodes, rows_named_in, with_views
+from moorage.table.nodes import Nodes, with_pods
+from moorage.table.pods_by_node import PodsByNode
 from moorage.table.rejections import Rejections, by_status
+from moorage.table.views import REMOVE
 
 
 def pre_filter(cycle: Cycle) -> PreFilterResult:
@@ -64,28 +67,42 @@ class Filtered(NamedTuple):
 
 def without_holds(cycle: Cycle, nodes: Nodes) -> Nodes:
     """The nodes as this cycle sees them: without the holds that were offered to its pod."""
-    holds = cycle.holds
+    holds, table = cycle.holds, cycle.table
     if not holds:
         return nodes
-    rows = rows_named_in(nodes, holds)
-    return with_views(nodes, {at: node.view(remove=holds[node.name]) for at, node in rows})
+
+    def still_on(name: str) -> list[Pod]:
+        placed = [table.pod(uid) for uid in {hold.uid: None for hold in holds[name]}]
+        return [hold for hold in placed if hold and hold.node_name == name]
+
+    return with_pods(nodes, PodsByNode(REMOVE, holds, still_on))[0]
 
 
 def filter_nodes(cycle: Cycle, nodes: Nodes) -> Filtered:
+    """Every filter's verdict on the rows, with offered holds and nominees taken into account."""
+    return filter_with_nominees(cycle, without_holds(cycle, nodes))
+
+
+def filter_with_nominees(cycle: Cycle, nodes: Nodes) -> Filtered:
     """A row with nominees of no lower priority must pass both with them and without."""
-    nodes = without_holds(cycle, nodes)
-    crowded = cycle.cache.nominations.views(nodes, cycle.must_leave_room_for)
-    if not crowded:
+    if (nominees := cycle.nominees_ahead()) is None:
         return _filter_once(cycle, nodes)
-    first = _filter_once(cycle, with_views(nodes, crowded))
-    passed = np.arange(len(nodes)) if first.positions is None else first.positions
-    again = np.array([p for p in passed.tolist() if p in crowded], np.intp)
+    crowded, has_nominees = with_pods(nodes, nominees)
+    first = _filter_once(cycle, crowded)
+    if crowded is nodes:
+        return first
+    passed = np.zeros(len(nodes), bool)
+    passed[slice(None) if first.positions is None else first.positions] = True
+    again = (passed & has_nominees).nonzero()[0]
     second = _filter_once(cycle, nodes.take(again))
     parts = first.parts
     if second.positions is not None:
         parts += [(name, again if at is None else again[at], why) for name, at, why in second.parts]
-        passed = np.setdiff1d(passed, np.delete(again, second.positions), assume_unique=True)
-    return Filtered(nodes.take(passed), passed, parts)
+        passed[np.delete(again, second.positions)] = False
+    if not parts:
+        return Filtered(nodes, None, parts)
+    positions = passed.nonzero()[0]
+    return Filtered(nodes.take(positions), positions, parts)
 
 
 def _filter_once(cycle: Cycle, nodes: Nodes) -> Filtered:

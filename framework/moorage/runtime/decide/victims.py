@@ -1,9 +1,8 @@
 """The victim search: who would have to leave each of some nodes for a pod to fit there."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from random import Random
 
 import numpy as np
@@ -15,32 +14,49 @@ from moorage.model.status import Status
 from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.decide.diagnosis import counted, none_available
 from moorage.runtime.decide.eligibility import importance, outranked
-from moorage.runtime.decide.filter import Filtered, filter_nodes
-from moorage.table.nodes import Nodes, rows_of
+from moorage.runtime.decide.filter import filter_with_nominees, without_holds
+from moorage.runtime.decide.reprieve import reprieve
+from moorage.table.arrays import Rows
+from moorage.table.nodes import Nodes, rows_of, with_layers
+from moorage.table.views import REMOVE, Layer
 
 _NO_VICTIMS = "No preemption victims found for incoming pod"
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _ABOVE_ANY_PRIORITY = 2**31
+_SHARE = 60_000
+"""How many pods a search looks at before it settles for the plans that it has.
+
+The default sample of 5,000 nodes with 110 pods each just fits.
+"""
 
 
 def find_victims(
     cycle: Cycle, nodes: Nodes, enough: int, random: Random
 ) -> list[Preemption] | Status:
-    """Search until there are `enough` plans, of which one breaks no disruption budget."""
+    """Search until there are `enough` plans, of which one breaks no disruption budget.
+
+    A search that has used its share stops as soon as it has any plan.
+    """
+    nodes = without_holds(cycle, rows_of(cycle.table, nodes))
     occupied = np.arange(len(nodes))
     if not cycle.hooks.rank_victim:
         occupied = occupied[nodes.column(_lowest_priority, reads_pods=True) < cycle.pod.priority]
     if len(occupied):
         # From a random start, so that a sample does not always cost the same nodes their pods.
         occupied = np.roll(occupied, random.randrange(len(occupied)))
-    search = _Search(cycle)
+    search = _VictimSearch(cycle)
+    pods_before = np.concatenate(([0], nodes.requested("pods")[occupied].cumsum()))
     plans: list[Preemption] = []
     start = 0
     while start < len(occupied):
         if len(plans) >= enough and not all(plan.budget_violations for plan in plans):
             break
+        shares_used = pods_before[start] // _SHARE
+        if plans and shares_used:
+            break
         # Where few nodes give a plan, longer strides keep the number of rounds down.
         stop = start + max(enough - len(plans), start // 4, 1)
+        stop = min(stop, int(pods_before.searchsorted((shares_used + 1) * _SHARE)))
         plans += search.plans(nodes.take(occupied[start:stop]))
         start = stop
     if plans:
@@ -55,20 +71,9 @@ def _lowest_priority(node: NodeInfo) -> int:
     return min([pod.priority for pod in node.pods if not pod.static], default=_ABOVE_ANY_PRIORITY)
 
 
-@dataclass(slots=True)
-class _Candidate:
-    """One node, with the `undecided` and the `victims` taken off. The next to try is last."""
-
-    view: NodeInfo
-    undecided: list[Pod]
-    protected: set[Pod] = field(default_factory=set)
-    victims: list[Pod] = field(default_factory=list)
-
-
-class _Search:
+class _VictimSearch:
     """Takes every possible victim off a node, then puts back each that the pod can live with.
 
-    All nodes advance together, one pod each per round, so a round is one call of each filter.
     `refusals` counts, by reason, the nodes that gave no plan.
     """
 
@@ -77,57 +82,50 @@ class _Search:
         self._importance = partial(importance, cycle)
         self.refusals: Counter[str] = Counter()
 
-    def plans(self, nodes: Iterable[NodeInfo]) -> list[Preemption]:
-        candidates = self._emptied(nodes)
-        for candidate in candidates:
-            self._order(candidate)
-        self._reprieve(candidates)
+    def plans(self, nodes: Nodes) -> list[Preemption]:
+        nodes, removed = self._candidates(nodes)
+        removed, protected = self._in_order(removed)
+        is_victim = reprieve(nodes, removed, self._fitting).tolist()
         plans = []
-        for candidate in candidates:
-            if victims := candidate.victims:
-                violations = len(candidate.protected.intersection(victims))
-                if violations:
-                    victims.sort(key=self._importance)
-                plans.append(Preemption(candidate.view.name, tuple(victims), violations))
-            else:  # No filter minds these pods, so an extender must have refused the node.
+        for at, name in enumerate(nodes.names):
+            victims = list(compress(removed.pods_at(at), is_victim[removed.span(at)]))
+            if (
+                not victims
+            ):  # No filter minds these pods, so an extender must have refused the node.
                 self.refusals[_NO_VICTIMS] += 1
+                continue
+            if violations := len(protected[at].intersection(victims)):
+                victims.sort(key=self._importance)
+            plans.append(Preemption(name, tuple(victims), violations))
         return plans
 
-    def _emptied(self, nodes: Iterable[NodeInfo]) -> list[_Candidate]:
-        """A candidate for each node where the pod fits once all that it may evict are gone."""
-        candidates = []
-        for node in nodes:
-            if pods := outranked(self._cycle, node.pods):
-                candidates.append(_Candidate(node.view(remove=pods), pods))
-            else:
-                self.refusals[_NO_VICTIMS] += 1
-        filtered = self._filter([candidate.view for candidate in candidates])
+    def _candidates(self, nodes: Nodes) -> tuple[Nodes, Layer]:
+        """The nodes where the pod fits once all that it may evict are gone, and those pods."""
+        cycle = self._cycle
+        pods = {at: outranked(cycle, node.pods) for at, node in enumerate(nodes)}
+        removed = Layer.of(REMOVE, pods, len(nodes))
+        kept = (removed.start != removed.stop).nonzero()[0]
+        if len(kept) < len(nodes):
+            self.refusals[_NO_VICTIMS] += len(nodes) - len(kept)
+        filtered = filter_with_nominees(cycle, with_layers(nodes, [removed]).take(kept))
         for plugin, status, rows in filtered.rejected():
-            self._cycle.still_rejected.add((plugin, status))
+            cycle.still_rejected.add((plugin, status))
             self.refusals.update(dict.fromkeys(status.reasons, len(rows)))
-        passed = filtered.positions
-        return candidates if passed is None else [candidates[at] for at in passed.tolist()]
+        if filtered.positions is not None:
+            kept = kept[filtered.positions]
+        return nodes.take(kept), removed.take(kept)
 
-    def _order(self, candidate: _Candidate) -> None:
+    def _in_order(self, removed: Layer) -> tuple[Layer, list[set[Pod]]]:
         """Pods that a budget protects get the first chance to stay, then the more important."""
-        cycle, pods = self._cycle, candidate.undecided
-        pods.sort(key=self._importance)
-        candidate.protected = cycle.cache.budgets.charge(pods, dict(cycle.shown.spent))
-        pods.reverse()
-        if candidate.protected:
-            pods.sort(key=candidate.protected.__contains__)
+        cycle, ordered, protected = self._cycle, [], []
+        for at in range(len(removed.start)):
+            pods = sorted(removed.pods_at(at), key=self._importance)
+            breaking = cycle.cache.budgets.charge(pods, dict(cycle.shown.spent))
+            if breaking:
+                pods.sort(key=breaking.__contains__, reverse=True)
+            ordered.append(pods)
+            protected.append(breaking)
+        return Layer.of(REMOVE, dict(enumerate(ordered)), len(ordered)), protected
 
-    def _reprieve(self, candidates: list[_Candidate]) -> None:
-        while candidates:
-            views = [each.view.view(add=each.undecided[-1:]) for each in candidates]
-            statuses = self._filter(views).statuses(len(views))
-            for candidate, view, status in zip(candidates, views, statuses, strict=True):
-                returning = candidate.undecided.pop()
-                if status is None:
-                    candidate.view = view
-                else:
-                    candidate.victims.append(returning)
-            candidates = [candidate for candidate in candidates if candidate.undecided]
-
-    def _filter(self, views: list[NodeInfo]) -> Filtered:
-        return filter_nodes(self._cycle, rows_of(self._cycle.table, views))
+    def _fitting(self, nodes: Nodes) -> Rows | None:
+        return filter_with_nominees(self._cycle, nodes).positions
