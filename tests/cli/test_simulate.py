@@ -121,6 +121,18 @@ def test_many_pending_pods_are_grouped_by_cause():
     assert "100  Insufficient cpu  default/web-10, default/web-100 and 98 more" in table
 
 
+def test_a_cause_is_shown_whole_whatever_its_punctuation(tmp_path):
+    reason = "node(s) had 1 fan, 2 pumps. Too hot"
+    (plugin := tmp_path / "hot.py").write_text(
+        "from moorage import Plugin, Status, hookimpl\n"
+        "class Hot(Plugin):\n"
+        "    @hookimpl\n"
+        f"    def filter(self): return Status.unresolvable({reason!r})\n"
+    )
+    objects = [make_node(), workload("Deployment", replicas=100)]
+    assert f"100  {reason}  default/web-" in run("simulate", objects, "--plugin", plugin).stdout
+
+
 def test_names_stay_text_in_a_terminal():
     result = run(
         "simulate",

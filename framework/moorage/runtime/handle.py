@@ -139,7 +139,7 @@ class PluginHandle:
 
     def what_if(self) -> WhatIf:
         if isinstance(shown := self._cache.shown.what_if, ForkedCluster):
-            return shown.fork()
+            return shown.fork_for_hook()
         return ForkedCluster(self._cache, self._profiles, self._profiles[self.profile])
 
     def find_victims(

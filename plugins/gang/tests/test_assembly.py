@@ -280,6 +280,38 @@ async def test_a_large_gang_that_stays_incomplete_says_so_on_every_pod():
     assert [condition["message"] for (condition,) in conditions] == [want] * 30
 
 
+async def test_every_member_has_the_same_message_about_the_whole_cluster():
+    h = harness(nodes=nodes(3))
+    await h.submit(*gang("a", 4))
+    assert {h.message(f"a-{i}") for i in range(4)} == {
+        "0/3 nodes are available: gang default/a found room for 3 of 4 members; "
+        "pod a-3: 3 Insufficient cpu."
+    }
+
+
+async def test_the_count_of_members_in_a_message_is_kept_current():
+    h = harness(nodes=nodes(3))
+    await h.submit(*gang("a", 3, 1))
+    await h.submit(member("a", 1))
+    await h.advance(2)
+    assert "has 2 of 3 members" in h.message("a-0")
+
+
+async def test_a_running_gang_that_lost_a_member_gets_the_next_room_first():
+    h = harness(
+        nodes=nodes(2), objects=[make_pod("older", cpu="1", schedulingGates=[{"name": "x"}])]
+    )
+    await h.advance(10)
+    await h.submit(*gang("a", 2))
+    await h.submit(make_pod("older", cpu="1"), make_node(h.bindings["a-1"], unschedulable=True))
+    await h.delete(member("a", 1))
+    await h.submit(member("a", "new"))
+    for number in range(5):
+        await h.submit(make_node(f"useless-{number}", cpu="1", unschedulable=True))
+    await h.submit(make_node("spare", cpu="1"))
+    assert (h.bindings["a-new"], "older" in h.bindings) == ("spare", False)
+
+
 class TestMinResources:
     @pytest.mark.parametrize(
         "objects",

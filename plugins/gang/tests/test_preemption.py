@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage import ApiError, Plugin, hookimpl
+from moorage import ApiError, Plugin, Status, hookimpl
 from moorage.testing import make_node, make_pod
 from plugins.gang.tests.gangs import (
     LABEL,
@@ -293,3 +293,74 @@ async def test_one_gang_is_evicted_rather_than_half_of_two():
     await h.submit(*gang("a", 2, priority=10))
     assert len(h.bindings) == 2
     assert survivors(h) in ({"v-n0", "v-n2"}, {"w-n1", "w-n3"})
+
+
+async def test_nobody_is_evicted_for_a_gang_that_cannot_meet_min_domains():
+    spread = [SIBLINGS | {"maxSkew": 1, "minDomains": 3, "whenUnsatisfiable": "DoNotSchedule"}]
+    h = full_cluster(0, 0, 0, 0, zones="xyxy")
+    await h.submit(*gang("a", 4, priority=10, topologySpreadConstraints=spread))
+    await h.advance(120)
+    assert (len(survivors(h)), h.bindings) == (4, {})
+
+
+async def test_a_zone_that_spreading_leaves_out_does_not_stop_a_preemption():
+    rule = {"maxSkew": 1, "nodeTaintsPolicy": "Honor", "whenUnsatisfiable": "DoNotSchedule"}
+    tainted = make_node("t", labels={"zone": "z"}, taints=[{"key": "no", "effect": "NoSchedule"}])
+    h = full_cluster(0, 0, 0, 0, zones="xyxy", objects=[tainted])
+    await h.submit(*gang("a", 4, priority=10, topologySpreadConstraints=[SIBLINGS | rule]))
+    assert len(h.bindings) == 4
+
+
+async def test_a_pod_that_its_budget_already_counts_as_disrupted_costs_nothing_more():
+    spent = budget({"app": "db"})
+    spent["status"]["disruptedPods"] = {"going": "2026-01-01T00:00:00Z"}
+    h = full_cluster(None, 1, 2, objects=[filler("n0", name="going", labels={"app": "db"}), spent])
+    await h.submit(*gang("a", 2, priority=10))
+    assert survivors(h) == {"on-n2"}
+
+
+async def test_members_spend_one_budget_between_them():
+    guarded = [filler(f"n{i}", name=f"db{i}", labels={"app": "db"}) for i in range(2)]
+    h = full_cluster(None, None, 5, objects=[*guarded, budget({"app": "db"}, 1)])
+    await h.submit(*gang("a", 2, priority=10))
+    assert survivors(h) in ({"db0"}, {"db1"})
+
+
+async def test_nobody_is_evicted_outside_the_nodes_that_pre_filter_allows():
+    class TwoNodes(Plugin):
+        @hookimpl
+        def pre_filter(self):
+            return {"n2", "n3"}
+
+    pods = [filler(f"n{i}", priority=99 * (i == 3)) for i in range(4)]
+    h = harness(TwoNodes, nodes=nodes(4), objects=pods)
+    await h.submit(*gang("a", 2, priority=10))
+    assert (len(survivors(h)), h.bindings) == (4, {})
+
+
+async def test_nobody_is_evicted_while_a_member_is_kept_out_of_the_queue():
+    class Slow(Plugin):
+        @hookimpl
+        def pre_enqueue(self, pod):
+            return Status.pending("not yet") if pod.name == "a-1" else None
+
+    h = harness(Slow, nodes=nodes(2), objects=[filler("n0"), filler("n1")])
+    await h.submit(*gang("a", 2, priority=10))
+    assert len(survivors(h)) == 2
+
+
+@pytest.mark.parametrize("priority", [None, 0], ids=["empty", "by preemption"])
+@pytest.mark.parametrize("seed", range(3))
+async def test_members_that_must_stay_together_find_the_one_zone_that_is_enough(seed, priority):
+    h = full_cluster(None, 99, None, None, 99, *[priority] * 3, zones="wwxxxyyy", seed=seed)
+    await h.submit(*gang("a", 3, priority=10, affinity={"podAffinity": {REQUIRED: [SIBLINGS]}}))
+    assert set(h.bindings.values()) == {"n5", "n6", "n7"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_workers_that_follow_their_head_take_it_to_a_zone_with_room(seed):
+    head = {"labelSelector": {"matchLabels": {"role": "head"}}, "topologyKey": "zone"}
+    h = full_cluster(*[None] * 7, zones="wwxxyyy", seed=seed)
+    workers = gang("a", 3, 2, affinity={"podAffinity": {REQUIRED: [head]}})
+    await h.submit(*workers, member("a", 2, labels={"role": "head"}))
+    assert set(h.bindings.values()) == {"n4", "n5", "n6"}

@@ -1,6 +1,7 @@
 """What a plugin can do beyond its hooks."""
 
 import asyncio
+import sys
 
 import pytest
 
@@ -170,3 +171,39 @@ async def test_a_subscriber_that_joins_during_a_change_hears_of_it_once():
     pods.subscribe(lambda old, new: pods.subscribe(lambda old, new: heard.append(new.name)))
     await harness.submit(make_pod("web", node="n1"))
     assert heard == ["web"]
+
+
+async def test_sys_exit_in_a_parser_is_one_malformed_object():
+    harness = Harness()
+    store = harness.handle.watch(QUOTAS, sys.exit)
+    await harness.submit(quota("a", "1"))
+    assert list(store.malformed) == ["default/a"]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_shared_object_acts_for_every_plugin_that_shares_it(nested):
+    def inner(handle):
+        return handle
+
+    def outer(handle):
+        return handle.shared(inner)
+
+    def start(self):
+        self.gate = self.handle.shared(outer if nested else inner)
+
+    first = type("A", (plugin(post_bind=replies()),), {"__init__": start})
+    second = type("B", (plugin(permit=replies(Status.wait(30))),), {"__init__": start})
+    harness = Harness(first, second, nodes=[make_node()])
+    await harness.submit(make_pod("web"))
+    harness.plugin("B").gate.allow(*harness.handle.waiting_pods.values())
+    await harness.settle()
+    assert harness.bindings == {"web": "n1"}
+
+
+async def test_a_plugin_can_follow_nodes_and_tell_whether_it_leads():
+    harness, heard = Harness(nodes=[make_node("a")]), []
+    harness.handle.node_store.subscribe(lambda old, new: heard.append((bool(old), bool(new))))
+    assert not harness.handle.leading
+    await harness.submit(make_node("a", unschedulable=True))
+    await harness.delete(make_node("a"))
+    assert (heard, harness.handle.leading) == ([(False, True), (True, True), (True, False)], True)

@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from moorage import Preemption, Source, Status, Trigger
+from moorage import Code, Preemption, Source, Status, Trigger
 from moorage.testing import Harness, make_node, make_pod
 from tests.unit.engine.scripted import condition, plugin, replies
 
@@ -303,3 +303,85 @@ async def test_a_pod_that_someone_else_bound_is_not_reported_as_unscheduled():
     await harness.cluster.bind("default", "web", uid, "elsewhere", {})
     await harness.settle()
     assert (condition(harness, "web")["status"], len(harness.handle.ledger)) == ("True", 0)
+
+
+@pytest.mark.parametrize("fault", [asyncio.CancelledError, SystemExit, KeyError])
+@pytest.mark.parametrize(
+    "hook", [*POINTS, "bind", "post_bind", "unreserve", "attempt_failed", "pre_enqueue"]
+)
+async def test_every_hook_has_the_same_fault_policy(hook, fault, caplog):
+    def fragile(self, pod):
+        if pod.name == "bad":
+            raise fault
+
+    rolls_back = hook in ("unreserve", "attempt_failed")
+    hooks = {"permit": lambda self, pod: NO if rolls_back and pod.name == "bad" else None}
+    if hook == "bind":
+        hooks["bind"] = lambda self, pod: fragile(self, pod) or Status.skip()
+    binders = {"bind": {"enabled": [{"name": "Fragile"}, {"name": "DefaultBinder"}]}}
+    harness = Harness(
+        plugin("Fragile", **hooks | ({} if hook == "bind" else {hook: fragile})),
+        nodes=NODES,
+        config={"profiles": [{"plugins": binders if hook == "bind" else {}}]},
+    )
+    await harness.submit(make_pod("bad"), make_pod("good"))
+    bound = {"good", "bad"} if hook == "post_bind" else {"good"}
+    assert {placement.pod.name for placement in harness.handle.ledger.values()} == bound
+    assert (set(harness.bindings), len(harness._scheduler.assumed)) == (bound, 0)
+    assert '"Fragile"' in caplog.text
+
+
+@pytest.mark.parametrize("hook", ["pre_filter", "pre_score", "pre_bind"])
+async def test_a_status_is_read_by_its_code(hook):
+    harness = Harness(plugin(**{hook: lambda self: Status(Code.SKIP)}), nodes=NODES)
+    await harness.submit(make_pod("web"))
+    assert "web" in harness.bindings
+
+
+async def slow_pre_bind(self):
+    await self.handle.sleep(5)
+
+
+def with_port(name, **more):
+    pod = make_pod(name, **more)
+    pod["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    return pod
+
+
+@pytest.mark.parametrize("made_again", [False, True])
+@pytest.mark.parametrize(
+    ("make", "says"),
+    [
+        pytest.param(lambda name, **more: make_pod(name, cpu=1, **more), "cpu", id="resources"),
+        pytest.param(with_port, "free ports", id="ports"),
+        pytest.param(lambda name, **more: make_pod(f"shy-{name}", **more), "no", id="anyone's"),
+    ],
+)
+async def test_every_filter_hears_of_a_pod_that_arrives_before_bind(make, says, made_again):
+    def alone(self, pod, node):
+        return NO if pod.name.startswith("shy") and node.pods else None
+
+    node, ours = make_node(cpu=1), make("ours")
+    harness = Harness(plugin(pre_bind=slow_pre_bind, filter=alone), nodes=[node])
+    await harness.submit(ours)
+    await harness.submit(make("theirs", node="n1", schedulerName="other"))
+    if made_again:
+        await harness.delete(node)
+        await harness.submit(node)
+    await harness.advance(20)
+    assert harness.bindings == {}
+    assert says in harness.message(ours["metadata"]["name"])
+
+
+async def test_a_filter_that_counts_the_pods_own_reservation_does_not_fail_the_recheck():
+    taken = set()
+    books = plugin(
+        filter=lambda self, node: NO if node.name in taken else None,
+        reserve=lambda self, node_name: taken.add(node_name),
+        pre_bind=slow_pre_bind,
+    )
+    harness = Harness(books, nodes=[make_node()])
+    await harness.submit(make_pod("ours"))
+    await harness.submit(make_pod("theirs", node="n1", schedulerName="other"))
+    await harness.advance(5)
+    assert harness.bindings == {"ours": "n1"}

@@ -12,7 +12,7 @@ from moorage.plugin.groups import Quorum
 from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.decide.diagnosis import Diagnosis
 from moorage.runtime.decide.eligibility import harm, outranked
-from moorage.runtime.decide.post_filter import least_harmful_first, propose, review
+from moorage.runtime.decide.post_filter import as_for, least_harmful_first, propose, review
 from moorage.runtime.decide.ties import Ties
 from moorage.runtime.decide.what_if import ForkedCluster
 
@@ -124,7 +124,7 @@ class Seating:
     def _take_first(self, cycle: Cycle, plans: deque[Preemption], *, is_fresh: bool) -> bool:
         allowed = self._nodes_for(cycle.pod)
         while plans:
-            plan = plans.popleft()
+            plan = as_for(cycle.pod, plans.popleft())
             if allowed is not None and plan.node_name not in allowed:
                 continue
             if not (is_fresh or _still_stands(cycle, plan)):

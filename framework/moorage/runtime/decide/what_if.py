@@ -74,6 +74,12 @@ class ForkedCluster:
         other._table = self._table.fork()
         return other
 
+    def fork_for_hook(self) -> ForkedCluster:
+        """To a hook that runs in this what-if it is the cluster, so its plans start from here."""
+        other = self.fork()
+        other.seats, other._victims, other._violations = {}, {}, 0
+        return other
+
     def remove(self, pods: Iterable[Pod]) -> None:
         for uid in [pod.uid for pod in pods]:
             if pod := self._table.pod(uid):

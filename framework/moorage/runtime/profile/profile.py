@@ -19,8 +19,7 @@ from moorage.runtime.profile.rules import Rule
 from moorage.runtime.profile.timing import timed
 
 _CONFIG_POINT = {hook: point for point, hooks in POINTS.items() for hook in hooks}
-_CONFIG_POINT["try_reserve"] = "reserve"
-_TIMED = _CONFIG_POINT.keys() - {"pre_enqueue", "queue_sort", "try_reserve"}
+_TIMED = _CONFIG_POINT.keys() - {"pre_enqueue", "queue_sort"}
 
 HandleFor = Callable[[str, str], Handle]
 OnStale = Callable[[str], None] | None
