@@ -56,7 +56,7 @@ class Watchdog:
                 loop.call_soon_threadsafe(self._answer)
             elif (seconds := self._blocked_seconds()) >= _SLOW_SECONDS and not reported_stuck:
                 reported_stuck = not self.alive()
-                self._report(sys._current_frames()[thread], seconds, stuck=reported_stuck)
+                self._report(sys._current_frames()[thread], seconds, stuck=reported_stuck)  # noqa: SLF001
 
     def _report(self, frame: FrameType, seconds: float, *, stuck: bool) -> None:
         culprit = _running_hook(frame)
