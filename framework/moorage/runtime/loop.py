@@ -139,7 +139,7 @@ class Loop:
 
     def _arm_count_sweep(self) -> None:
         """Only while there are counts to drop, so that an idle scheduler has no timers."""
-        if self._count_sweep is None and self._cache.table.census.counts_for_selectors:
+        if self._count_sweep is None and self._cache.table.pod_counts.counts_for_selectors:
             self._count_sweep = self._background.call_later(_IDLE_COUNT_SECONDS, self._sweep_counts)
 
     def _sweep_counts(self) -> None:

@@ -15,7 +15,7 @@ from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
 from moorage.table.answers import AnswerCache, Answers, Stamps, ask_each
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
-from moorage.table.census import Counted, weight_in
+from moorage.table.pod_counts import Counted, weight_in
 from moorage.table.table import NodeTable, Total
 
 
@@ -102,12 +102,12 @@ class Fork:
 
     def terms_selecting(self, pod: Pod) -> list[AffinityTerm]:
         self._follow()
-        census, carriers = self.real.census, self._carriers
-        terms = census.terms_selecting(pod)
-        if not carriers:
+        terms, change = self.real.terms_selecting(pod), self._carriers
+        if not change:
             return terms
-        kept = [term for term in terms if census.carriers(term) + carriers.get(term, 0)]
-        return kept + [t for t in carriers if not census.carriers(t) and census.selects(t, pod)]
+        carriers, selects = self.real.pod_counts.carriers, self.real.namespaces.selects
+        kept = [term for term in terms if carriers(term) + change.get(term, 0)]
+        return kept + [term for term in change if not carriers(term) and selects(term, pod)]
 
     def column(
         self,

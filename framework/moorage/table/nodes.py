@@ -14,11 +14,11 @@ from moorage.model.pod import Pod
 from moorage.model.pod_selector import PodSelector
 from moorage.model.selectors import NodeSelector, NodeTerm, Requirement, Selector
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows
-from moorage.table.census import Counted
 from moorage.table.domain_counts import DomainCounts
 from moorage.table.fork import Table
 from moorage.table.labels import NAME_FIELD
 from moorage.table.pod_columns import Amount
+from moorage.table.pod_counts import Counted
 from moorage.table.pods_by_node import PodsByNode
 from moorage.table.table import Total
 from moorage.table.views import ADD, Layer, Views
@@ -152,16 +152,16 @@ class Nodes:
 
     def terms_selecting(self, pod: Pod) -> list[AffinityTerm]:
         """The distinct terms that select `pod`, of all placed pods and those that views add."""
-        census = self._table.real.census
         terms = self._table.terms_selecting(pod)
         if not self._views:
             return terms
-        added = [term for term in self._views.added_terms() if census.selects(term, pod)]
+        selects = self._table.real.namespaces.selects
+        added = [term for term in self._views.added_terms() if selects(term, pod)]
         return list(dict.fromkeys(terms + added)) if added else terms
 
     def selector_of(self, term: AffinityTerm) -> PodSelector:
         """The pods that a term selects, given the namespaces' labels as they are now."""
-        return self._table.real.census.selector_of(term)
+        return self._table.real.namespaces.selector_of(term)
 
     def _gather(self, column: Column) -> Column:
         return column if self._rows is None else column[self._rows]

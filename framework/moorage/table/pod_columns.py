@@ -15,7 +15,7 @@ from moorage.model.pod import Pod
 from moorage.model.pod_selector import PodSelector
 from moorage.model.selectors import Requirement
 from moorage.table.arrays import Column, Mask, Rows
-from moorage.table.census import Counted, selectors_in
+from moorage.table.pod_counts import Counted, selectors_in
 
 _MOST_KEPT = 256
 _MOST_IN_INT64 = 2**62

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any, Literal, cast
 
@@ -15,10 +15,11 @@ from moorage.model.node import Load, NodeInfo, carry
 from moorage.model.pod import Pod
 from moorage.table.answers import AnswerCache, Stamps, ask_each
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
-from moorage.table.census import Census, Countable, Counted, Tally
 from moorage.table.columns import Columns
 from moorage.table.labels import LabelColumns
+from moorage.table.namespaces import Namespaces
 from moorage.table.node_index import Listing, NodeIndex
+from moorage.table.pod_counts import Countable, Counted, PodCounter, PodCounts
 
 Total = Literal["allocatable", "requested", "nonzero_requested"]
 
@@ -38,9 +39,11 @@ class NodeTable:
     def __init__(self) -> None:
         self.nodes: list[NodeInfo] = []
         self.row_of: dict[str, int] = {}
-        self.census = Census()
+        self.pod_counts = PodCounts()
         self.labels = LabelColumns(self.nodes)
-        self._changes = 0
+        self.namespaces = Namespaces()
+        self.version = 0
+        """Changes whenever anything in the table does."""
         self._loads: dict[str, Load] = {}
         self._node_stamps = Stamps()
         self._load_stamps = Stamps()
@@ -48,7 +51,7 @@ class NodeTable:
         self._complete: dict[Hashable, Column] = {}
         """A shortcut to answers that are known for every row, until any node changes."""
         self._totals: Columns[tuple[Total, str]] = Columns(_COLUMN_BYTES)
-        self._counts: Columns[Tally] = Columns(_COLUMN_BYTES)
+        self._counts: Columns[PodCounter] = Columns(_COLUMN_BYTES)
         self._sums: LRUCache[frozenset[Countable], tuple[int, Column]] = LRUCache(_MOST_SUMS)
         self._indexes: LRUCache[tuple[Listing, int], NodeIndex] = LRUCache(_MOST_INDEXES)
         self._names: list[str] = []
@@ -59,17 +62,12 @@ class NodeTable:
         """The table beneath any fork, which has all that pods do not change."""
         return self
 
-    @property
-    def version(self) -> int:
-        """Changes whenever anything in the table does."""
-        return self._changes + self.census.namespace_changes
-
     def get(self, name: str) -> NodeInfo | None:
         row = self.row_of.get(name)
         return None if row is None else self.nodes[row]
 
     def pod(self, uid: str) -> Pod | None:
-        return self.census.pod(uid)
+        return self.pod_counts.pod(uid)
 
     def names(self) -> list[str]:
         """By row. The list stays as it is when nodes come or go."""
@@ -115,18 +113,22 @@ class NodeTable:
         if (row := self.row_of.get(name)) is not None:
             self._touch(row)
 
+    def set_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
+        self.namespaces.set(name, labels)
+        self.version += 1
+
     def add_pod(self, pod: Pod) -> None:
         if pod.node_name not in self._loads:
             self._loads[pod.node_name] = Load()
         self._loads[pod.node_name].add(pod)
-        self._pods_changed(pod.node_name, self.census.add(pod))
+        self._pods_changed(pod.node_name, self.pod_counts.add(pod))
 
     def remove_pod(self, pod: Pod) -> None:
         load = self._loads[pod.node_name]
         load.remove(pod.uid)
         if not load.pods and pod.node_name not in self.row_of:
             del self._loads[pod.node_name]
-        self._pods_changed(pod.node_name, self.census.remove(pod))
+        self._pods_changed(pod.node_name, self.pod_counts.remove(pod))
 
     def replace_pod(self, old: Pod, new: Pod) -> None:
         if _footprint(old) != _footprint(new):
@@ -134,8 +136,8 @@ class NodeTable:
             self.add_pod(new)
             return
         self._loads[new.node_name].pods[new.uid] = new
-        self.census.swap(new)
-        self._changes += 1
+        self.pod_counts.swap(new)
+        self.version += 1
         if (row := self.row_of.get(new.node_name)) is not None:
             self._load_stamps.touch(row)
 
@@ -153,23 +155,24 @@ class NodeTable:
                 column = read_only(self._summed(counted))
                 self._sums[counted] = self.version, column
             return column
-        tally = self.census.tally(counted)
-        if tally is None:
+        counter = self.pod_counts.counter(counted)
+        if counter is None:
             return read_only(np.zeros(len(self.nodes), np.int64))
-        column = self._counts.get(tally)
+        column = self._counts.get(counter)
         if column is None:
             column = np.zeros(len(self.nodes), np.int64)
-            self._add_into(column, tally)
-            column = self._counts.keep(tally, column)
+            self._add_into(column, counter)
+            column = self._counts.keep(counter, column)
         return column
 
     def drop_unused_counts(self) -> None:
-        self.census.drop_unused()
-        for tally in self._counts.writable.keys() - self.census.tallies.values():
-            self._counts.drop(tally)
+        self.pod_counts.drop_unused()
+        for counter in self._counts.writable.keys() - self.pod_counts.counters.values():
+            self._counts.drop(counter)
 
     def terms_selecting(self, pod: Pod) -> list[AffinityTerm]:
-        return self.census.terms_selecting(pod)
+        terms = self.pod_counts.terms_that_may_select(pod)
+        return [term for term in terms if self.namespaces.selects(term, pod)] if terms else terms
 
     def lookup(self, read: Listing, key: Hashable, default: int) -> Column:
         index = self._indexes.get((read, default))
@@ -212,16 +215,16 @@ class NodeTable:
     def _summed(self, counted: frozenset[Countable]) -> Column:
         column = np.zeros(len(self.nodes), np.int64)
         for each in counted:
-            tally = self.census.tally(each)
+            counter = self.pod_counts.counter(each)
             # Hundreds of terms may each count a few pods, and need no column of their own.
-            if tally and len(tally.by_node) < _FEW_NODES:
-                self._add_into(column, tally)
-            elif tally:
+            if counter and len(counter.by_node) < _FEW_NODES:
+                self._add_into(column, counter)
+            elif counter:
                 column += self.counts(each)
         return column
 
-    def _add_into(self, column: Column, tally: Tally) -> None:
-        for name, count in tally.by_node.items():
+    def _add_into(self, column: Column, counter: PodCounter) -> None:
+        for name, count in counter.by_node.items():
             if name in self.row_of:
                 column[self.row_of[name]] += count
 
@@ -235,7 +238,7 @@ class NodeTable:
         self._counts.resize(len(self.nodes))
 
     def _touch(self, row: int) -> None:
-        self._changes += 1
+        self.version += 1
         self._complete.clear()
         self._node_stamps.touch(row)
         self._load_stamps.touch(row)
@@ -245,19 +248,19 @@ class NodeTable:
         self._touch(row)
         self.labels.touch(row)
         self._patch_totals(row, list(self._totals.writable))
-        for tally, column in self._counts.writable.items():
-            column[row] = tally.by_node.get(node.name, 0)
+        for counter, column in self._counts.writable.items():
+            column[row] = counter.by_node.get(node.name, 0)
 
-    def _pods_changed(self, node_name: str, tallies: list[Tally]) -> None:
-        self._changes += 1
+    def _pods_changed(self, node_name: str, counters: list[PodCounter]) -> None:
+        self.version += 1
         row = self.row_of.get(node_name)
         if row is None:
             return
         self._load_stamps.touch(row)
         self._patch_totals(row, [key for key in self._totals.writable if key[0] != "allocatable"])
-        for tally in tallies:
-            if (column := self._counts.writable.get(tally)) is not None:
-                column[row] = tally.by_node.get(node_name, 0)
+        for counter in counters:
+            if (column := self._counts.writable.get(counter)) is not None:
+                column[row] = counter.by_node.get(node_name, 0)
 
     def _patch_totals(self, row: int, keys: Iterable[tuple[Total, str]]) -> None:
         node, columns = self.nodes[row], self._totals.writable

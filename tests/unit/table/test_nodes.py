@@ -66,9 +66,9 @@ def test_a_count_follows_pods_and_is_dropped_once_unused():
     table.drop_node("n0")
     assert Nodes(table).count(WEB).tolist() == [1]
     table.drop_unused_counts()
-    assert WEB in table.census.tallies
+    assert WEB in table.pod_counts.counters
     table.drop_unused_counts()
-    assert not table.census.tallies
+    assert not table.pod_counts.counters
 
 
 def test_huge_amounts_stay_exact():

@@ -53,7 +53,7 @@ class NodeIntake:
             self._namespaces[name] = new
         before, after = (obj and (obj["metadata"].get("labels") or {}) for obj in (old, new))
         if before != after:
-            self._cache.table.census.set_namespace(name, after)
+            self._cache.table.set_namespace(name, after)
             change = presence_change(old, new, Change.LABELS)
             self._queue.announce(Source.NAMESPACE, change, old, new)
 

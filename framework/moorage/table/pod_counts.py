@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from typing import Generic, TypeVar
 
-from cachetools import LRUCache
-
 from moorage.model.affinity import AffinityTerm
-from moorage.model.objects import EMPTY
 from moorage.model.pod import Pod
 from moorage.model.pod_selector import PodSelector
 from moorage.model.selectors import Selector
@@ -68,7 +65,7 @@ class _TagIndex(Generic[T]):
         return sum(len(self._items.get(tag, ())) for tag in tags)
 
 
-class Tally:
+class PodCounter:
     """How many counted pods each node has. A node with none has no entry."""
 
     __slots__ = ("by_node", "tags", "total", "used")
@@ -87,8 +84,8 @@ class Tally:
             del self.by_node[node_name]
 
 
-class Census:
-    """Tallies per selector that is in use, and per affinity term that a placed pod carries.
+class PodCounts:
+    """Counters per selector that is in use, and per affinity term that a placed pod carries.
 
     Pods and selectors are indexed by label, so neither a new pod nor a new selector is compared
     with all of the others.
@@ -99,10 +96,7 @@ class Census:
         self._uids: _TagIndex[str] = _TagIndex()
         self._selectors: _TagIndex[PodSelector] = _TagIndex()
         self._terms: _TagIndex[AffinityTerm] = _TagIndex()
-        self._namespaces: dict[str, Mapping[str, str]] = {}
-        self._selected_namespaces: LRUCache[Selector, frozenset[str]] = LRUCache(1024)
-        self.tallies: dict[Countable, Tally] = {}
-        self.namespace_changes = 0
+        self.counters: dict[Countable, PodCounter] = {}
 
     @property
     def counts_for_selectors(self) -> bool:
@@ -112,99 +106,68 @@ class Census:
         return self._pods.get(uid)
 
     def carriers(self, term: AffinityTerm) -> int:
-        tally = self.tallies.get(term)
-        return tally.total if tally else 0
+        counter = self.counters.get(term)
+        return counter.total if counter else 0
 
-    def add(self, pod: Pod) -> list[Tally]:
-        """Count a placed pod. Returns the tallies that changed."""
+    def add(self, pod: Pod) -> list[PodCounter]:
+        """Count a placed pod. Returns the counters that changed."""
         tags = _tags_of(pod)
         self._pods[pod.uid] = pod
         self._uids.add(pod.uid, tags)
         for term in pod.affinity_terms:
-            if term not in self.tallies:
+            if term not in self.counters:
                 limit = term.namespaces if term.namespace_selector is None else None
-                self.tallies[term] = tally = Tally(self._rarest_tags(term.labels, limit))
-                self._terms.add(term, tally.tags)
+                self.counters[term] = counter = PodCounter(self._rarest_tags(term.labels, limit))
+                self._terms.add(term, counter.tags)
         return self._count(pod, tags, 1)
 
-    def remove(self, pod: Pod) -> list[Tally]:
+    def remove(self, pod: Pod) -> list[PodCounter]:
         tags = _tags_of(pod)
         del self._pods[pod.uid]
         self._uids.remove(pod.uid, tags)
         changed = self._count(pod, tags, -1)
         for term in set(pod.affinity_terms):
-            if not self.tallies[term].by_node:
-                self._terms.remove(term, self.tallies.pop(term).tags)
+            if not self.counters[term].by_node:
+                self._terms.remove(term, self.counters.pop(term).tags)
         return changed
 
     def swap(self, pod: Pod) -> None:
         """Take a new version of a pod that differs in nothing that is counted."""
         self._pods[pod.uid] = pod
 
-    def tally(self, counted: Countable) -> Tally | None:
-        """The tally for a selector, started if need be; None for a term that no pod carries."""
-        tally = self.tallies.get(counted)
-        if tally is not None:
-            tally.used = True
+    def counter(self, counted: Countable) -> PodCounter | None:
+        """The counter for a selector, started if need be; None for a term that no pod carries."""
+        counter = self.counters.get(counted)
+        if counter is not None:
+            counter.used = True
         elif isinstance(counted, PodSelector):
-            tally = Tally(self._rarest_tags(counted.labels, counted.namespaces))
-            for uid in self._uids.under(tally.tags):
+            counter = PodCounter(self._rarest_tags(counted.labels, counted.namespaces))
+            for uid in self._uids.under(counter.tags):
                 if counted.matches(pod := self._pods[uid]):
-                    tally.change(pod.node_name, 1)
-            self.tallies[counted] = tally
-            self._selectors.add(counted, tally.tags)
-        return tally
+                    counter.change(pod.node_name, 1)
+            self.counters[counted] = counter
+            self._selectors.add(counted, counter.tags)
+        return counter
 
     def drop_unused(self) -> None:
         """Stop counting for the selectors that nobody asked about since the last call."""
-        for counted, tally in list(self.tallies.items()):
-            if isinstance(counted, PodSelector) and not tally.used:
-                self._selectors.remove(counted, self.tallies.pop(counted).tags)
-            tally.used = False
+        for counted, counter in list(self.counters.items()):
+            if isinstance(counted, PodSelector) and not counter.used:
+                self._selectors.remove(counted, self.counters.pop(counted).tags)
+            counter.used = False
 
-    def terms_selecting(self, pod: Pod) -> list[AffinityTerm]:
-        if not self.tallies:
-            return []
-        return [term for term in self._terms.under(_tags_of(pod)) if self.selects(term, pod)]
-
-    def selects(self, term: AffinityTerm, pod: Pod) -> bool:
-        by_label = term.namespace_selector
-        return term.labels.matches(pod.labels) and (
-            pod.namespace in term.namespaces
-            or (
-                by_label is not None
-                and by_label.matches(self._namespaces.get(pod.namespace, EMPTY))
-            )
-        )
-
-    def selector_of(self, term: AffinityTerm) -> PodSelector:
-        by_label = term.namespace_selector
-        if by_label is None:
-            return PodSelector(term.labels, term.namespaces)
-        if by_label.is_empty:
-            return PodSelector(term.labels)
-        if by_label not in self._selected_namespaces:
-            self._selected_namespaces[by_label] = frozenset(
-                name for name, labels in self._namespaces.items() if by_label.matches(labels)
-            )
-        return PodSelector(term.labels, term.namespaces | self._selected_namespaces[by_label])
-
-    def set_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
-        if labels is None:
-            self._namespaces.pop(name, None)
-        else:
-            self._namespaces[name] = labels
-        self._selected_namespaces.clear()
-        self.namespace_changes += 1
+    def terms_that_may_select(self, pod: Pod) -> list[AffinityTerm]:
+        """Placed pods' terms, less most of those that do not select the pod."""
+        return self._terms.under(_tags_of(pod)) if self._terms else []
 
     def _rarest_tags(self, labels: Selector, namespaces: frozenset[str] | None) -> list[_Tag]:
         return min(_tag_choices(labels, namespaces), key=self._uids.size)
 
-    def _count(self, pod: Pod, tags: list[_Tag], step: int) -> list[Tally]:
-        changed = [self.tallies[s] for s in self._selectors.under(tags) if s.matches(pod)]
-        changed += [self.tallies[term] for term in pod.affinity_terms]
-        for tally in changed:
-            tally.change(pod.node_name, step)
+    def _count(self, pod: Pod, tags: list[_Tag], step: int) -> list[PodCounter]:
+        changed = [self.counters[s] for s in self._selectors.under(tags) if s.matches(pod)]
+        changed += [self.counters[term] for term in pod.affinity_terms]
+        for counter in changed:
+            counter.change(pod.node_name, step)
         return changed
 
 
