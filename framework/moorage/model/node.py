@@ -105,11 +105,17 @@ class NodeInfo(ApiObject):
 
 
 class _View(NodeInfo):
-    """Shares its node's fields. Preemption makes thousands, so totals wait until they are read."""
+    """Shares its node's fields. Totals that were not given wait until they are read."""
 
-    def __init__(self, node: NodeInfo, removed: tuple[Pod, ...], added: tuple[Pod, ...]) -> None:
-        self.__dict__ = {**vars(node), "removed": removed, "added": added}
-        self._requested: Mapping[str, int] | None = None
+    def __init__(
+        self,
+        node: NodeInfo,
+        removed: tuple[Pod, ...],
+        added: tuple[Pod, ...],
+        requested: Mapping[str, int] | None = None,
+    ) -> None:
+        self.__dict__ = vars(node).copy()
+        self.removed, self.added, self._requested = removed, added, requested
 
     @property
     def pods(self) -> Collection[Pod]:
@@ -139,9 +145,12 @@ def carry(node: NodeInfo, load: Load) -> None:
     node._load = load
 
 
-def without_pods(node: NodeInfo, pods: Sequence[Pod]) -> NodeInfo:
-    """`node.view(remove=pods)`, but quicker, for pods that were taken from `node.pods`."""
-    return node.view(remove=pods) if node.added else _View(node, (*node.removed, *pods), ())
+def without_pods(node: NodeInfo, pods: Sequence[Pod], freed: Mapping[str, int]) -> NodeInfo:
+    """`node.view(remove=pods)`, but quicker, given some of `node.pods` and what they request."""
+    if node.added:
+        return node.view(remove=pods)
+    requested = {name: n - freed.get(name, 0) for name, n in node.requested.items()}
+    return _View(node, (*node.removed, *pods), (), requested)
 
 
 def is_same_node(one: NodeInfo, other: NodeInfo) -> bool:

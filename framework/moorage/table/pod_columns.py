@@ -57,6 +57,13 @@ class PodColumns:
                 carriers.setdefault(term, []).append(index)
         return carriers
 
+    @cached_property
+    def requests(self) -> list[tuple[str, list[int]]]:
+        """Each resource that the pods request, with its `running_sum`."""
+        names = {"pods"}.union(*[pod.requests for pod in self.pods])
+        sums = [(name, self.running_sum(Amount("requests", name))) for name in names]
+        return [(name, column.tolist()) for name, column in sums if column is not None]
+
     def running_sum(self, measure: Measure) -> Column | None:
         """At index i, the sum over the first i pods. None if no pod adds anything."""
         try:

@@ -92,7 +92,7 @@ class PodCounts:
     """
 
     def __init__(self) -> None:
-        self._pods: dict[str, Pod] = {}
+        self.pods: dict[str, Pod] = {}
         self._uids: _TagIndex[str] = _TagIndex()
         self._selectors: _TagIndex[PodSelector] = _TagIndex()
         self._terms: _TagIndex[AffinityTerm] = _TagIndex()
@@ -102,9 +102,6 @@ class PodCounts:
     def counts_for_selectors(self) -> bool:
         return bool(self._selectors)
 
-    def pod(self, uid: str) -> Pod | None:
-        return self._pods.get(uid)
-
     def carriers(self, term: AffinityTerm) -> int:
         counter = self.counters.get(term)
         return counter.total if counter else 0
@@ -112,7 +109,7 @@ class PodCounts:
     def add(self, pod: Pod) -> list[PodCounter]:
         """Count a placed pod. Returns the counters that changed."""
         tags = _tags_of(pod)
-        self._pods[pod.uid] = pod
+        self.pods[pod.uid] = pod
         self._uids.add(pod.uid, tags)
         for term in pod.affinity_terms:
             if term not in self.counters:
@@ -123,7 +120,7 @@ class PodCounts:
 
     def remove(self, pod: Pod) -> list[PodCounter]:
         tags = _tags_of(pod)
-        del self._pods[pod.uid]
+        del self.pods[pod.uid]
         self._uids.remove(pod.uid, tags)
         changed = self._count(pod, tags, -1)
         for term in set(pod.affinity_terms):
@@ -133,7 +130,7 @@ class PodCounts:
 
     def swap(self, pod: Pod) -> None:
         """Take a new version of a pod that differs in nothing that is counted."""
-        self._pods[pod.uid] = pod
+        self.pods[pod.uid] = pod
 
     def counter(self, counted: Countable) -> PodCounter | None:
         """The counter for a selector, started if need be; None for a term that no pod carries."""
@@ -143,7 +140,7 @@ class PodCounts:
         elif isinstance(counted, PodSelector):
             counter = PodCounter(self._rarest_tags(counted.labels, counted.namespaces))
             for uid in self._uids.under(counter.tags):
-                if counted.matches(pod := self._pods[uid]):
+                if counted.matches(pod := self.pods[uid]):
                     counter.change(pod.node_name, 1)
             self.counters[counted] = counter
             self._selectors.add(counted, counter.tags)

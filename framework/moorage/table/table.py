@@ -67,7 +67,7 @@ class NodeTable:
         return None if row is None else self.nodes[row]
 
     def pod(self, uid: str) -> Pod | None:
-        return self.pod_counts.pod(uid)
+        return self.pod_counts.pods.get(uid)
 
     def names(self) -> list[str]:
         """By row. The list stays as it is when nodes come or go."""

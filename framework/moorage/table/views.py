@@ -111,9 +111,15 @@ class Views:
         view = self._made.get(key)
         if view is None:
             view = node
-            for layer in self.layers:
-                if pods := layer.pods_at(position):
-                    view = view.view(add=pods) if layer.sign == ADD else without_pods(view, pods)
+            for sign, columns, starts, stops in self.layers:
+                start, stop = starts.item(position), stops.item(position)
+                if start == stop:
+                    continue
+                if sign == ADD:
+                    view = view.view(add=columns.pods[start:stop])
+                else:
+                    freed = {name: sums[stop] - sums[start] for name, sums in columns.requests}
+                    view = without_pods(view, columns.pods[start:stop], freed)
             self._made[key] = view
         return view
 

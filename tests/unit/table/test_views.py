@@ -106,6 +106,7 @@ def test_holds_and_nominees_count_once_whatever_a_view_has_done(specs, selector,
     wanted = [{pod for pod in left if pod.node_name == NAMES[row]} for row in rows]
     assert [set(node.pods) for node in nodes] == wanted
     assert nodes.requested("pods").tolist() == list(map(len, wanted))
+    assert [node.requested.get("pods", 0) for node in nodes] == list(map(len, wanted))
     assert nodes.count(selector).tolist() == [sum(map(selector.matches, own)) for own in wanted]
     assert has_nominees.tolist() == [bool(own.intersection(nominees)) for own in wanted]
 

@@ -72,8 +72,12 @@ def without_holds(cycle: Cycle, nodes: Nodes) -> Nodes:
         return nodes
 
     def still_on(name: str) -> list[Pod]:
-        placed = [table.pod(uid) for uid in {hold.uid: None for hold in holds[name]}]
-        return [hold for hold in placed if hold and hold.node_name == name]
+        placed: list[Pod] = []
+        for offered in holds[name]:
+            hold = table.pod(offered.uid)
+            if hold and hold.node_name == name and hold not in placed:
+                placed.append(hold)
+        return placed
 
     return with_pods(nodes, PodsByNode(REMOVE, holds, still_on))[0]
 
