@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moorage import NodeInfo, Nodes, Pod, PodSelector, Selector
+from moorage import NodeInfo, Nodes, Plugin, Pod, PodSelector, Selector, hookimpl
 from moorage.table.fork import Fork
 from moorage.table.nodes import kept_answers, rows_of, views_in
 from moorage.table.table import NodeTable
-from moorage.testing import make_node, make_pod
+from moorage.testing import Harness, make_node, make_pod
 
 NAMES = ["n0", "n1", "n2", "n3"]
 ZONE = "topology.kubernetes.io/zone"
@@ -190,6 +190,12 @@ def test_each_placement_asks_about_one_node_and_leaves_real_answers_alone():
 
 
 @pytest.mark.parametrize("name", ["n0", "unknown"])
-def test_a_hand_made_node_is_refused(name):
-    with pytest.raises(ValueError, match=f"node '{name}' is not one of the cluster's"):
-        rows_of(table_of([node_of("n0")], []), [node_of(name)])
+def test_run_filters_refuses_a_hand_made_node(name):
+    class Asking(Plugin):
+        @hookimpl
+        def pre_filter(self, pod):
+            if pod.name == "asks":
+                self.handle.run_filters(PROBE, [node_of(name)])
+
+    message = Harness(Asking, nodes=[make_node("n0")]).explain(make_pod("asks")).message
+    assert f"node '{name}' is not one of the cluster's" in message

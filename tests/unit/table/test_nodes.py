@@ -71,6 +71,36 @@ def test_a_count_follows_pods_and_is_dropped_once_unused():
     assert not table.pod_counts.counters
 
 
+def test_only_a_changed_node_is_read_again():
+    table, read = table_of("abc"), []
+
+    def zones(node):
+        read.append(node.name)
+        return {node.labels["zone"]: 5}
+
+    nodes = Nodes(table)
+    assert nodes.lookup(zones, "a").tolist() == [5, 0, 0]
+    read.clear()
+    assert nodes.lookup(zones, "b").tolist() == [0, 5, 0]
+    table.put_node(NodeInfo(make_node("n3", labels={"zone": "a"})))
+    assert nodes.lookup(zones, "a").tolist() == [5, 0, 0, 5]
+    assert read == ["n3"]
+    table.drop_node("n1")
+    assert nodes.lookup(zones, "a").tolist() == [5, 5, 0]
+    assert nodes.lookup(zones, "b").tolist() == [0, 0, 0]
+    assert set(read) == {"n1", "n3"}
+
+
+def test_columns_outgrow_their_spare_rows():
+    table = table_of("", [web("early", "n70")])
+    for i in range(80):
+        table.put_node(NodeInfo(make_node(f"n{i}", cpu=i + 1, labels={"zone": f"z{i % 2}"})))
+        nodes = Nodes(table)
+        assert nodes.allocatable("cpu").tolist() == [1000 * (k + 1) for k in range(i + 1)]
+        assert nodes.count(WEB).tolist() == [k == 70 for k in range(i + 1)]
+        assert nodes.has_label("zone", "z1").tolist() == [k % 2 for k in range(i + 1)]
+
+
 def test_huge_amounts_stay_exact():
     table = table_of("a")
     assert Nodes(table).requested("memory").dtype == np.int64
