@@ -87,9 +87,9 @@ class Loop:
         self._attempts.roll_back_rejected()
         is_a_searchs_turn = self._searches and self._cycles_until_search <= 0
         if not is_a_searchs_turn and (entry := self._queue.pop()):
-            self._cycles_until_search -= 1
             await self._schedule(entry)
         elif self._searches:
+            self._cycles_until_search = _CYCLES_BETWEEN
             self._go_on(self._searches.popleft())
         else:
             return False
@@ -103,8 +103,10 @@ class Loop:
         assembly = self._groups.assembly_of(cycle.group) if cycle.group else None
         attempt = Attempt(entry, cycle, assembly)
         if cycle.group and not assembly:
-            self._go_on(_Search(self._groups.consider(attempt, cycle.group)))
+            self._go_on(search := _Search(self._groups.consider(attempt, cycle.group)))
+            self._cycles_until_search -= bool(search.taken)
             return
+        self._cycles_until_search -= 1
         try:
             outcome = await self._decider.decide(cycle)
         except Exception as error:
@@ -127,15 +129,17 @@ class Loop:
         self._attempts.fail(attempt, failure)
 
     def _go_on(self, search: _Search) -> None:
+        """Give a search one turn, and put it in line for another unless it has ended."""
         turn_ends = search.taken + _STEPS_PER_TURN
         for steps in search.steps:
             search.taken += steps
             if search.taken >= turn_ends:
-                is_alone = search.taken < _STEPS_ALONE
-                (self._searches.appendleft if is_alone else self._searches.append)(search)
-                self._cycles_until_search = 0 if is_alone else _CYCLES_BETWEEN
+                if search.taken < _STEPS_ALONE:
+                    self._searches.appendleft(search)
+                    self._cycles_until_search = 0
+                else:
+                    self._searches.append(search)
                 return
-        self._cycles_until_search = _CYCLES_BETWEEN
 
     def _arm_count_sweep(self) -> None:
         """Only while there are counts to drop, so that an idle scheduler has no timers."""

@@ -1,11 +1,12 @@
 """A planned group's members, gathering at Permit until all may bind or all give their room back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 
 from moorage.cache.cache import Cache
 from moorage.cache.groups import GroupInfo, missing
 from moorage.model.errors import NodeNotFoundError
+from moorage.model.pod import Pod
 from moorage.model.status import Status
 from moorage.plugin.groups import Quorum
 from moorage.queue.entry import ANY_PLUGIN, ASLEEP, Retry
@@ -65,78 +66,66 @@ class Assembly:
             return failure
         if was_waiting:
             del self._waiting[uid]
-        cause = ", ".join(failure.reasons) or failure.status.message
         given_up = replace(
-            self._failure(f"pod {attempt.pod.name}: {cause}"),
+            self._failure(f"pod {attempt.pod.name}: {failure.cause}"),
             error=failure.error,
             refused_by_extenders=failure.refused_by_extenders,
         )
         self._give_up(given_up, at_fault=uid)
-        # This member stands watch. Its siblings' room coming free is no news.
-        plugins = failure.retry.plugins or {ANY_PLUGIN}
-        retry = Retry(pending_plugins=plugins, ignore_rollbacks=True)
-        return replace(
-            given_up, status=replace(given_up.status, code=failure.status.code), retry=retry
-        )
+        status = replace(given_up.status, code=failure.status.code)
+        return replace(given_up, status=status, retry=_standing_watch(failure.retry.plugins))
 
     def review(self) -> None:
         """The group has changed."""
-        for uid in [uid for uid in self._waiting if not self._group.is_pending(uid)]:
+        group = self._group
+        for uid in [uid for uid in self._waiting if not group.is_pending(uid)]:
             del self._waiting[uid]
             self._attempts.abort(uid, _LEFT)
-        if status := obstacle(self._group):
+        if status := obstacle(group):
             self._give_up(group_failure(self._cache, status.message))
             return
         self._admit_a_quorum()
-        still_coming = [
-            self._group.members[uid] for uid in self._expected if self._group.is_pending(uid)
-        ]
-        if not (self._is_over or still_coming or self._may_wait_for_more()):
+        if not (self._is_over or any(map(group.is_pending, self._expected)) or self._may_wait()):
             self._give_up(self._failure("its members changed"))
 
-    def _may_wait_for_more(self) -> bool:
+    def _may_wait(self) -> bool:
         quorum = self._group.quorum
-        if not isinstance(quorum, Quorum):
-            return False
-        counts = self._group.counts(quorum, (attempt.pod for attempt in self._waiting.values()))
-        return missing(quorum, counts) <= quorum.may_lack
+        return isinstance(quorum, Quorum) and (
+            missing(quorum, self._group.counts(quorum, self._pods())) <= quorum.may_lack
+        )
 
     def _admit_a_quorum(self) -> None:
         group, quorum = self._group, self._group.quorum
-        if not isinstance(quorum, Quorum) or len(self._waiting) < missing(
-            quorum, group.counts(quorum)
-        ):
+        if not isinstance(quorum, Quorum):
             return
-        waiting = self._waiting.values()
-        for attempt in waiting:
+        if len(self._waiting) < missing(quorum, group.counts(quorum)):
+            return  # Spares each arrival a look at all the others.
+        for uid, attempt in self._waiting.items():
             if attempt.node_name not in self._cache.table.row_of:
-                lost = Failure.from_error(NodeNotFoundError(attempt.node_name))
-                self._attempts.abort(attempt.pod.uid, lost)
+                self._attempts.abort(uid, Failure.from_error(NodeNotFoundError(attempt.node_name)))
         # One that was rejected a moment ago is not rolled back yet.
-        if any(a.phase is not Phase.WAITING for a in waiting) or group.shortfall(
-            a.pod for a in waiting
-        ):
-            return
-        self._end()
-        for uid in self._waiting:
-            group.admit(uid)
-            self._attempts.admit(uid)
-        self._on_started()
+        all_wait = all(attempt.phase is Phase.WAITING for attempt in self._waiting.values())
+        if all_wait and not group.shortfall(self._pods()):
+            self._end()
+            for uid in self._waiting:
+                group.admit(uid)
+                self._attempts.admit(uid)
+            self._on_started()
 
     def _time_out(self) -> None:
-        absent = (pod.name for pod in self._group.pending if pod.uid not in self._waiting)
+        absent = [pod.name for pod in self._group.pending if pod.uid not in self._waiting]
         cause = f"timed out after {self._seconds:g}s"
-        failure = self._failure(
-            f"{cause} waiting for pod {name}" if (name := next(absent, "")) else cause
-        )
+        failure = self._failure(f"{cause} waiting for pod {absent[0]}" if absent else cause)
         if self._waiting:
-            # One member stands watch, as in `failed`.
-            retry = Retry(pending_plugins={ANY_PLUGIN}, ignore_rollbacks=True)
-            self._attempts.abort(next(iter(self._waiting)), replace(failure, retry=retry))
+            first = next(iter(self._waiting))
+            self._attempts.abort(first, replace(failure, retry=_standing_watch()))
         self._give_up(failure, timed_out=True)
 
+    def _pods(self) -> list[Pod]:
+        return [attempt.pod for attempt in self._waiting.values()]
+
     def _failure(self, cause: str) -> Failure:
-        found = self._group.shortfall(attempt.pod for attempt in self._waiting.values())
+        found = self._group.shortfall(self._pods())
         why = f"found room for {found}" if found else "could not start"
         return group_failure(self._cache, f"{self._group.title} {why}; {cause.rstrip('.')}")
 
@@ -149,3 +138,8 @@ class Assembly:
     def _end(self) -> None:
         self._is_over = True
         self._timer.cancel()
+
+
+def _standing_watch(plugins: Set[str] = frozenset()) -> Retry:
+    """For the one member that does not sleep. Its siblings' room coming free is no news."""
+    return Retry(pending_plugins=plugins or {ANY_PLUGIN}, ignore_rollbacks=True)

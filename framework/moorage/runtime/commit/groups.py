@@ -1,18 +1,16 @@
 """Starting groups: each is planned whole, then assembled, or else sleeps until it may fit."""
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
-from moorage.backend.clock import Timer
 from moorage.cache.cache import Cache
 from moorage.cache.groups import GroupInfo
 from moorage.model.preemption import Preemption
-from moorage.model.status import Code
+from moorage.model.status import Code, Status
 from moorage.plugin.groups import Quorum
 from moorage.plugin.records import Placement
-from moorage.plugin.retry import backoff
 from moorage.queue.entry import ASLEEP, ERROR, Retry
 from moorage.queue.queue import SchedulingQueue
 from moorage.runtime.background import Background
@@ -21,43 +19,17 @@ from moorage.runtime.commit.attempt import Attempt
 from moorage.runtime.commit.attempts import Attempts
 from moorage.runtime.commit.eviction import Evictor
 from moorage.runtime.commit.members import Members
+from moorage.runtime.commit.waiting_group import GroupPhase, WaitingGroup
 from moorage.runtime.decide.failure import Failure
-from moorage.runtime.decide.group_plan import (
-    Candidates,
-    GroupPlanner,
-    Verdict,
-    group_failure,
-    obstacle,
-)
+from moorage.runtime.decide.group_plan import Candidates, GroupPlanner, group_failure, obstacle
 from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.profile.profile import Profiles
 from moorage.telemetry.observer import Observer
 
-_FIRST_BACKOFF_SECONDS = 1
-_LONGEST_BACKOFF_SECONDS = 10
 _UNPROMPTED_RETRIES = 3
 # Telling each pod of a large group that the rest are not there yet costs as much as binding it.
 _LARGE = 16
 _QUIET_SECONDS = 2
-
-
-@dataclass(eq=False)
-class _Waiting:
-    """A group that has yet to start. It is asleep unless it is `busy` or has an `assembly`."""
-
-    group: GroupInfo
-    revision: int
-    busy: bool = False
-    """Its plan is being made, or its victims are being evicted."""
-    assembly: Assembly | None = None
-    failure: Failure | None = None
-    failures: int = 0
-    not_before: float = 0
-    alarm: Timer | None = None
-    planned: list[str] = field(default_factory=list)
-    victims: set[str] = field(default_factory=set)
-    failed_late: set[str] = field(default_factory=set)
-    refused_nodes: set[str] = field(default_factory=set)
 
 
 class GroupStarter:
@@ -84,9 +56,9 @@ class GroupStarter:
         self._observer = observer
         self._background = background
         self._on_work = on_work
-        self._waiting: dict[GroupInfo, _Waiting] = {}
-        self._changed: deque[_Waiting] = deque()
-        self._evicting: dict[_Waiting, None] = {}
+        self._waiting: dict[GroupInfo, WaitingGroup] = {}
+        self._to_review: OrderedDict[WaitingGroup, None] = OrderedDict()
+        self._with_victims: dict[WaitingGroup, None] = {}
         cache.groups.store.subscribe(self._on_group)
         cache.ledger.placements.subscribe(self._on_placement)
 
@@ -96,44 +68,42 @@ class GroupStarter:
 
     def consider(self, attempt: Attempt, group: GroupInfo) -> Generator[int, None, None]:
         """Take a member in place of its cycle. Yields the steps of the search, if there is one."""
-        waiting = self._waiting.get(group)
-        if waiting is None:
-            waiting = self._waiting[group] = _Waiting(group, group.revision)
-        if waiting.busy:
+        if group not in self._waiting:
+            self._waiting[group] = WaitingGroup(group, self._background)
+        waiting = self._waiting[group]
+        if waiting.phase is not GroupPhase.ASLEEP:
             self._queue.put_back(attempt.entry)
-        elif obstacle(group):
-            self._turn_away(attempt, waiting)
-        elif waiting.failure and self._background.now() < waiting.not_before:
+        elif status := obstacle(group):
+            self._turn_away(attempt, waiting, status)
+        elif waiting.failure and waiting.backoff_left:
             self._queue.put_back(attempt.entry)
             self._members.tell([attempt.pod], waiting.failure)
-            self._wake_at(waiting, waiting.not_before)
+            self._wake_after_backoff(waiting)
         else:
             yield from self._plan(attempt, waiting)
 
     def review(self) -> None:
-        """Between cycles: act on the groups that have changed."""
-        while self._changed:
-            waiting = self._changed.popleft()
+        """Between cycles: act on the groups that have changed, or are due another try."""
+        while self._to_review:
+            waiting, _ = self._to_review.popitem(last=False)
             group = waiting.group
-            if self._waiting.get(group) is not waiting or waiting.busy:
-                continue
             if waiting.assembly:
                 waiting.assembly.review()
-            elif not (group.pending and group.shortfall()):
-                self._release(waiting)
+            elif waiting.phase is not GroupPhase.ASLEEP:
+                continue  # It is reviewed when that phase ends.
+            elif group.pending and group.shortfall():
+                self._members.activate_one(group)
             else:
-                self._wake(waiting)
+                self._release(waiting)
 
     # Planning
 
-    def _turn_away(self, attempt: Attempt, waiting: _Waiting) -> None:
+    def _turn_away(self, attempt: Attempt, waiting: WaitingGroup, status: Status) -> None:
         """The group has too few members or no quorum, so no search is worth making."""
-        group, status = waiting.group, obstacle(waiting.group)
-        assert status
-        is_error = status.code is Code.ERROR
+        group, is_error = waiting.group, status.code is Code.ERROR
         failure = Failure(status) if is_error else group_failure(self._cache, status.message)
         self._note(waiting, failure)
-        self._members.withdraw(waiting.group, waiting.planned or [attempt.pod.uid])
+        self._members.withdraw(group, waiting.planned or [attempt.pod.uid])
         waiting.planned = []
         if not isinstance(group.quorum, Quorum):
             retry = ERROR if is_error else Retry(pending_plugins={group.plugin})
@@ -143,97 +113,97 @@ class GroupStarter:
         else:
             self._attempts.fail(attempt, failure)
         # The others hear once no more come.
-        self._set_alarm(waiting, _QUIET_SECONDS, lambda: self._members.tell(group.pending, failure))
+        waiting.set_alarm(_QUIET_SECONDS, lambda: self._members.tell(group.pending, failure))
 
-    def _plan(self, attempt: Attempt, waiting: _Waiting) -> Generator[int, None, None]:
+    def _plan(self, attempt: Attempt, waiting: WaitingGroup) -> Generator[int, None, None]:
         group, quorum, revision = waiting.group, waiting.group.quorum, waiting.group.revision
         assert isinstance(quorum, Quorum)
-        self._set_alarm(waiting, None)
+        waiting.phase = GroupPhase.PLANNING
+        waiting.cancel_alarm()
         members, gated = self._members.unplaced(group, first=waiting.planned)
         candidates = Candidates(members, gated, waiting.failed_late, waiting.refused_nodes)
         cluster = ForkedCluster(self._cache, self._profiles, attempt.cycle.profile)
-        waiting.busy = True
         try:
-            verdict = yield from GroupPlanner(
-                self._cache, cluster, group, quorum, candidates
-            ).search()
+            planner = GroupPlanner(self._cache, cluster, group, quorum, candidates)
+            plan, failure, leaving = yield from planner.search()
         except Exception as error:
-            verdict = Verdict(None, Failure.from_error(error))
-        finally:
-            waiting.busy = False
-        plan = verdict.plan
-        if plan and group.revision != revision and not self._still_holds(plan, group, quorum):
-            self._queue.put_back(attempt.entry)
-        elif verdict.failure is None:
-            assert plan
-            self._assemble(attempt, waiting, plan, quorum)
-        elif plan:
-            self._evict(attempt, waiting, plan, verdict.failure)
-        else:
-            self._wait_for_room(attempt, waiting, verdict, verdict.failure)
+            plan, failure, leaving = None, Failure.from_error(error), ()
+        waiting.phase = GroupPhase.ASLEEP
         if group.revision != revision:
-            self._changed.append(waiting)
-
-    def _still_holds(self, plan: Preemption, group: GroupInfo, quorum: Quorum) -> bool:
-        return group.quorum == quorum and all(group.is_pending(p.uid) for p, _ in plan.nominations)
+            self._review_soon(waiting)
+            if plan and not _still_holds(plan, group, quorum):
+                self._queue.put_back(attempt.entry)
+                return
+        if plan and failure:
+            self._evict(attempt, waiting, plan, failure)
+        elif plan:
+            self._assemble(attempt, waiting, plan, quorum)
+        elif failure:
+            self._wait_for_room(attempt, waiting, failure, {pod.uid for pod in leaving})
 
     def _wait_for_room(
-        self, attempt: Attempt, waiting: _Waiting, verdict: Verdict, failure: Failure
+        self, attempt: Attempt, waiting: WaitingGroup, failure: Failure, leaving: set[str]
     ) -> None:
         group = waiting.group
-        if verdict.leaving:
-            leaving = {pod.uid for pod in verdict.leaving}
+        if leaving:
             self._await_victims(waiting, (waiting.victims & leaving) or leaving)
         else:
             self._members.withdraw(group, group.members)
             waiting.planned, waiting.victims, waiting.refused_nodes = [], set(), set()
         # A running group that has lost a member must not miss the next room.
-        self._back_off(waiting, failure, doubling=not group.placed)
-        self._attempts.fail(attempt, replace(failure, keeps_nomination=bool(verdict.leaving)))
-        self._members.put_to_sleep(group, failure, but=attempt.entry)
+        waiting.back_off(doubling=not group.placed)
+        self._fail(attempt, waiting, replace(failure, keeps_nomination=bool(leaving)))
+
+    def _fail(self, attempt: Attempt, waiting: WaitingGroup, failure: Failure) -> None:
+        """The member that was popped stands watch for the group, and the rest sleep."""
+        self._note(waiting, failure)
+        self._attempts.fail(attempt, failure)
+        self._members.put_to_sleep(waiting.group, failure, but=attempt.entry)
+
+    def _adopt(self, waiting: WaitingGroup, plan: Preemption) -> None:
+        waiting.planned = [pod.uid for pod, _ in plan.nominations]
+        self._members.withdraw(waiting.group, waiting.group.members.keys() - waiting.planned)
 
     # Evicting
 
-    def _evict(self, attempt: Attempt, waiting: _Waiting, plan: Preemption, why: Failure) -> None:
+    def _evict(
+        self, attempt: Attempt, waiting: WaitingGroup, plan: Preemption, why: Failure
+    ) -> None:
+        waiting.phase, waiting.failures = GroupPhase.EVICTING, 0
         self._adopt(waiting, plan)
-        self._note(waiting, why)
-        waiting.busy, waiting.failures = True, 0
         self._await_victims(waiting, {victim.uid for victim in plan.victims})
         self._observer.preemption_attempted(len(plan.victims))
         self._evictor.carry_out(attempt.cycle, plan, partial(self._evicted, waiting))
-        self._attempts.fail(attempt, replace(why, retry=ASLEEP, keeps_nomination=True))
-        self._members.put_to_sleep(waiting.group, why, but=attempt.entry)
+        self._fail(attempt, waiting, replace(why, retry=ASLEEP, keeps_nomination=True))
 
-    def _evicted(self, waiting: _Waiting, failed: bool) -> None:
-        waiting.busy = False
+    def _evicted(self, waiting: WaitingGroup, failed: bool) -> None:
+        waiting.phase = GroupPhase.ASLEEP
         if failed:
-            waiting.not_before = self._background.now() + _LONGEST_BACKOFF_SECONDS
-        self._changed.append(waiting)
-        self._on_work()
+            waiting.back_off_fully()
+        self._review_soon(waiting)
 
-    def _await_victims(self, waiting: _Waiting, uids: set[str]) -> None:
+    def _await_victims(self, waiting: WaitingGroup, uids: set[str]) -> None:
         waiting.victims = uids
-        self._evicting[waiting] = None
+        self._with_victims[waiting] = None
 
     def _on_placement(self, old: Placement | None, new: Placement | None) -> None:
-        if self._evicting and old and new is None:
-            for waiting in list(self._evicting):
-                was_last = waiting.victims == {old.pod.uid}
-                waiting.victims.discard(old.pod.uid)
-                if not waiting.victims:
-                    del self._evicting[waiting]
-                if was_last:
-                    waiting.not_before = 0
-                    self._changed.append(waiting)
-                    self._on_work()
+        if not (self._with_victims and old and new is None):
+            return
+        for waiting in list(self._with_victims):
+            if waiting.victims == {old.pod.uid}:
+                waiting.end_backoff()
+                self._review_soon(waiting)
+            waiting.victims.discard(old.pod.uid)
+            if not waiting.victims:
+                del self._with_victims[waiting]
 
     # Assembling
 
     def _assemble(
-        self, attempt: Attempt, waiting: _Waiting, plan: Preemption, quorum: Quorum
+        self, attempt: Attempt, waiting: WaitingGroup, plan: Preemption, quorum: Quorum
     ) -> None:
+        waiting.phase, waiting.victims = GroupPhase.ASSEMBLING, set()
         self._adopt(waiting, plan)
-        waiting.victims = set()
         waiting.assembly = Assembly(
             waiting.group,
             waiting.planned,
@@ -247,70 +217,57 @@ class GroupStarter:
         self._queue.put_back(attempt.entry)
         self._members.call(waiting.group, plan)
 
-    def _adopt(self, waiting: _Waiting, plan: Preemption) -> None:
-        waiting.planned = [pod.uid for pod, _ in plan.nominations]
-        self._members.withdraw(waiting.group, waiting.group.members.keys() - waiting.planned)
-
-    def _gave_up(self, waiting: _Waiting, failure: Failure, at_fault: str, timed_out: bool) -> None:
+    def _gave_up(
+        self, waiting: WaitingGroup, failure: Failure, at_fault: str, timed_out: bool
+    ) -> None:
         """The plan met something that a what-if does not ask: Reserve, Permit or an extender."""
-        waiting.assembly, waiting.planned = None, []
+        waiting.phase, waiting.assembly, waiting.planned = GroupPhase.ASLEEP, None, []
         waiting.failed_late.add(at_fault)
         is_news = not waiting.refused_nodes.issuperset(failure.refused_by_extenders)
         waiting.refused_nodes.update(failure.refused_by_extenders)
-        self._back_off(waiting, failure)
+        waiting.back_off()
+        self._note(waiting, failure)
         self._members.withdraw(waiting.group, waiting.group.members)
         self._members.put_to_sleep(waiting.group, failure)
         # No trigger will say that another plan would do, or that a fault has passed.
         is_early = waiting.failures <= _UNPROMPTED_RETRIES
         if not timed_out and (is_early or is_news or failure.error or not at_fault):
-            self._wake_at(waiting, waiting.not_before)
+            self._wake_after_backoff(waiting)
 
-    def _release(self, waiting: _Waiting) -> None:
+    def _release(self, waiting: WaitingGroup) -> None:
         """The group has started, or has nobody left to start. Its other members go alone."""
-        self._set_alarm(waiting, None)
+        waiting.cancel_alarm()
         del self._waiting[waiting.group]
-        self._evicting.pop(waiting, None)
+        self._with_victims.pop(waiting, None)
+        self._to_review.pop(waiting, None)
         self._cache.groups.set_message(waiting.group, "")
         self._members.activate(waiting.group)
 
     # Sleeping and waking
 
-    def _note(self, waiting: _Waiting, failure: Failure) -> None:
+    def _note(self, waiting: WaitingGroup, failure: Failure) -> None:
         waiting.failure = failure
-        self._cache.groups.set_message(
-            waiting.group, ", ".join(failure.reasons) or failure.status.message
-        )
+        self._cache.groups.set_message(waiting.group, failure.cause)
 
-    def _back_off(self, waiting: _Waiting, failure: Failure, *, doubling: bool = True) -> None:
-        """The first two retries may come at once: one is often spent on our own status write."""
-        quorum, failures = waiting.group.quorum, max(waiting.failures - 1, 0) if doubling else 0
-        seconds = backoff(failures, _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
-        least = quorum.backoff if isinstance(quorum, Quorum) else 0
-        waiting.not_before = self._background.now() + max(seconds, least)
-        waiting.failures += 1
-        self._note(waiting, failure)
-
-    def _wake(self, waiting: _Waiting) -> None:
-        self._members.activate_one(waiting.group)
-
-    def _wake_at(self, waiting: _Waiting, moment: float) -> None:
+    def _wake_after_backoff(self, waiting: WaitingGroup) -> None:
         def wake() -> None:
-            waiting.not_before = 0  # The wall clock may have been set back.
-            self._wake(waiting)
+            waiting.end_backoff()  # The wall clock may have been set back.
+            self._review_soon(waiting)
 
-        self._set_alarm(waiting, max(moment - self._background.now(), 0), wake)
-
-    def _set_alarm(
-        self, waiting: _Waiting, seconds: float | None, ring: Callable[[], None] = lambda: None
-    ) -> None:
-        if waiting.alarm:
-            waiting.alarm.cancel()
-        waiting.alarm = None if seconds is None else self._background.call_later(seconds, ring)
+        waiting.set_alarm(waiting.backoff_left, wake)
 
     def _on_group(self, old: GroupInfo | None, new: GroupInfo | None) -> None:
         group = new or old
-        if group and (waiting := self._waiting.get(group)) and waiting.revision != group.revision:
-            waiting.revision = group.revision
-            if not self._changed or self._changed[-1] is not waiting:
-                self._changed.append(waiting)
-                self._on_work()
+        waiting = self._waiting.get(group) if group else None
+        if waiting and waiting.seen_revision != waiting.group.revision:
+            waiting.seen_revision = waiting.group.revision
+            self._review_soon(waiting)
+
+    def _review_soon(self, waiting: WaitingGroup) -> None:
+        """Not now: the caller may be in the middle of a hook, or of taking in a pod."""
+        self._to_review[waiting] = None
+        self._on_work()
+
+
+def _still_holds(plan: Preemption, group: GroupInfo, quorum: Quorum) -> bool:
+    return group.quorum == quorum and all(group.is_pending(pod.uid) for pod, _ in plan.nominations)

@@ -39,7 +39,8 @@ class Members:
         """Give the planned members their cycles next. The rest stay out, unless they are needed."""
         planned = [pod for pod, _ in plan.nominations]
         is_needed = bool(group.shortfall(planned))
-        for entry in self._movable(group.pending):
+        uids = {pod.uid for pod in planned}
+        for entry in self._movable(pod for pod in group.pending if pod.uid not in uids):
             (self._queue.activate if is_needed else self._queue.sleep)(entry)
         for pod, node_name in plan.nominations:
             self._nominator.note(pod, node_name)

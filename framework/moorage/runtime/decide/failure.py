@@ -39,6 +39,11 @@ class Failure:
         return cls(Status(status.code, (message,)), retry, reasons=(status.message,))
 
     @property
+    def cause(self) -> str:
+        """The message, less its counts of nodes."""
+        return ", ".join(self.reasons) or self.status.message
+
+    @property
     def missing_node(self) -> str | None:
         """The node that the error says does not exist."""
         error = root_cause(self.error)
