@@ -1,12 +1,14 @@
 """What only the HTTP backend has to get right, against the real API server."""
 
 import asyncio
+import json
 
 import pytest
 
 from moorage import ApiError
 from moorage.backend.cluster import Event
-from moorage.kube import connect, listing
+from moorage.kube import connect
+from moorage.kube.decoding import decode_object
 from moorage.kube.transport import REPLIES
 from moorage.model.errors import InputError
 from moorage.model.objects import NODE, POD, Kind
@@ -28,16 +30,24 @@ def event_about(obj, note="no room"):
     return Event("moorage", "Warning", "FailedScheduling", "Scheduling", note, reference)
 
 
-async def test_lists_are_paged_and_start_over_when_a_page_expires(
-    cluster, live, proxy, monkeypatch
-):
-    monkeypatch.setattr(listing, "_PAGE_SIZE", 2)
+async def test_lists_are_paged_and_start_over_when_a_page_expires(kubeconfig, live, proxy):
     live.create(*(make_node(f"n{i}") for i in range(5)))
     expired = proxy.refuse(".*continue=", 410, times=1)
 
-    assert len((await mirror(cluster, NODE)).objects) == 5
-    assert (expired.hits, len(proxy.seen("GET /api/v1/nodes.limit"))) == (1, 5)
-    assert len(await cluster.list(NODE)) == 5
+    async with connect(kubeconfig, page_size=2) as cluster:
+        assert len((await mirror(cluster, NODE)).objects) == 5
+        assert (expired.hits, len(proxy.seen("GET /api/v1/nodes.limit"))) == (1, 5)
+        assert len(await cluster.list(NODE)) == 5
+
+
+def test_of_the_servers_fields_pods_and_nodes_lose_only_managed_fields(live):
+    schemas = live.control_plane.call("GET", "/openapi/v3/api/v1")["components"]["schemas"]
+    metadata = set(schemas["io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta"]["properties"])
+    for kind in (POD, NODE):
+        fields = set(schemas[f"io.k8s.api.core.v1.{kind.name}"]["properties"])
+        whole = dict.fromkeys(fields, 1) | {"metadata": dict.fromkeys(metadata, 1)}
+        decoded = decode_object(kind, json.dumps(whole).encode())
+        assert (set(decoded), set(decoded["metadata"])) == (fields, metadata - {"managedFields"})
 
 
 async def test_a_kind_comes_and_goes_with_its_crd(cluster, live):
@@ -103,7 +113,7 @@ async def test_a_name_cannot_reach_the_collection(cluster, proxy, name):
 
 async def test_a_binding_that_may_have_happened_is_not_sent_again(cluster, live, proxy):
     uid = live.create(make_pod())[0]["metadata"]["uid"]
-    proxy.refuse(BINDING, 503, times=1, retry_after=0)
+    proxy.refuse(BINDING, 503, times=1, retry_after=1)
     proxy.lose_reply(BINDING)
 
     for status in (503, 0):
@@ -133,12 +143,10 @@ async def test_the_fence_has_the_last_word_before_the_socket(cluster, live, prox
     def fence():
         if not leading:
             raise ApiError(503, "not leading")
-        asyncio.get_running_loop().call_soon(leading.clear)
+        asyncio.get_running_loop().call_soon(leading.clear)  # While the Binding awaits its turn.
 
-    proxy.cut()  # The term ends while the Binding waits for a new connection.
-    await asyncio.sleep(0.05)
     cluster.fence = fence
-    with pytest.raises(ApiError):
+    with refused(503):
         await cluster.bind("default", "pod", uid, "n1", {})
     with refused(503):
         await cluster.delete(POD, "pod", "default")

@@ -20,6 +20,15 @@ class Clock(Protocol):
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer: ...
 
 
+async def sleep(clock: Clock, seconds: float) -> None:
+    woken = asyncio.Event()
+    timer = clock.call_later(seconds, woken.set)
+    try:
+        await woken.wait()
+    finally:
+        timer.cancel()
+
+
 class WallClock:
     def now(self) -> float:
         return time.time()

@@ -1,19 +1,18 @@
 """HTTP calls to one extender."""
 
-import asyncio
-import contextlib
+import os
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-import aiohttp
 import msgspec
 
 from moorage.config.resolved import ExtenderConfig
-from moorage.extenders.tls import make_context, read_pems
 from moorage.model.errors import InputError
 from moorage.model.objects import Obj
-
-_HEADERS = {"Content-Type": "application/json"}
+from moorage.net.client import HttpClient
+from moorage.net.endpoint import Endpoint
+from moorage.net.tls import load_tls
 
 
 class ExtenderError(Exception):
@@ -23,25 +22,30 @@ class ExtenderError(Exception):
 class Client:
     def __init__(self, config: ExtenderConfig) -> None:
         self._config = config
-        self._session: aiohttp.ClientSession | None = None
+        self._http = HttpClient()
         # The name reaches logs and pods' conditions, so it leaves out any password.
         url = urlsplit(config.url_prefix)
         self.name = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
-        self._secure = url.scheme == "https"
         try:
-            self._pems = read_pems(config.tls)
-            self._context = make_context(config.tls.verify, *self._pems)
+            self._stamps = self._stamp_files()
+            self._endpoint = self._load_endpoint()
         except (OSError, ValueError) as error:
             raise InputError(f"extender {self.name}: tlsConfig: {error}.") from None
 
     async def post(self, verb: str, request: Obj) -> Any:
+        self._follow_rotation()
+        body, seconds = msgspec.json.encode(request), self._config.timeout_seconds
         try:
-            async with asyncio.timeout(self._config.timeout_seconds):
-                return await self._exchange(verb, msgspec.json.encode(request))
+            reply = await self._http.request(
+                self._endpoint, "POST", f"/{verb}", body, timeout=seconds
+            )
+            if reply.status != 200:
+                raise self.error(verb, f"code {reply.status}")
+            return msgspec.json.decode(reply.body)
         except TimeoutError:
-            raise self.error(verb, f"no reply within {self._config.timeout_seconds:g}s") from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise self.error(verb, str(error) or type(error).__name__) from None
+            raise self.error(verb, f"no reply within {seconds:g}s") from None
+        except OSError as error:
+            raise self.error(verb, str(error)) from None
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise self.error(verb, f"the reply is not JSON: {error}") from None
 
@@ -49,34 +53,27 @@ class Client:
         return ExtenderError(f"failed {verb} with extender at URL {self.name}: {what}")
 
     async def close(self) -> None:
-        if self._session is not None:
-            await self._session.close()
-            self._session = None
+        await self._http.close()
 
-    async def _exchange(self, verb: str, body: bytes) -> Any:
-        if self._session is None:
-            # No limit on connections, or slow binds would hold up the next pod's filter.
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
-                timeout=aiohttp.ClientTimeout(),
-                cookie_jar=aiohttp.DummyCookieJar(),
-            )
-        if self._secure:
-            self._follow_rotation()
-        async with self._session.post(
-            f"{self._config.url_prefix.rstrip('/')}/{verb}",
-            data=body,
-            headers=_HEADERS,
-            ssl=self._context,
-            server_hostname=(self._secure and self._config.tls.server_name) or None,
-        ) as response:
-            if response.status != 200:
-                raise self.error(verb, f"code {response.status}")
-            return msgspec.json.decode(await response.read())
+    def _load_endpoint(self) -> Endpoint:
+        config = self._config
+        tls = load_tls(
+            config.tls,
+            ca_field="caFile or caData",
+            identity_fields="certFile or certData, keyFile or keyData",
+        )
+        return Endpoint(
+            config.url_prefix, tls, follow_redirects=True, connect_seconds=config.timeout_seconds
+        )
+
+    def _stamp_files(self) -> list[tuple[int, ...]]:
+        tls = self._config.tls
+        stats = (os.stat(pem) for pem in (tls.ca, tls.certificate, tls.key) if isinstance(pem, str))
+        return [(stat.st_ino, stat.st_ctime_ns, stat.st_size) for stat in stats]
 
     def _follow_rotation(self) -> None:
         # Files that are half replaced do not load; the old ones serve until they do.
-        with contextlib.suppress(OSError, ValueError):
-            if (pems := read_pems(self._config.tls)) != self._pems:
-                self._context = make_context(self._config.tls.verify, *pems)
-                self._pems = pems
+        with suppress(OSError, ValueError):
+            if (stamps := self._stamp_files()) != self._stamps:
+                self._endpoint = self._load_endpoint()
+                self._stamps = stamps

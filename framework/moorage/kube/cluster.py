@@ -8,30 +8,25 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-import aiohttp
-import msgspec
-
+from moorage.backend.clock import Clock, WallClock
 from moorage.backend.cluster import Event, Sink
 from moorage.config.resolved import ClientConfig
 from moorage.kube.credentials import Credentials
+from moorage.kube.decoding import UNDECODABLE, decode_object
 from moorage.kube.events import EventWriter
-from moorage.kube.listing import UNDECODABLE, is_api_server, is_unserved, pages, tidy
-from moorage.kube.napping import Napper
+from moorage.kube.listing import is_api_server, is_unserved, pages
 from moorage.kube.paths import collection_path, object_path, resource_name, segment
 from moorage.kube.throttle import Throttle
-from moorage.kube.transport import JSON, MERGE_PATCH, STRATEGIC_PATCH, Transport
+from moorage.kube.transport import MERGE_PATCH, STRATEGIC_PATCH, Transport
 from moorage.kube.watch import Watch
-from moorage.kube.writes import Fence
 from moorage.model.errors import ApiError, InputError
 from moorage.model.objects import NODE, POD, Kind, Obj
+from moorage.net.client import JSON, Fence, UntrustedError
 
 log = logging.getLogger("moorage")
 
 _IN_FLIGHT = 32
-_BACKLOG = 4  # Bindings under way at once, from which on events wait
 _FLUSH_SECONDS = 10
-# Reviews are questions, though they are POSTed: a standby asks them too.
-_REVIEW_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
 
 
 class KubeCluster:
@@ -44,21 +39,22 @@ class KubeCluster:
         self,
         transport: Transport,
         client: ClientConfig,
+        clock: Clock,
         watch_seconds: float,
+        page_size: int,
         give_up: Callable[[BaseException], None],
     ) -> None:
         self.fence: Fence | None = None
         self.credentials = transport.credentials
         self._transport = transport
         self._watch_seconds = watch_seconds
+        self._page_size = page_size
         self._give_up = give_up
-        self._throttle = Throttle(client.qps, client.burst)
-        self._event_throttle = Throttle(client.qps, client.burst)
+        self._throttle = Throttle(client.qps, client.burst, clock)
+        self._event_throttle = Throttle(client.qps, client.burst, clock)
         self._call_slots = asyncio.Semaphore(_IN_FLIGHT)
         self._binding_slots = asyncio.Semaphore(_IN_FLIGHT)
-        self._bindings = 0
-        self._napper = Napper()
-        self._events = EventWriter(self._send_event)
+        self._events = EventWriter(self._send_event, clock)
         self._closed = False
         self._watches: dict[Watch, asyncio.Task[None]] = {}
         self._api_client: Any = None
@@ -71,7 +67,7 @@ class KubeCluster:
         async with self._call_slots:
             await self._throttle.wait()
             try:
-                listing = pages(self._transport, kind, namespace, label_selector)
+                listing = pages(self._transport, kind, self._page_size, namespace, label_selector)
                 return [obj async for page in listing for obj in page.objects(kind)]
             except ApiError as error:
                 if await is_unserved(self._transport, kind, error):
@@ -81,8 +77,6 @@ class KubeCluster:
 
     async def create(self, kind: Kind, obj: Obj) -> Obj:
         path = collection_path(kind, obj.get("metadata", {}).get("namespace") or "default")
-        if kind.group in _REVIEW_GROUPS:
-            return _decode(kind, await self._transport.call("POST", path, _typed(kind, obj)))
         return await self._call(kind, "POST", path, _typed(kind, obj))
 
     async def update(self, kind: Kind, obj: Obj, *, subresource: str = "") -> Obj:
@@ -131,24 +125,16 @@ class KubeCluster:
             "metadata": metadata,
             "target": {"kind": "Node", "name": node_name},
         }
-        self._bindings += 1
-        try:
-            async with self._binding_slots:
-                await self._throttle.wait()
-                await self._transport.call("POST", path, binding, fence=self.fence)
-        finally:
-            if self._bindings >= _BACKLOG:
-                self._events.give_way()
-            if self._bindings > _IN_FLIGHT:
-                self._napper.nap_soon()
-            self._bindings -= 1
+        async with self._binding_slots:
+            await self._throttle.wait()
+            await self._transport.call("POST", path, binding, fence=self.fence)
 
     def record(self, event: Event) -> None:
         self._events.record(event)
 
     def watch(self, kind: Kind, sink: Sink) -> None:
         resume = self._nodes_are_current if kind == POD else None
-        watch = Watch(self._transport, kind, sink, self._watch_seconds, resume)
+        watch = Watch(self._transport, kind, sink, self._watch_seconds, self._page_size, resume)
         task = self._watches[watch] = asyncio.create_task(watch.run(), name=f"watch {kind.name}")
         task.add_done_callback(self._watch_ended)
 
@@ -179,8 +165,6 @@ class KubeCluster:
     async def _send_event(self, method: str, path: str, body: Obj, media: str) -> None:
         await self._event_throttle.wait()
         await self._transport.call(method, path, body, media=media, fence=self._ask_event_fence)
-        if self._events.queued > _IN_FLIGHT and not self._bindings:
-            self._napper.nap_soon()
 
     def _ask_event_fence(self) -> None:
         # The last events tell of the past, so the handover of the Lease need not wait for them.
@@ -204,7 +188,7 @@ def _typed(kind: Kind, obj: Obj) -> Obj:
 
 def _decode(kind: Kind, reply: bytes) -> Obj:
     try:
-        return tidy(kind, msgspec.json.decode(reply))
+        return decode_object(kind, reply)
     except UNDECODABLE as error:
         raise ApiError(0, f"the reply is not a {kind.name}: {error!r}") from None
 
@@ -216,6 +200,7 @@ async def connect(
     *,
     wait_seconds: float = 0,
     watch_seconds: float = 20,
+    page_size: int = 1000,
 ) -> AsyncIterator[KubeCluster]:
     """Reach the API server, trying for `wait_seconds`, or raise `InputError`.
 
@@ -233,7 +218,7 @@ async def connect(
             owner.cancel()
 
     transport = Transport(credentials)
-    cluster = KubeCluster(transport, client, watch_seconds, give_up)
+    cluster = KubeCluster(transport, client, WallClock(), watch_seconds, page_size, give_up)
     flush = True
     try:
         await _greet(transport, wait_seconds)
@@ -253,14 +238,14 @@ async def connect(
 
 async def _greet(transport: Transport, wait_seconds: float) -> None:
     deadline = time.monotonic() + wait_seconds
-    source, server = transport.credentials.source, transport.credentials.access.server
+    source, server = transport.credentials.source, transport.credentials.access.endpoint.url
     while True:
         try:
             if await is_api_server(transport):
                 return
             raise InputError(f"{source}: {server} is not a Kubernetes API server.")
         except ApiError as error:
-            untrusted = isinstance(error.__cause__, aiohttp.ClientConnectorCertificateError)
+            untrusted = isinstance(error.__cause__, UntrustedError)
             if untrusted or error.status == 401 or time.monotonic() >= deadline:
                 problem = f"{server} refused it: {error}" if error.status else error
                 fix = "credentials" if error.status in (401, 403) else "server and certificates"

@@ -3,12 +3,11 @@
 import logging
 import math
 import os
-import ssl
 import threading
 import time
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,24 +18,25 @@ from kubernetes.client.rest import should_bypass_proxies
 from kubernetes.config import load_incluster_config
 from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
+from moorage.config.resolved import TlsConfig
 from moorage.model.errors import InputError
+from moorage.net.client import JSON
+from moorage.net.endpoint import Endpoint
+from moorage.net.tls import Tls, load_tls
 
 log = logging.getLogger("moorage")
 
 _REREAD_SECONDS = 60  # as client-go rereads a token file
 _MIN_AGE_SECONDS = 1  # so that a burst of 401s runs an exec plugin once
+# No Accept-Encoding: unpacking gzip would cost the scheduler's thread more than it saves the wire.
+_HEADERS = (("Accept", JSON), ("User-Agent", f"moorage/{version('moorage')}"))
 
 
 @dataclass(frozen=True)
 class Access:
     """What a request needs. Two are equal if the server could not tell them apart."""
 
-    server: str
-    host: str
-    headers: tuple[tuple[str, str], ...] = field(repr=False)
-    tls: ssl.SSLContext | bool
-    tls_server_name: str | None
-    proxy: str | None = field(repr=False)
+    endpoint: Endpoint
     configuration: Any = field(compare=False, repr=False)
     read_at: float = field(compare=False)
     stale_at: float = field(compare=False)
@@ -63,7 +63,7 @@ class Credentials:
                 return old
             try:
                 new = self._read()
-                if new.server != old.server:
+                if new.endpoint.url != old.endpoint.url:
                     raise InputError(f"{self.source} now names another server; restart to use it.")
             except InputError as error:
                 log.warning("Keeping the credentials in use: %s", error)
@@ -77,16 +77,16 @@ class Credentials:
 
         def follow(configuration: Any) -> None:
             access = self.refresh() if time.monotonic() > self.access.stale_at else self.access
-            if token := dict(access.headers).get("Authorization"):
+            if token := dict(access.endpoint.headers).get("Authorization"):
                 configuration.api_key = {"BearerToken": token}
 
         configuration = copy(self.access.configuration)
-        configuration.proxy = self.access.proxy
+        configuration.proxy = self.access.endpoint.proxy or None
         configuration.refresh_api_key_hook = follow
         follow(configuration)
         client = ApiClient(configuration)
-        for name, value in self.access.headers:
-            if name != "Authorization":
+        for name, value in self.access.endpoint.headers:
+            if name.startswith("Impersonate-"):
                 client.set_default_header(name, value)
         return client
 
@@ -156,53 +156,37 @@ def _access(
     if user.get("as"):
         headers.append(("Impersonate-User", user["as"]))
     if token := configuration.api_key.get("BearerToken", "").strip():
-        if not token.isprintable():
-            raise ValueError("the token must be one line of text")
         headers.append(("Authorization", token))
-    files = (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file)
-    contents = tuple(Path(path).read_bytes() for path in files if path)
+    tls = _tls(configuration) if server.scheme == "https" else Tls()
     now = time.monotonic()
     return Access(
-        server=configuration.host,
-        host=server.netloc.rpartition("@")[2],
-        headers=tuple(headers),
-        tls=server.scheme == "http" or _tls(*files, configuration.verify_ssl, contents),
-        tls_server_name=configuration.tls_server_name,
-        proxy=_proxy(configuration, cluster),
+        Endpoint(configuration.host, tls, (*_HEADERS, *headers), _proxy(configuration, cluster)),
         configuration=configuration,
         read_at=now,
         stale_at=now + max(lifetime, _MIN_AGE_SECONDS),
     )
 
 
-@lru_cache(maxsize=1)
-def _tls(
-    authority: str | None, certificate: str | None, key: str | None, verify: bool, _contents: object
-) -> ssl.SSLContext:
-    """The same context until a file's contents change, so that open connections stay in use."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if not verify:
-            context.check_hostname = False
-            context.verify_mode = ssl.CERT_NONE
-        elif authority:
-            context.load_verify_locations(authority)
-        else:
-            context.load_default_certs()
-        if certificate:
-            context.load_cert_chain(certificate, key, password="")
-    except ssl.SSLError as error:
-        raise ValueError(f"a certificate or key in it is not valid ({error})") from None
-    return context
+def _tls(configuration: Any) -> Tls:
+    config = TlsConfig(
+        verify=bool(configuration.verify_ssl),
+        server_name=configuration.tls_server_name or "",
+        ca=configuration.ssl_ca_cert,
+        certificate=configuration.cert_file,
+        key=configuration.key_file if configuration.cert_file else None,
+    )
+    return load_tls(
+        config, ca_field="certificate-authority", identity_fields="client-certificate, client-key"
+    )
 
 
-def _proxy(configuration: Any, cluster: dict[str, Any]) -> str | None:
+def _proxy(configuration: Any, cluster: dict[str, Any]) -> str:
     proxy: str | None = configuration.proxy
     exempt = f"localhost,127.0.0.0/8,::1,{configuration.no_proxy or ''}"
     if not proxy or (
         not cluster.get("proxy-url") and should_bypass_proxies(configuration.host, exempt)
     ):
-        return None
+        return ""
     if proxy.startswith("socks"):
         raise ValueError("SOCKS proxies are not supported; use an http:// or https:// one")
     return proxy if "://" in proxy else f"http://{proxy}"

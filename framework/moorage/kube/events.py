@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import socket
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
@@ -12,21 +11,23 @@ from datetime import UTC, datetime
 
 from cachetools import TTLCache
 
+from moorage.backend.clock import Clock, Timer, sleep
 from moorage.backend.cluster import Event
 from moorage.kube.paths import segment
-from moorage.kube.transport import JSON, MERGE_PATCH
+from moorage.kube.transport import MERGE_PATCH
 from moorage.model.errors import ApiError
 from moorage.model.names import is_dns_subdomain
 from moorage.model.objects import Obj
+from moorage.net.client import JSON
+from moorage.plugin.retry import backoff
 
 log = logging.getLogger("moorage")
 
-_MAX_QUEUED = 20_000
 _MAX_DELAY_SECONDS = 20
+_BURST_SECONDS = 0.01  # between two Bindings, under which more are probably waiting
 _LULL_SECONDS = 0.1
 _WRITERS = 32
 _ATTEMPTS = 8
-_PASSING = (0, 401, 408, 429, 500, 502, 503, 504)
 _SERIES_SECONDS = 360  # of silence end a series, as in client-go
 _SERIES_WRITE_SECONDS = 30
 _MAX_NOTE_BYTES = 1024
@@ -46,43 +47,43 @@ class _Series:
 
 
 class EventWriter:
-    def __init__(self, send: Send) -> None:
+    """While pods are bound back to back, events are postponed until a lull or until overdue."""
+
+    def __init__(self, send: Send, clock: Clock, capacity: int = 20_000) -> None:
+        self._capacity = capacity
         self._send = send
+        self._clock = clock
         self._host = socket.gethostname()
         self._queue: deque[tuple[float, _Series]] = deque()
-        self._recent: TTLCache[Hashable, _Series] = TTLCache(_MAX_QUEUED, _SERIES_SECONDS)
+        self._recent: TTLCache[Hashable, _Series] = TTLCache(capacity, _SERIES_SECONDS, clock.now)
         self._writers: set[asyncio.Task[None]] = set()
         self._writing = 0
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: Timer | None = None
         self._last_ns = 0
-        self._hold_until = 0.0
-        self._warned_at = -math.inf
+        self._bound_at = self._burst_at = self._warned_at = -math.inf
         self._closing = False
-
-    @property
-    def queued(self) -> int:
-        return len(self._queue)
 
     def record(self, event: Event) -> None:
         if self._closing:
             return
+        now = self._clock.now()
         # The time names the Event, so no two may share one.
-        self._last_ns = now = max(time.time_ns(), self._last_ns + 1)
-        series = _Series(event, now, now)
-        if event.reason != "Scheduled":  # The commonest event never repeats.
+        self._last_ns = stamp = max(int(now * 1e9), self._last_ns + 1)
+        series = _Series(event, stamp, stamp)
+        if event.reason == "Scheduled":  # One for each Binding, and it never repeats.
+            if now - self._bound_at < _BURST_SECONDS:
+                self._burst_at = now
+            self._bound_at = now
+        else:
             key = (*event[:5], _identity(event.regarding), _identity(event.related or {}))
             first = self._recent[key] = self._recent.get(key, series)
             if first is not series:
                 first.count += 1
-                first.last_ns = now
+                first.last_ns = stamp
                 if not first.due:
                     self._enqueue_repeat(first)
                 return
         self._enqueue(series)
-
-    def give_way(self) -> None:
-        """Bindings are queueing: hold events back for a moment, unless they are overdue."""
-        self._hold_until = time.monotonic() + _LULL_SECONDS
 
     async def close(self, flush_seconds: float) -> None:
         self._closing = True
@@ -105,27 +106,27 @@ class EventWriter:
         elif series.written < 2:
             self._enqueue(series)
         else:
-            asyncio.get_running_loop().call_later(_SERIES_WRITE_SECONDS, self._enqueue, series)
+            self._clock.call_later(_SERIES_WRITE_SECONDS, lambda: self._enqueue(series))
 
     def _enqueue(self, series: _Series) -> None:
         if self._closing:
             return
-        if len(self._queue) >= _MAX_QUEUED:
+        if len(self._queue) >= self._capacity:
             series.due = False
             self._warn("too many are waiting to be written")
             return
-        self._queue.append((time.monotonic(), series))
+        self._queue.append((self._clock.now(), series))
         if self._timer is None:
             self._dispatch()
 
     def _may_write(self) -> bool:
         if not self._queue:
             return False
-        now = time.monotonic()
+        now = self._clock.now()
         return (
-            now >= self._hold_until
+            abs(now - self._burst_at) >= _LULL_SECONDS  # The clock may have been set back.
             or now - self._queue[0][0] > _MAX_DELAY_SECONDS
-            or len(self._queue) > _MAX_QUEUED // 2
+            or len(self._queue) > self._capacity // 2
             or self._closing
         )
 
@@ -139,7 +140,7 @@ class EventWriter:
                 self._writers.add(writer)
                 writer.add_done_callback(self._writers.discard)
         if self._queue and not self._closing:
-            self._timer = asyncio.get_running_loop().call_later(_LULL_SECONDS, self._dispatch)
+            self._timer = self._clock.call_later(_LULL_SECONDS, self._dispatch)
 
     async def _drain(self) -> None:
         try:
@@ -158,11 +159,11 @@ class EventWriter:
                 await self._write(series)
                 return True
             except Exception as error:
-                passing = isinstance(error, ApiError) and error.status in _PASSING
-                if not passing or attempt == _ATTEMPTS or self._closing:
+                transient = isinstance(error, ApiError) and error.is_transient
+                if not transient or attempt == _ATTEMPTS or self._closing:
                     self._warn(str(error))
                     break
-            await asyncio.sleep(attempt)
+            await sleep(self._clock, backoff(attempt, first=1, longest=5))
         return False
 
     async def _write(self, series: _Series) -> None:
@@ -205,8 +206,8 @@ class EventWriter:
         series.written = count
 
     def _warn(self, why: str) -> None:
-        if time.monotonic() - self._warned_at > 30:
-            self._warned_at = time.monotonic()
+        if self._clock.now() - self._warned_at > 30:
+            self._warned_at = self._clock.now()
             log.warning("Dropping events: %s", why)
 
 

@@ -1,23 +1,18 @@
-"""Paged lists, and the shape in which objects leave this backend."""
+"""Paged lists, and whether a kind is served at all."""
 
 import logging
 from collections.abc import AsyncIterator, Iterator
 from urllib.parse import urlencode
 
-import aiohttp
 import msgspec
 
+from moorage.kube.decoding import UNDECODABLE, decode_object
 from moorage.kube.paths import collection_path, group_path
 from moorage.kube.transport import Transport
 from moorage.model.errors import ApiError
 from moorage.model.objects import Kind, Obj
 
 log = logging.getLogger("moorage")
-
-UNDECODABLE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
-
-_PAGE_SIZE = 1000
-_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=30)
 
 
 class _ListMeta(msgspec.Struct):
@@ -33,27 +28,21 @@ class Page(msgspec.Struct):
         """Decoded one at a time, so that a bad one spoils nothing and few are in memory."""
         for raw in self.items or ():
             try:
-                yield tidy(kind, msgspec.json.decode(raw))
+                yield decode_object(kind, raw)
             except UNDECODABLE as error:
                 log.error("Skipping a %s that cannot be decoded: %r", kind.name, error)
 
 
-def tidy(kind: Kind, obj: Obj) -> Obj:
-    obj["metadata"].pop("managedFields", None)
-    obj["apiVersion"], obj["kind"] = kind.api_version, kind.name
-    return obj
-
-
 async def pages(
-    transport: Transport, kind: Kind, namespace: str = "", label_selector: str = ""
+    transport: Transport, kind: Kind, size: int, namespace: str = "", label_selector: str = ""
 ) -> AsyncIterator[Page]:
     """One consistent list. If it takes so long that its snapshot is compacted, that is a 410."""
     path = collection_path(kind, namespace)
-    query = {"limit": str(_PAGE_SIZE)}
+    query = {"limit": str(size)}
     if label_selector:
         query["labelSelector"] = label_selector
     while True:
-        body = await transport.call("GET", f"{path}?{urlencode(query)}", timeout=_TIMEOUT)
+        body = await transport.call("GET", f"{path}?{urlencode(query)}", timeout=None)
         try:
             page = msgspec.json.decode(body, type=Page)
         except ValueError as error:
@@ -87,5 +76,5 @@ async def is_unserved(transport: Transport, kind: Kind, refusal: ApiError) -> bo
 
 
 async def is_api_server(transport: Transport) -> bool:
-    reply = await transport.call("GET", "/api", timeout=aiohttp.ClientTimeout(total=10))
+    reply = await transport.call("GET", "/api", timeout=10)
     return b"APIVersions" in reply

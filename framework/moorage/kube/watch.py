@@ -8,15 +8,15 @@ import time
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlencode
 
-import aiohttp
-import msgspec
-
 from moorage.backend.cluster import Sink
-from moorage.kube.listing import UNDECODABLE, is_unserved, pages, tidy
+from moorage.kube.decoding import UNDECODABLE, change_decoder, tidy
+from moorage.kube.listing import is_unserved, pages
 from moorage.kube.paths import collection_path, resource_name
-from moorage.kube.transport import NETWORK_ERRORS, Transport
+from moorage.kube.transport import Transport
 from moorage.model.errors import ApiError, InputError
 from moorage.model.objects import Kind, Obj, key_of
+from moorage.net.client import Stream
+from moorage.plugin.retry import backoff
 
 log = logging.getLogger("moorage")
 
@@ -37,19 +37,22 @@ class Watch:
         kind: Kind,
         sink: Sink,
         period: float,
+        page_size: int,
         before_resuming: Callable[[], Awaitable[None]] | None,
     ) -> None:
         self.current = asyncio.Event()
         self._before_resuming = before_resuming
         self._transport = transport
         self.kind = kind
+        self._decode = change_decoder(kind)
         self._sink = sink
         self._period = period
+        self._page_size = page_size
         self._version = ""  # Empty until listed, and again once the server has forgotten it.
         self._served = True
         self._started = False
         self._failures = 0
-        self._stream: aiohttp.ClientResponse | None = None
+        self._stream: Stream | None = None
         self._catching_up: asyncio.Event | None = None
 
     async def run(self) -> None:
@@ -80,7 +83,7 @@ class Watch:
             keys.add(key_of(obj))
             self._sink.put(obj)
 
-        async for page in pages(self._transport, self.kind):
+        async for page in pages(self._transport, self.kind, self._page_size):
             self._sink.relisting()
             for obj in page.objects(self.kind):
                 self._deliver(put, obj)
@@ -99,10 +102,8 @@ class Watch:
         }
         silence = seconds + max(1, self._period / 4)
         began = time.monotonic()
-        stream = await self._transport.stream(
-            f"{collection_path(self.kind)}?{urlencode(query)}",
-            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=silence),
-        )
+        path = f"{collection_path(self.kind)}?{urlencode(query)}"
+        stream = await self._transport.stream(path, silence)
         self._started = True
         replayed = asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self.current.set)
         try:
@@ -110,10 +111,10 @@ class Watch:
                 return
             self._stream = None if caught_up else stream
             await self._read(stream)
-        except NETWORK_ERRORS as error:
-            if self._catching_up is caught_up:  # Otherwise `catch_up` has closed it.
-                raise self._transport.no_reply(error) from error
-            return
+            if self._catching_up is not caught_up:  # `catch_up` has closed it.
+                return
+        except OSError as error:
+            raise self._transport.no_reply(error) from error
         finally:
             replayed.cancel()
             stream.close()
@@ -125,9 +126,9 @@ class Watch:
         elif time.monotonic() - began < 1:
             await self._pause()
 
-    async def _read(self, stream: aiohttp.ClientResponse) -> None:
+    async def _read(self, stream: Stream) -> None:
         rest = b""
-        while chunk := await stream.content.readany():
+        while chunk := await stream.read():
             *lines, rest = (rest + chunk).split(b"\n")
             for line in lines:
                 if line:
@@ -135,7 +136,7 @@ class Watch:
 
     def _apply(self, line: bytes) -> None:
         try:
-            event = msgspec.json.decode(line)
+            event = self._decode(line)
             change, obj = event["type"], event["object"]
             if change == "ERROR":
                 raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
@@ -191,6 +192,6 @@ class Watch:
         await self._pause()
 
     async def _pause(self) -> None:
-        seconds = min(_FIRST_PAUSE_SECONDS * 2 ** min(self._failures, 10), _MAX_PAUSE_SECONDS)
         self._failures += 1
+        seconds = backoff(self._failures, _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS)
         await asyncio.sleep(seconds * random.uniform(0.5, 1))

@@ -53,7 +53,7 @@ async def test_the_server_is_verified_unless_the_config_says_not(serve, connect,
     ):
         assert await connect(server.entry(**fields)).bind(POD, "a")
     for tls in ({}, {**trusting, "serverName": "other"}):
-        with pytest.raises(ExtenderError, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(ExtenderError, match="certificate verify failed"):
             await connect(server.entry(tlsConfig=tls)).bind(POD, "a")
 
 
@@ -75,6 +75,31 @@ async def test_a_client_certificate_from_data_or_rotating_files(
     data = {"certData": certificate, "keyData": key}
     data = {field: b64encode(file.read_bytes()).decode() for field, file in data.items()}
     assert await connect(server.entry(tlsConfig=trusting | data)).bind(POD, "a")
+
+
+async def test_half_replaced_files_leave_the_old_certificate_in_use(
+    serve, connect, context, trusting, tmp_path
+):
+    certificate, key = write_identity(tmp_path, "client")
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.load_verify_locations(certificate)
+    files = {**trusting, "certFile": str(certificate), "keyFile": str(key)}
+    extenders = connect(serve(tls=context, bind=lambda _: {}).entry(tlsConfig=files))
+
+    write_identity(tmp_path, "next")[1].replace(key)
+    assert await extenders.bind(POD, "a")
+
+
+async def test_a_named_authority_replaces_the_systems(
+    serve, connect, context, trusting, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SSL_CERT_FILE", trusting["caFile"])
+    server = serve(tls=context, bind=lambda _: {})
+    assert await connect(server.entry(tlsConfig={"serverName": "extender"})).bind(POD, "a")
+
+    other = {**trusting, "caFile": str(write_identity(tmp_path, "other")[0])}
+    with pytest.raises(ExtenderError, match="certificate verify failed"):
+        await connect(server.entry(tlsConfig=other)).bind(POD, "a")
 
 
 @pytest.mark.parametrize(

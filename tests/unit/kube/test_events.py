@@ -4,8 +4,7 @@ import pytest
 
 from moorage import ApiError
 from moorage.backend.cluster import Event
-from moorage.kube import events
-from tests.contract.support import eventually
+from moorage.kube.events import EventWriter
 
 
 def event(name="web", reason="FailedScheduling"):
@@ -30,39 +29,39 @@ def server():
 
 
 @pytest.fixture
-def writer(server, monkeypatch):
-    writer = events.EventWriter(server.send)
-    monkeypatch.setattr(events, "_LULL_SECONDS", 0.01)
-    return writer
+def writer(server, clock):
+    return EventWriter(server.send, clock)
 
 
-def start_endless_backlog(writer, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(events, "_LULL_SECONDS", 1000)
-        writer.give_way()
+async def bind_back_to_back(writer, advance, seconds):
+    for _ in range(seconds * 20):
+        writer.record(event("a", "Scheduled"))
+        writer.record(event("b", "Scheduled"))
+        await advance(0.05)
 
 
-async def test_events_wait_for_bindings_and_follow_in_a_lull(writer, server, monkeypatch):
-    start_endless_backlog(writer, monkeypatch)
-    for i in range(5000):
-        writer.record(event(f"p{i}", "Scheduled"))
-    await asyncio.sleep(0.05)
+async def test_events_wait_for_bindings_and_follow_in_a_lull(writer, server, advance):
+    await bind_back_to_back(writer, advance, seconds=10)
     assert server.requests == []
 
-    writer.give_way()
-    await eventually(lambda: len(server.requests) == 5000)
-    assert len({body["metadata"]["name"] for _, body in server.requests}) == 5000
+    await advance(0.2)
+    assert len({body["metadata"]["name"] for _, body in server.requests}) == 400
 
 
-async def test_an_overdue_event_waits_no_longer(writer, server, monkeypatch):
-    start_endless_backlog(writer, monkeypatch)
-    monkeypatch.setattr(events, "_MAX_DELAY_SECONDS", 0.02)
-    writer.record(event())
-    assert await eventually(lambda: server.requests)
+async def test_a_trickle_of_bindings_postpones_nothing(writer, server, advance):
+    for _ in range(100):
+        writer.record(event("a", "Scheduled"))
+        await advance(0.02)
+    assert len(server.requests) >= 94  # The rest came since the writer last looked.
 
 
-async def test_the_buffer_is_bounded(writer, server, monkeypatch, caplog):
-    monkeypatch.setattr(events, "_MAX_QUEUED", 10)
+async def test_an_overdue_event_waits_no_longer(writer, server, advance):
+    await bind_back_to_back(writer, advance, seconds=21)
+    assert 0 < len(server.requests) <= 42
+
+
+async def test_the_buffer_is_bounded(server, clock, caplog):
+    writer = EventWriter(server.send, clock, capacity=10)
     for i in range(30):
         writer.record(event(f"p{i}"))
     await writer.close(60)
@@ -71,9 +70,19 @@ async def test_the_buffer_is_bounded(writer, server, monkeypatch, caplog):
     assert caplog.text.count("Dropping events") == 1
 
 
-async def test_an_expired_event_is_created_again(writer, server):
+async def test_a_transient_refusal_is_tried_again_after_a_backoff(writer, server, advance):
+    server.refusals += [503, 0]
     writer.record(event())
-    await eventually(lambda: server.requests)
+    counts = []
+    for seconds in (0, 1, 1, 1, 60):
+        await advance(seconds)
+        counts.append(len(server.requests))
+    assert counts == [1, 2, 2, 3, 3]
+
+
+async def test_an_expired_event_is_created_again(writer, server, advance):
+    writer.record(event())
+    await advance()
     server.refusals.append(404)
     writer.record(event())
     await writer.close(60)
@@ -82,14 +91,14 @@ async def test_an_expired_event_is_created_again(writer, server):
     assert server.requests[-1][1]["series"]["count"] == 2
 
 
-async def test_closing_writes_repeats_that_came_during_a_write(server):
+async def test_closing_writes_repeats_that_came_during_a_write(server, clock, advance):
     async def send(*request):
         await server.send(*request)
         await answer.wait()
 
-    answer, writer = asyncio.Event(), events.EventWriter(send)
+    answer, writer = asyncio.Event(), EventWriter(send, clock)
     writer.record(event())
-    await eventually(lambda: server.requests)
+    await advance()
     writer.record(event())
     answer.set()
     await writer.close(60)
@@ -97,10 +106,10 @@ async def test_closing_writes_repeats_that_came_during_a_write(server):
     assert server.requests[-1][1]["series"]["count"] == 2
 
 
-async def test_a_refused_event_is_dropped_and_the_next_is_written(writer, server):
+async def test_a_refused_event_is_dropped_and_the_next_is_written(writer, server, advance):
     server.refusals.append(403)
     writer.record(event("a"))
     writer.record(event("system:b"))
-    await eventually(lambda: len(server.requests) == 2)
+    await advance()
 
     assert [body["metadata"]["name"].split(".")[0] for _, body in server.requests] == ["a", "event"]

@@ -5,7 +5,7 @@ from moorage.model.objects import POD
 
 
 def test_one_undecodable_item_does_not_spoil_its_page(caplog):
-    items = b'{"metadata": {"name": "a"}, "x": 1e999}, 7, {"metadata": {"name": "b"}}'
+    items = b'{"metadata": {"name": "a"}, "spec": 1e999}, 7, {"metadata": {"name": "b"}}'
     page = msgspec.json.decode(b'{"metadata": {}, "items": [%b]}' % items, type=Page)
 
     assert [pod["metadata"]["name"] for pod in page.objects(POD)] == ["b"]
