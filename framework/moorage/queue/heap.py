@@ -96,7 +96,8 @@ class SubQueues:
                 del self._heaps[name]
 
     def first(self) -> Entry | None:
+        if len(self._heaps) == 1:
+            return next(iter(self._heaps.values())).first()
         heads = {name: entry for name, heap in self._heaps.items() if (entry := heap.first())}
-        if len(heads) > 1:
-            return heads[self._choose({name: entry.pod for name, entry in heads.items()})]
-        return next(iter(heads.values()), None)
+        pods = {name: entry.pod for name, entry in heads.items()}
+        return heads[self._choose(pods)] if heads else None

@@ -1,6 +1,6 @@
 """Each pod, filed in the group that a plugin says it is in."""
 
-from functools import partial
+from functools import cached_property, partial
 
 from moorage.cache.cache import Cache
 from moorage.model.pod import Pod
@@ -17,6 +17,10 @@ class Memberships:
         self._cache = cache
         self._profiles = profiles
         self._background = background
+
+    @cached_property
+    def are_declared(self) -> bool:
+        return self._profiles.have("membership")
 
     def read(self, pod: Pod) -> None:
         """Our pending pod is its own profile's to judge. Any plugin may claim the others."""

@@ -111,7 +111,9 @@ def point_of(hook: str) -> str:
 
 def guarded(hook: str, plugin: str, call: Call) -> Call:
     """`call`, raising nothing but PluginError. For a hook that may be async, a coroutine."""
-    codes, types, check = _ALLOWED.get(hook, _ANYTHING)
+    codes, types, check = allowed = _ALLOWED.get(hook, _ANYTHING)
+    # Nearly every result is one of these, and a cycle has dozens.
+    usual, takes_anything = Status.skip() if Code.SKIP in codes else None, allowed is _ANYTHING
 
     def fail(error: BaseException, args: tuple[Any, ...]) -> None:
         if hook not in _NOTICES:
@@ -132,7 +134,9 @@ def guarded(hook: str, plugin: str, call: Call) -> Call:
     def plain(*args: Any) -> Any:
         try:
             result = call(*args)
-            return result if result is None else checked(result, args)
+            if result is None or result is usual or takes_anything:
+                return result
+            return checked(result, args)
         except PLUGIN_FAULTS as error:
             fail(error, args)
 

@@ -12,6 +12,7 @@ from moorage.plugin.handle import Handle
 from moorage.plugin.records import Origin
 from moorage.plugin.specs import POINTS
 from moorage.plugin.triggers import Trigger
+from moorage.plugin.validation import hooks_of
 from moorage.runtime.profile.calls import Call, Calls
 from moorage.runtime.profile.faults import describe
 from moorage.runtime.profile.hooks import Hook, Hooks, guarded, point_of
@@ -112,6 +113,11 @@ class Profiles(Mapping[str, Profile]):
         if pod.static:
             return "static"
         return "own" if self.name_for(pod) else "foreign"
+
+    def have(self, hook: str) -> bool:
+        """Whether any plugin has the hook, be it started yet or not."""
+        configs = self._configs.values()
+        return any(hook in hooks_of(cls) for config in configs for cls in config.plugins.values())
 
     def once_each(self, hook: str) -> dict[str, Call]:
         """By plugin, the hook of its first instance, for a question that is the process's."""
