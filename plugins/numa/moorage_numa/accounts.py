@@ -4,11 +4,11 @@ Nothing here depends on a hook, so it holds for foreign pods, for all profiles, 
 and where a config does not enable the plugin at Reserve.
 """
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from moorage import Handle, Placement, Pod, Store
+from moorage import Handle, NodeInfo, Placement, Pod, Store, WhatIf
 from moorage_numa.book import Book
 from moorage_numa.demand import demand_of
 from moorage_numa.fingerprint import Resident
@@ -22,7 +22,7 @@ from moorage_numa.reports import (
     read_node_resource_topology,
 )
 from moorage_numa.tenant import Tenant
-from moorage_numa.zones import Report
+from moorage_numa.zones import Report, Room
 
 
 @dataclass(slots=True)
@@ -57,13 +57,37 @@ class Accounts:
             for store in self.reports:
                 store.subscribe(self._on_report)
 
-    def tenants_for(self, pods: Collection[Pod]) -> list[Tenant]:
-        """Pods that a view adds to a node."""
-        return [
-            Tenant(Placement(pod, "own", assumed=True), demand, self._rules_of(pod))
-            for pod in pods
-            if (demand := demand_of(pod))
-        ]
+    def room(self, book: Book, node: NodeInfo, what_if: WhatIf | None) -> Room:
+        """The zones of a node or a view."""
+        return book.room(*self._changes(book, node, what_if)) if node.is_view else book.room()
+
+    def plan(self, what_if: WhatIf, pod: Pod) -> None:
+        """Note the zones of a pod that the what-if has just placed."""
+        placement = self._handle.ledger[pod.uid]
+        demand, node = demand_of(pod), self._handle.node(placement.pod.node_name)
+        if demand is None or node is None:
+            return
+        tenant = Tenant(placement, demand, self._rules_of(pod))
+        before = node.view(remove=[pod, *placement.holds])
+        for book in self.books.get(node.name, ()):
+            tenant.zones = book.predict(tenant, *self._changes(book, before, what_if))
+            what_if.notes[book, placement.pod] = replace(tenant)
+
+    def _changes(
+        self, book: Book, view: NodeInfo, what_if: WhatIf | None
+    ) -> tuple[set[str], list[Tenant]]:
+        """The UIDs that a view takes from its node, and the tenants that it adds."""
+        added = []
+        for pod in view.added:
+            if what_if and (planned := what_if.notes.get((book, pod))):
+                added.append(planned)
+            elif demand := demand_of(pod):
+                # Any other, such as a nominated pod, has yet to be given its zones.
+                is_bound = what_if is not None and what_if.added.get(pod.uid) is pod
+                zones = book.zones_of(pod) if is_bound else ()
+                placement = Placement(pod, "own")
+                added.append(Tenant(placement, demand, self._rules_of(pod), zones=zones))
+        return {pod.uid for pod in view.removed}, added
 
     def _rules_of(self, pod: Pod) -> Rules:
         return self._rules.get(self._handle.profile_of(pod), self._rules[None])

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence, Set
 
-from moorage import Placement
+from moorage import Placement, Pod
 from moorage_numa.demand import Demand
 from moorage_numa.fitting import Fit, Plan, fit_in, force, place, plan_for
 from moorage_numa.tenant import Tenant, recorded_zones
@@ -30,7 +30,7 @@ class Book(ABC):
         room = None
         if tenant.placement.assumed and not self.report.problem:
             if tenant.placement.holds:
-                tenant.zones = self._zones_inherited_by(tenant)
+                tenant.zones = self.predict(tenant, {hold.uid for hold in tenant.placement.holds})
             elif isinstance(fit := fit_in(self.room(), tenant.demand, tenant.rules), Fit):
                 tenant.zones, room = fit.zones, Room(self.report.layout, fit.free).interned()
         self.tenants[tenant.pod.uid] = tenant
@@ -57,19 +57,21 @@ class Book(ABC):
             return self._replay(removed, added, remember=False)
         return self._room
 
-    def was_overtaken(self, uid: str) -> bool:
-        """Whether a pod that was bound since this one was placed has left no zone for it."""
-        tenant = self.tenants.get(uid)
-        if tenant is None or self.report.problem:
-            return False
-        uids = list(self.tenants)
-        later = [self.tenants[other] for other in uids[uids.index(uid) + 1 :]]
-        if all(other.placement.origin in ("own", "placeholder") for other in later):
-            return False
-        # The node admits the other pod first, whatever was predicted for those still unbound.
-        unbound = {other.pod.uid for other in later if other.placement.assumed}
-        room = self.room({uid, *unbound, *(hold.uid for hold in tenant.placement.holds)})
-        return not isinstance(fit_in(room, tenant.demand, tenant.rules), Fit | None)
+    def predict(
+        self, tenant: Tenant, removed: Set[str], added: Sequence[Tenant] = ()
+    ) -> tuple[int, ...]:
+        """Its zones: a hold's if they will do, so that they are still there after a rollback."""
+        plan = self._plan(tenant)
+        if plan is None or self.report.problem:
+            return ()
+        free = self.room(removed, added).free
+        preferences = map(self.zones_of, reversed(tenant.placement.holds))
+        fits = (place(plan, free, among) for among in [*filter(None, preferences), ()])
+        return next((fit.zones for fit in fits if isinstance(fit, Fit)), ())
+
+    def zones_of(self, pod: Pod) -> tuple[int, ...]:
+        tenant = self.tenants.get(pod.uid)
+        return tenant.zones if tenant else recorded_zones(pod)
 
     @abstractmethod
     def reconcile(self) -> None:
@@ -88,19 +90,6 @@ class Book(ABC):
     def _plan(self, tenant: Tenant) -> Plan | None:
         return plan_for(self.report.layout, tenant.demand, tenant.rules)
 
-    def _zones_inherited_by(self, owner: Tenant) -> tuple[int, ...]:
-        """A hold's own zones if they will do, so that they are still there after a rollback."""
-        plan, holds = self._plan(owner), owner.placement.holds
-        if plan is None:
-            return ()
-        free = self.room({hold.uid for hold in holds}).free
-        preferences = [
-            held.zones if (held := self.tenants.get(hold.uid)) else recorded_zones(hold)
-            for hold in reversed(holds)
-        ]
-        fits = (place(plan, free, among) for among in [*filter(None, preferences), ()])
-        return next((fit.zones for fit in fits if isinstance(fit, Fit)), ())
-
     def _replay(self, removed: Set[str], added: Sequence[Tenant], *, remember: bool) -> Room:
         tenants = self.tenants.values()
         # A hold that is a real pod stays in the ledger for a moment after its owner has its room.
@@ -115,6 +104,8 @@ class Book(ABC):
                     charged.append((tenant, plan))
                 elif plan.closes:
                     close(free, free.keys() & self._reported_zones(tenant), plan.closes)
+        planned = [(tenant, plan) for tenant in added if (plan := self._plan(tenant))]
+        charged += [pair for pair in planned if pair[0].zones]
 
         # Pods keep their predicted zones while they fit there. Holds yield, as no node sees them.
         charged.sort(key=lambda pair: pair[0].pod.placeholder)
@@ -129,7 +120,7 @@ class Book(ABC):
                 displaced.append((tenant, plan))
 
         displaced.sort(key=lambda pair: (pair[0].pod.placeholder, pair[0].created))
-        displaced += [(tenant, plan) for tenant in added if (plan := self._plan(tenant))]
+        displaced += [pair for pair in planned if not pair[0].zones]
         for tenant, plan in displaced:
             fit = place(plan, free)
             if not isinstance(fit, Fit):

@@ -21,12 +21,11 @@ from moorage_numa.book import Book
 from moorage_numa.demand import Demand, demand_of, is_dedicated
 from moorage_numa.fitting import Rules, Step, fit_in, plan_for
 from moorage_numa.scoring import score_in
-from moorage_numa.zones import Policy, Room
+from moorage_numa.zones import Policy
 
 _INVALID_DATA = "invalid node topology data"
 _MALFORMED = Status.unresolvable(_INVALID_DATA)
 _RESERVED = Status.unschedulable(_INVALID_DATA)
-_OVERTAKEN = Status.unschedulable("another scheduler's pod took the NUMA zone")
 _UNCONCERNED = Signature(None, reads_pods=False)
 
 
@@ -34,7 +33,7 @@ class NodeResourceTopologyMatch(Plugin):
     """Keep a pod off nodes whose NUMA zones cannot hold it, and rank the rest by their zones."""
 
     args: TopologyArgs
-    also_listed_at = ("postBind",)
+    also_listed_at = ("preBind", "postBind")
 
     def __init__(self) -> None:
         args = self.args
@@ -58,14 +57,14 @@ class NodeResourceTopologyMatch(Plugin):
         return Signature(demand, reads_pods=True) if demand else _UNCONCERNED
 
     @hookimpl
-    def filter(self, pod: Pod, node: NodeInfo) -> Status | None:
+    def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
         demand = demand_of(pod)
         if demand is None:
             return None
         if demand.problem:
             return Status.unresolvable(demand.problem)
         for book in self._books.get(node.name, ()):
-            if verdict := self._judge(demand, node, book):
+            if verdict := self._judge(state, pod, demand, node, book):
                 return verdict
         return None
 
@@ -74,13 +73,13 @@ class NodeResourceTopologyMatch(Plugin):
         return None if self._books and _is_scored(demand_of(pod)) else Status.skip()
 
     @hookimpl
-    def score(self, pod: Pod, node: NodeInfo) -> int:
+    def score(self, state: CycleState, pod: Pod, node: NodeInfo) -> int:
         demand = demand_of(pod)
         if demand is None or not _is_scored(demand):
             return MAX_SCORE
         for book in self._books.get(node.name, ()):
             if not book.report.problem:
-                room = self._room(node, book)
+                room = self._accounts.room(book, node, state.what_if)
                 points = score_in(room, demand, self._rules, self.args.scoring_strategy)
                 if points is not None:
                     return points
@@ -94,12 +93,9 @@ class NodeResourceTopologyMatch(Plugin):
                 state.binding_annotations.update(tenant.record())
 
     @hookimpl
-    def pre_bind(self, pod: Pod, node_name: str) -> Status | None:
-        for book in self._books.get(node_name, ()):
-            if book.was_overtaken(pod.uid):
-                self.handle.activate([pod])  # Another node may fit, and no event would say so.
-                return _OVERTAKEN
-        return None
+    def try_reserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        if state.what_if and node_name in self._books:
+            self._accounts.plan(state.what_if, pod)
 
     @hookimpl
     def triggers(self) -> Iterator[Trigger]:
@@ -109,25 +105,26 @@ class NodeResourceTopologyMatch(Plugin):
         yield Trigger(Source.PLACED_POD, Change.ADD | Change.PHASE, self._may_reopen)
         yield Trigger(Source.OWN_POD, Change.UPDATE)
 
-    def _judge(self, demand: Demand, node: NodeInfo, book: Book) -> Status | None:
+    def _judge(
+        self, state: CycleState, pod: Pod, demand: Demand, node: NodeInfo, book: Book
+    ) -> Status | None:
         layout = book.report.layout
         if layout.policy is Policy.OTHER or plan_for(layout, demand, self._rules) is None:
             return None
         if book.report.problem:
             return _MALFORMED
-        if self.args.discard_reserved_nodes and any(
-            tenant.placement.assumed for tenant in book.tenants.values()
-        ):
+        if self.args.discard_reserved_nodes and self._is_reserved(pod, node, book):
             return _RESERVED
         if demand.scalars and not demand.scalars <= node.allocatable.keys():
             return self._refuse(f"cannot align {'pod' if layout.pod_scope else 'container'}")
-        fit = fit_in(self._room(node, book), demand, self._rules)
+        fit = fit_in(self._accounts.room(book, node, state.what_if), demand, self._rules)
         return self._refuse(f"cannot align {fit.subject}") if isinstance(fit, Step) else None
 
-    def _room(self, node: NodeInfo, book: Book) -> Room:
-        if not node.is_view:
-            return book.room()
-        return book.room({pod.uid for pod in node.removed}, self._accounts.tenants_for(node.added))
+    def _is_reserved(self, pod: Pod, node: NodeInfo, book: Book) -> bool:
+        """Whether another aligned pod on the node has yet to be bound. The ledger shows plans."""
+        uids = {*book.tenants, *(other.uid for other in node.added if demand_of(other))}
+        placements = filter(None, map(self.handle.ledger.get, uids - {pod.uid}))
+        return any(one.assumed and one.pod.node_name == node.name for one in placements)
 
     def _may_reopen(self, _: Pod, old: Pod | None, new: Pod | None) -> bool:
         """Whether a placed pod has started, which can end its charge, or has left Reserve."""

@@ -97,14 +97,15 @@ async def test_foreign_pod_is_charged(report):
 
 
 @BOTH_APIS
-async def test_foreign_pod_that_overtakes_a_waiting_one_stops_its_binding(report):
-    h = harness(report, plugins=[Waits])
-    await h.submit(binding("a", 3), binding("b", 3, labels={"wait": ""}))
+@pytest.mark.parametrize("discard", [False, True])
+async def test_foreign_pod_that_overtakes_a_waiting_one_stops_its_binding(report, discard):
+    h = harness(report, plugins=[Waits], discardReservedNodes=discard)
+    await h.submit(binding("a", 3))
+    await h.submit(binding("b", 3, labels={"wait": ""}))
     await h.submit(binding("theirs", 3, node="n1", schedulerName="other", status=PENDING))
     h.plugin("Waits").handle.allow(h.handle.waiting_pods["uid-b"])
     await h.settle()
     assert "b" not in h.bindings
-    assert any("another scheduler's pod took the NUMA zone" in e.note for e in h.cluster.events)
     assert "cannot align container" in h.message("b")
 
 

@@ -1,12 +1,13 @@
 """Which pod has which task: from Reserve until the Binding, then from the pod's annotation."""
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from itertools import filterfalse
 from typing import NamedTuple
 
-from moorage import Handle, Placement, Pod
+from moorage import Handle, Placement, Pod, WhatIf
 from moorage_sandbox.sandboxes import KIND, Sandbox, parse_sandbox
 
 TASK = "scheduling.moorage.dev/task"
@@ -73,20 +74,26 @@ class Assignments:
         tasks = self._tasks(sandbox)
         return {index: one for index, one in tasks.items() if index < sandbox.replicas}
 
-    def free_task(self, sandbox: Sandbox, pod: Pod) -> int | None:
+    def free_task(self, sandbox: Sandbox, pod: Pod, what_if: WhatIf | None) -> int | None:
         """A replica's own task or, for a pod that is not numbered, the first that is free."""
-        taken = self._tasks(sandbox)
+        tasks = self._tasks(sandbox)
+        taken = self._taken_in(what_if, sandbox) if what_if else tasks
         own = _number(pod.labels.get(_INDEX_LABEL, ""))
         if own is None:
             own = _index_in(pod.name, sandbox.key)
         if own is not None and own < sandbox.replicas:
             if own not in taken:
                 return own
-            if taken[own].pod.terminating:
+            if own in tasks and tasks[own].pod.terminating:
                 return None
         elif own is not None and _INDEX_LABEL in pod.labels:
             return None  # We have yet to see the scale-out that made it.
-        return next((i for i in range(sandbox.replicas) if i not in taken), None)
+        return next(filterfalse(taken.__contains__, range(sandbox.replicas)), None)
+
+    def plan(self, what_if: WhatIf, owner: Owner, index: int, pod: Pod) -> None:
+        """`assign`, in a what-if."""
+        planned = what_if.notes.get((self, owner.key), {})
+        what_if.notes[self, owner.key] = planned | {pod.uid: index}
 
     def assign(self, owner: Owner, index: int, pod: Pod) -> Assignment:
         assignment = self.by_pod[pod.uid] = Assignment(owner, index, pod)
@@ -108,6 +115,20 @@ class Assignments:
         labelled = self._by_owner.get(Owner(sandbox.key, ""))
         return ChainMap(owned, labelled) if labelled else owned
 
+    def _taken_in(self, what_if: WhatIf, sandbox: Sandbox) -> Container[int]:
+        tasks = self._tasks(sandbox)
+        taken = set(tasks)
+        for uid in self.by_pod.keys() & what_if.removed.keys():
+            if tasks.get(index := self.by_pod[uid].index) is self.by_pod[uid]:
+                taken.remove(index)
+        planned, added = what_if.notes.get((self, sandbox.key), {}), what_if.added
+        taken.update(map(planned.__getitem__, planned.keys() & added.keys()))
+        for uid in added.keys() - planned.keys():
+            record = _record_on(added[uid])
+            if record and record[0].key == sandbox.key and record[0].is_(sandbox):
+                taken.add(record[1])
+        return taken
+
     def _on_placement(self, old: Placement | None, new: Placement | None) -> None:
         if new is None:
             if old:
@@ -125,11 +146,18 @@ class Assignments:
             self.on_change(assignment)
 
     def _recorded(self, pod: Pod) -> Assignment | None:
-        if (task := pod.annotations.get(TASK)) and (owner := owner_of(pod)):
-            index = _index_in(task, owner.key)
-            if index is not None and index not in self._by_owner.get(owner, ()):
+        if record := _record_on(pod):
+            owner, index = record
+            if index not in self._by_owner.get(owner, ()):
                 return self.assign(owner, index, pod)
         return None
+
+
+def _record_on(pod: Pod) -> tuple[Owner, int] | None:
+    if (task := pod.annotations.get(TASK)) and (owner := owner_of(pod)):
+        index = _index_in(task, owner.key)
+        return None if index is None else (owner, index)
+    return None
 
 
 def _index_in(name: str, sandbox_key: str) -> int | None:

@@ -18,20 +18,26 @@ class BatchSandbox(Plugin):
         self.handle.shared(Dispatcher).serve(self.handle.profile, self.args)
 
     @hookimpl
-    def pre_filter(self, pod: Pod) -> Status:
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status:
         """Nobody is evicted for a pod that would get no task."""
-        found = self._task_for(pod)
+        found = state[self] = self._task_for(state, pod)
         return found if isinstance(found, Status) else _SKIP
 
     @hookimpl
     def reserve(self, state: CycleState, pod: Pod) -> Status | None:
-        found = self._task_for(pod)
+        found = self._task_for(state, pod)
         if found is None or isinstance(found, Status):
             return found
         owner, index, name = found
         self._assignments.assign(owner, index, pod)
         state.binding_annotations[TASK] = name
         return None
+
+    @hookimpl
+    def try_reserve(self, state: CycleState, pod: Pod) -> None:
+        found = state[self] if self in state else self._task_for(state, pod)
+        if state.what_if and found and not isinstance(found, Status):
+            self._assignments.plan(state.what_if, found[0], found[1], pod)
 
     @hookimpl
     def unreserve(self, pod: Pod) -> None:
@@ -46,7 +52,7 @@ class BatchSandbox(Plugin):
             Trigger(Source.PLACED_POD, Change.DELETE, _is_sibling),
         ]
 
-    def _task_for(self, pod: Pod) -> tuple[Owner, int, str] | Status | None:
+    def _task_for(self, state: CycleState, pod: Pod) -> tuple[Owner, int, str] | Status | None:
         owner = None if pod.placeholder else owner_of(pod)
         if owner is None:
             return None
@@ -59,7 +65,7 @@ class BatchSandbox(Plugin):
             return Status.pending(f"{subject} not found")
         if sandbox.template is None:
             return None
-        index = self._assignments.free_task(sandbox, pod)
+        index = self._assignments.free_task(sandbox, pod, state.what_if)
         if index is None:
             return Status.pending(f"{subject} has no free task for this pod")
         try:

@@ -1,13 +1,13 @@
 """Allocating a pod's claims from the devices that one node can reach."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from moorage import NodeInfo, Obj, Status
 from moorage_builtin.devices.inventory import Inventory
-from moorage_builtin.devices.objects import Claim, Device, Option, Slice
+from moorage_builtin.devices.objects import Claim, Device, DeviceId, Option, Slice
 from moorage_builtin.devices.search import (
     MAX_DEVICES_PER_CLAIM,
     AllocationError,
@@ -38,9 +38,16 @@ class Pool(NamedTuple):
 class Allocator:
     """Allocates some claims together. It is good until the cluster next changes."""
 
-    def __init__(self, claims: Sequence[Claim], inventory: Inventory, timeout: float) -> None:
+    def __init__(
+        self,
+        claims: Sequence[Claim],
+        inventory: Inventory,
+        taken: Container[DeviceId],
+        timeout: float,
+    ) -> None:
         self._claims = claims
         self._inventory = inventory
+        self._taken = taken
         # Apart, so that one node's hard search leaves time to evaluate the next node's selectors.
         self._search_time, self._selector_time = Budget(timeout), Budget(timeout)
 
@@ -49,7 +56,7 @@ class Allocator:
         pools = _pools(slices)
         unsupported: set[str] = set()
         needs = [need for claim in self._claims for need in self._needs(claim, pools, unsupported)]
-        taken, narrowed = self._inventory.taken, [_as_upstream_reads(need) for need in needs]
+        taken, narrowed = self._taken, [_as_upstream_reads(need) for need in needs]
         if narrowed == needs or Search(narrowed, taken, self._search_time).run() is not None:
             picks = Search(needs, taken, self._search_time).run()
             if picks is not None:

@@ -1,7 +1,7 @@
 """The cluster's devices, and which of them are taken."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Set
 from dataclasses import dataclass, field
 
 from moorage import Handle, NodeInfo, Obj
@@ -50,6 +50,10 @@ class Inventory:
         shared = [one for one in self._on_node[None] if one.reach.matches(node)]
         return sorted([*self._on_node[node.name], *shared], key=_search_order)
 
+    def is_only_on(self, device: DeviceId, node_name: str) -> bool:
+        """Whether no other node can reach the device's pool."""
+        return all(one.node_name == node_name for one in self._in_pool[device.driver, device.pool])
+
     def claim(self, key: str) -> Claim | None:
         """The newest version that we know of."""
         return self._ahead_of_watch.get(key) or self.claims.get(key)
@@ -78,6 +82,10 @@ class Inventory:
 
     def assumed_for(self, pod_uid: str) -> list[Claim]:
         return self._assumed_for.get(pod_uid, [])
+
+    def assumed_for_any(self, pod_uids: Set[str]) -> Collection[Claim]:
+        uids = self._assumed_for.keys() & pod_uids
+        return {claim.uid: claim for uid in uids for claim in self._assumed_for[uid]}.values()
 
     def forget(self, pod_uid: str) -> None:
         """Undo `assume` for each of the pod's claims."""

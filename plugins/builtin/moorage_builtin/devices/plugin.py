@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 from moorage import (
     ApiError,
@@ -13,12 +12,14 @@ from moorage import (
     CycleState,
     NodeInfo,
     NodeSelector,
+    Obj,
     Plugin,
     Pod,
     Signature,
     Source,
     Status,
     Trigger,
+    WhatIf,
     hookimpl,
     parse_duration,
 )
@@ -27,6 +28,7 @@ from moorage_builtin.devices.inventory import Inventory
 from moorage_builtin.devices.objects import API, Claim, devices_taken
 from moorage_builtin.devices.references import claims_of, read_references
 from moorage_builtin.devices.search import AllocationError
+from moorage_builtin.devices.stock import Stock
 from moorage_builtin.devices.writer import ClaimChangedError, Writer
 
 NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
@@ -56,6 +58,7 @@ class Attempt:
 
     unallocated: list[Claim]
     reach: list[tuple[Claim, NodeSelector]]
+    stock: Stock
     allocator: Allocator
     verdicts: dict[Hashable, Status | None] = field(default_factory=dict)
 
@@ -100,7 +103,8 @@ class DynamicResources(Plugin):
         demands = tuple(claim.demand for claim in attempt.unallocated)
         reach = tuple(selector for _, selector in attempt.reach)
         # Counting timeouts keeps one from being remembered as a node's answer.
-        return Signature((demands, reach, self._timeouts), reads_pods=False)
+        key = demands, reach, self._timeouts, attempt.stock.changes()
+        return Signature(key, reads_pods=state.what_if is not None)
 
     @hookimpl
     def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
@@ -118,39 +122,42 @@ class DynamicResources(Plugin):
         if not isinstance(attempt, Attempt) or pod.placeholder:
             return _NOTHING_TO_DO
         for claim, reach in attempt.reach:
-            if self._writer.is_only_user(pod, claim) and any(
+            is_own = claim.allocation is not None and self._writer.is_only_user(pod, claim)
+            if is_own and any(
                 status == NOT_AVAILABLE
                 and (node := self.handle.node(name))
                 and not reach.matches(node)
                 for name, status in rejections.items()
             ):
-                self.handle.spawn(partial(self._writer.deallocate, pod, claim))
+                self._writer.note_stranded(pod, claim)
                 return Status.unschedulable(f"deallocating ResourceClaim {claim.key}")
         return _NOTHING_TO_DO
+
+    @hookimpl
+    def attempt_failed(self, pod: Pod) -> None:
+        self._writer.free_stranded(pod)
 
     @hookimpl
     def reserve(self, pod: Pod, node_name: str) -> Status | None:
         if not pod.derived(read_references) or pod.placeholder:
             return None
         # Judged afresh, since the cluster may have moved while an extender was asked.
-        attempt = self._begin(pod)
-        node = self.handle.node(node_name)
-        if isinstance(attempt, Status):
-            return attempt
-        if node is None or not all(reach.matches(node) for _, reach in attempt.reach):
-            return NOT_AVAILABLE
-        try:
-            allocations = attempt.allocator.allocate(node)
-        except AllocationError as problem:
-            return Status.error(str(problem))
-        except TimeoutError:
-            return TIMED_OUT
+        allocations = self._allocate(self._begin(pod, None), node_name)
         if isinstance(allocations, Status):
             return allocations
-        for claim in [*attempt.unallocated, *(claim for claim, _ in attempt.reach)]:
-            allocation = allocations.get(claim.key) or self._inventory.allocation(claim) or {}
+        for claim, allocation in allocations:
             self._inventory.assume(claim, allocation, pod.uid)
         return None
+
+    @hookimpl
+    def try_reserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        if not pod.derived(read_references) or pod.placeholder:
+            return
+        attempt = self._begin(pod, state.what_if)
+        allocations = self._allocate(attempt, node_name)
+        if isinstance(attempt, Attempt) and not isinstance(allocations, Status):
+            for claim, allocation in allocations:
+                attempt.stock.plan(claim, allocation, pod, node_name)
 
     @hookimpl
     async def pre_bind(self, pod: Pod) -> Status | None:
@@ -179,10 +186,10 @@ class DynamicResources(Plugin):
     def _attempt(self, state: CycleState, pod: Pod) -> Attempt | Status:
         attempt: Attempt | Status | None = state.get(self)
         if attempt is None:
-            attempt = state[self] = self._begin(pod)
+            attempt = state[self] = self._begin(pod, state.what_if)
         return attempt
 
-    def _begin(self, pod: Pod) -> Attempt | Status:
+    def _begin(self, pod: Pod, what_if: WhatIf | None) -> Attempt | Status:
         inventory = self._inventory
         if pod.derived(read_references) and not inventory.claims.served:
             return NOT_SERVED
@@ -191,17 +198,41 @@ class DynamicResources(Plugin):
             return claims
         if claims and self._writer.is_rolling_back(pod):
             return ROLLING_BACK
+        stock = Stock(self.handle, inventory, what_if)
         unallocated, reach = [], []
         for claim in claims:
-            if len(claim.consumer_uids) >= _MAX_CONSUMERS and pod.uid not in claim.consumer_uids:
+            if stock.consumers(claim) >= _MAX_CONSUMERS and pod.uid not in claim.consumer_uids:
                 return IN_USE
-            if (allocation := inventory.allocation(claim)) is not None:
+            if (allocation := stock.allocation(claim)) is not None:
                 reach.append((claim, NodeSelector.parse(allocation.get("nodeSelector"))))
             elif problem := claim.unsupported or self._missing_class(claim):
                 return Status.unresolvable(problem)
             else:
                 unallocated.append(claim)
-        return Attempt(unallocated, reach, Allocator(unallocated, inventory, self._timeout))
+        allocator = Allocator(unallocated, inventory, stock, self._timeout)
+        return Attempt(unallocated, reach, stock, allocator)
+
+    def _allocate(
+        self, attempt: Attempt | Status, node_name: str
+    ) -> list[tuple[Claim, Obj]] | Status:
+        """Each of the pod's claims, with the allocation that it has or would get on the node."""
+        if isinstance(attempt, Status):
+            return attempt
+        node = self.handle.node(node_name)
+        if node is None or not all(reach.matches(node) for _, reach in attempt.reach):
+            return NOT_AVAILABLE
+        try:
+            new = attempt.allocator.allocate(node)
+        except AllocationError as problem:
+            return Status.error(str(problem))
+        except TimeoutError:
+            return TIMED_OUT
+        if isinstance(new, Status):
+            return new
+        return [
+            (claim, new.get(claim.key) or attempt.stock.allocation(claim) or {})
+            for claim in [*attempt.unallocated, *(claim for claim, _ in attempt.reach)]
+        ]
 
     def _missing_class(self, claim: Claim) -> str:
         classes = self._inventory.classes

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from functools import partial
 from weakref import WeakValueDictionary
 
 from moorage import ApiError, Handle, Obj, Placement, Pod, WorkQueue, update_on_conflict
@@ -37,6 +38,7 @@ class Writer:
             handle, self._roll_back, workers=_ROLLBACKS_AT_ONCE, longest_backoff=_MAX_RETRY_SECONDS
         )
         self._awaiting_rollback: dict[str, Pod] = {}
+        self._stranded: tuple[Pod, Claim] | None = None
         handle.ledger.subscribe(self._placement_changed)
 
     async def reserve(self, pod: Pod) -> None:
@@ -56,7 +58,23 @@ class Writer:
             self._awaiting_rollback[pod.uid] = pod
         return pod.uid in self._rolling_back
 
-    async def deallocate(self, pod: Pod, planned: Claim) -> None:
+    def note_stranded(self, pod: Pod, claim: Claim) -> None:
+        """PostFilter also runs for `explain` and for plans, so it only says what would help."""
+        self._stranded = pod, claim
+
+    def free_stranded(self, failed: Pod) -> None:
+        """Deallocate the noted claim, if its pod or that pod's group has now really failed."""
+        if self._stranded is None:
+            return
+        (pod, claim), handle = self._stranded, self._handle
+        group = handle.group_of(failed)
+        if pod.uid == failed.uid or (group and pod.uid in group.members):
+            self._stranded = None
+            # A group may have found a plan after all, which counts on the allocation.
+            if not (group and group.shortfall() and handle.nominated_node(pod)):
+                handle.spawn(partial(self._deallocate, pod, claim))
+
+    async def _deallocate(self, pod: Pod, planned: Claim) -> None:
         """Free the claim's devices, unless another pod has come to use them."""
 
         def free(claim: Claim) -> Obj | None:

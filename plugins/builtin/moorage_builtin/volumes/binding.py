@@ -17,6 +17,7 @@ from moorage import (
     Source,
     Status,
     Trigger,
+    WhatIf,
     hookimpl,
 )
 from moorage_builtin.volumes.handover import Handover, HandoverError
@@ -24,7 +25,7 @@ from moorage_builtin.volumes.matching import Matcher, Outcome
 from moorage_builtin.volumes.mounts import read_mounts
 from moorage_builtin.volumes.objects import Capacity, Claim, CsiNode, Volume
 from moorage_builtin.volumes.storage import UnusableError, check_owner, is_own_claim
-from moorage_builtin.volumes.supply import Supply, admits
+from moorage_builtin.volumes.supply import Choice, Supply, admits
 
 OUT_OF_REACH = Status.unresolvable("node(s) didn't match PersistentVolume's node affinity")
 NO_VOLUME = Status.unresolvable("node(s) didn't find available persistent volumes to bind")
@@ -70,15 +71,15 @@ class VolumeBinding(Plugin):
         self._storage = self._supply.storage
 
     @hookimpl
-    def pre_filter(self, pod: Pod) -> Status | None:
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if not pod.derived(read_mounts).claims:
             return _SKIP
-        claims = self._claims(pod)
+        claims = self._claims(pod, state.what_if)
         return claims if isinstance(claims, Status) else None
 
     @hookimpl
-    def filter_nodes(self, pod: Pod, nodes: Nodes) -> Rejections | Status:
-        claims = self._claims(pod)
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | Status:
+        claims = self._claims(pod, state.what_if)
         if isinstance(claims, Status):
             return claims
         reachable, complete = np.ones(len(nodes), bool), True
@@ -90,25 +91,26 @@ class VolumeBinding(Plugin):
             reachable &= self._reach(volume, nodes)
         rejections = Rejections.where(~reachable, OUT_OF_REACH)
         if claims.unbound:
-            outcomes = Matcher(claims.unbound, self._supply).outcomes(nodes)
+            outcomes = Matcher(claims.unbound, self._supply, state.what_if).outcomes(nodes)
             for failure, status in _FAILURES.items():
                 rejections.also(outcomes == failure, status)
         return rejections if complete else rejections.also(reachable, VOLUME_MISSING)
 
     @hookimpl
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
-        if not pod.derived(read_mounts).claims or pod.placeholder:
-            return None
-        claims, node = self._claims(pod), self.handle.node(node_name)
-        if isinstance(claims, Status):
-            return claims
-        if claims.unbound and node:
-            choices = Matcher(claims.unbound, self._supply).choices(node)
-            if isinstance(choices, Outcome):
-                return _FAILURES[choices]
+        choices = self._choose(pod, node_name, None)
+        if isinstance(choices, Status):
+            return choices
+        if choices:
             self._supply.promise(pod.uid, node_name, choices)
             state[self] = choices
         return None
+
+    @hookimpl
+    def try_reserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        choices = self._choose(pod, node_name, state.what_if)
+        if state.what_if and not isinstance(choices, Status):
+            self._supply.plan(state.what_if, pod, node_name, choices)
 
     @hookimpl
     async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
@@ -134,9 +136,21 @@ class VolumeBinding(Plugin):
             Trigger(self._supply.drivers, Change.UPDATE | Change.DELETE),
         ]
 
-    def _claims(self, pod: Pod) -> Claims | Status:
+    def _choose(self, pod: Pod, node_name: str, what_if: WhatIf | None) -> list[Choice] | Status:
+        if not pod.derived(read_mounts).claims or pod.placeholder:
+            return []
+        claims, node = self._claims(pod, what_if), self.handle.node(node_name)
+        if isinstance(claims, Status):
+            return claims
+        if not (claims.unbound and node):
+            return []
+        choices = Matcher(claims.unbound, self._supply, what_if).choices(node)
+        return _FAILURES[choices] if isinstance(choices, Outcome) else choices
+
+    def _claims(self, pod: Pod, what_if: WhatIf | None) -> Claims | Status:
+        keys = pod.derived(read_mounts).claims
         try:
-            claims = [self._usable_claim(pod, key) for key in pod.derived(read_mounts).claims]
+            claims = [self._usable_claim(pod, key, what_if) for key in keys]
         except UnusableError as problem:
             return Status.unresolvable(str(problem))
         unbound = [claim for claim in claims if not claim.bound]
@@ -146,13 +160,13 @@ class VolumeBinding(Plugin):
                 return Status.unresolvable("pod has unbound immediate PersistentVolumeClaims")
         return Claims([claim for claim in claims if claim.bound], unbound)
 
-    def _usable_claim(self, pod: Pod, key: str) -> Claim:
+    def _usable_claim(self, pod: Pod, key: str, what_if: WhatIf | None) -> Claim:
         if key not in self._storage.claims and key in pod.derived(read_mounts).generated:
             raise UnusableError(
                 "waiting for ephemeral volume controller to create the persistentvolumeclaim "
                 f'"{key.partition("/")[2]}"'
             )
-        claim = self._storage.claim(key)
+        claim = self._storage.claim(key, what_if)
         if claim.lost:
             raise UnusableError(
                 f'persistentvolumeclaim "{claim.name}" bound to non-existent '

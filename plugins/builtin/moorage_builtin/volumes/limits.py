@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from moorage import (
     Change,
+    CycleState,
     Handle,
     NodeInfo,
     Plugin,
@@ -15,6 +16,7 @@ from moorage import (
     Status,
     Store,
     Trigger,
+    WhatIf,
     hookimpl,
 )
 from moorage_builtin.volumes.in_tree import DRIVER_OF_PLUGIN, PORTWORX, Attachable
@@ -39,18 +41,22 @@ class Slots:
         self._claims_of = storage.claims.index(lambda claim: [claim.volume_name])
         self._volumes_of = storage.volumes.index(lambda volume: [volume.attachable])
 
-    def needed_by(self, mounts: Mounts, portworx: bool) -> set[Attachable]:
+    def needed_by(self, mounts: Mounts, portworx: bool, what_if: WhatIf | None) -> set[Attachable]:
         """`portworx` is whether that in-tree type counts; the others do on every node."""
         needed = {one for one in mounts.inline if portworx or one.driver != PORTWORX.driver}
         for key in mounts.claims:
-            volume, in_tree_plugin = self._behind(key)
+            volume, in_tree_plugin = self._behind(key, what_if)
             if volume and (portworx or in_tree_plugin != PORTWORX.plugin):
                 needed.add(volume)
         return needed
 
-    def mounted_on(self, node: NodeInfo, portworx: bool) -> set[Attachable]:
+    def mounted_on(self, node: NodeInfo, portworx: bool, what_if: WhatIf | None) -> set[Attachable]:
+        # Answers about the other nodes are kept for real cycles too, so no plan may enter them.
+        what_if = what_if if node.added else None
         everything = self.storage.users.mounts_on(node)
-        return {volume for mounts in everything for volume in self.needed_by(mounts, portworx)}
+        return {
+            volume for mounts in everything for volume in self.needed_by(mounts, portworx, what_if)
+        }
 
     def attached_to(self, node: NodeInfo) -> set[Attachable]:
         """What VolumeAttachments say: a volume keeps its slot for a while after its pod is gone."""
@@ -86,9 +92,9 @@ class Slots:
         follow(self.storage.csi_nodes, lambda csi_node: [csi_node.name])
         follow(self.attachments, lambda attachment: [attachment.node_name])
 
-    def _behind(self, claim_key: str) -> tuple[Attachable | None, str]:
+    def _behind(self, claim_key: str, what_if: WhatIf | None) -> tuple[Attachable | None, str]:
         """The claim's volume, and the in-tree plugin that it may belong to."""
-        claim = self.storage.claims.get(claim_key)
+        claim = self.storage.planned.get(what_if, claim_key) or self.storage.claims.get(claim_key)
         if claim and (volume := self.storage.volumes.get(claim.volume_name)):
             return volume.attachable, volume.in_tree_plugin
         if claim and (storage_class := self.storage.classes.get(claim.class_name)):
@@ -121,27 +127,29 @@ class NodeVolumeLimits(Plugin):
         return None if mounts.claims or mounts.inline else _SKIP
 
     @hookimpl
-    def signature(self, pod: Pod) -> Signature:
+    def signature(self, state: CycleState, pod: Pod) -> Signature:
         if problem := self._check_claims(pod):
             return Signature(problem, reads_pods=False)
+        mounts, what_if = pod.derived(read_mounts), state.what_if
+        is_planned = any(self._storage.planned.get(what_if, claim) for claim in mounts.claims)
         key: list[tuple[object, ...]] = []
         for portworx in (False, True):
-            needed = self._slots.needed_by(pod.derived(read_mounts), portworx)
+            needed = self._slots.needed_by(mounts, portworx, what_if)
             # Volumes that no placed pod uses are all alike, so most pods share one signature.
-            mounted = frozenset(filter(self._slots.is_mounted, needed))
+            mounted = frozenset(needed if is_planned else filter(self._slots.is_mounted, needed))
             key.append((mounted, *sorted(volume.driver for volume in needed - mounted)))
         return Signature(tuple(key), reads_pods=bool(needed))
 
     @hookimpl
-    def filter(self, pod: Pod, node: NodeInfo) -> Status | None:
+    def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
         if problem := self._check_claims(pod):
             return problem
         csi_node = self._storage.csi_nodes.get(node.name)
         if not (csi_node and csi_node.limits):
             return None
         portworx = PORTWORX.plugin in csi_node.migrated_plugins
-        needed = self._slots.needed_by(pod.derived(read_mounts), portworx)
-        mounted = self._slots.mounted_on(node, portworx)
+        needed = self._slots.needed_by(pod.derived(read_mounts), portworx, state.what_if)
+        mounted = self._slots.mounted_on(node, portworx, state.what_if)
         taken = Counter(volume.driver for volume in mounted | self._slots.attached_to(node))
         for driver, count in Counter(volume.driver for volume in needed - mounted).items():
             if driver in csi_node.limits and taken[driver] + count > csi_node.limits[driver]:

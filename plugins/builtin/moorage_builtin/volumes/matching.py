@@ -5,7 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from moorage import Column, NodeInfo, Nodes, NodeSelector
+from moorage import Column, NodeInfo, Nodes, WhatIf
+from moorage_builtin.volumes.mounts import is_named
 from moorage_builtin.volumes.objects import Claim, Volume
 from moorage_builtin.volumes.supply import Choice, Shelf, Supply, admits, label_keys
 
@@ -19,12 +20,12 @@ class Outcome(IntEnum):
 class Wish:
     """One claim, with everything about it that is the same on every node."""
 
-    def __init__(self, claim: Claim, supply: Supply) -> None:
+    def __init__(self, claim: Claim, supply: Supply, what_if: WhatIf | None) -> None:
         self.claim = claim
-        self.selected_node = supply.selected_node(claim)
+        self.selected_node = supply.selected_node(claim, what_if)
         self._class = supply.storage.classes[claim.class_name]
-        self._promised = supply.promised_volumes
-        self._reserved = next(filter(self._can_hold, supply.reserved_for(claim)), None)
+        self._supply, self._what_if = supply, what_if
+        self._reserved = next(filter(self._can_hold, supply.reserved_for(claim, what_if)), None)
         self._free = Shelf(supply.storage.volumes, claim.class_name)
         self._capacity = None
         if supply.drivers.get(self._class.provisioner):
@@ -47,7 +48,7 @@ class Wish:
         for volume in self._free.near(labels):
             if (
                 (best is None or (volume.size, volume.name) < (best.size, best.name))
-                and volume.name not in self._promised
+                and not self._supply.is_promised(volume, self._what_if)
                 and volume.name not in taken
                 and self._can_hold(volume)
                 and claim.access_modes <= volume.access_modes
@@ -81,9 +82,9 @@ class Wish:
 class Matcher:
     """Judges nodes for one pod's unbound claims. It is good until the cluster next changes."""
 
-    def __init__(self, claims: Iterable[Claim], supply: Supply) -> None:
+    def __init__(self, claims: Iterable[Claim], supply: Supply, what_if: WhatIf | None) -> None:
         # Claims that are being provisioned come first, then the others, smallest first.
-        wishes = [Wish(claim, supply) for claim in claims]
+        wishes = [Wish(claim, supply, what_if) for claim in claims]
         self._wishes = sorted(wishes, key=lambda w: -1 if w.selected_node else w.claim.size)
         self._selected_nodes = {wish.selected_node for wish in wishes} - {""}
 
@@ -105,7 +106,7 @@ class Matcher:
         """An Outcome for each row. One node is judged for all that look alike to the volumes."""
         groups = np.zeros(len(nodes), np.int64)
         for name in self._selected_nodes:
-            groups = groups * 2 + nodes.matching(_named(name))
+            groups = groups * 2 + is_named(nodes, name)
         for key in set().union(*(wish.label_keys() for wish in self._wishes)):
             domains = nodes.domains(key)
             groups = np.unique(
@@ -114,8 +115,3 @@ class Matcher:
         _, samples, groups = np.unique(groups, return_index=True, return_inverse=True)
         judged = map(self.choices, nodes.take(samples))
         return np.array([0 if isinstance(one, list) else one for one in judged], np.int8)[groups]
-
-
-def _named(node_name: str) -> NodeSelector:
-    name = {"key": "metadata.name", "operator": "In", "values": [node_name]}
-    return NodeSelector.parse({"nodeSelectorTerms": [{"matchFields": [name]}]})

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from moorage import NodeInfo, Placement, Pod, Store
+from moorage import Mask, NodeInfo, Nodes, NodeSelector, Placement, Pod, Store
 from moorage_builtin.volumes.in_tree import (
     IN_TREE_FIELDS,
     Attachable,
@@ -93,11 +93,11 @@ class Users:
 
     def mounts_on(self, node: NodeInfo) -> Iterable[Mounts]:
         """What the pods on a node or view mount."""
-        pods = [placement.pod for placement in self._placements[_OnNode(node.name)]]
         if node.is_view:
-            gone = {pod.uid for pod in node.removed}
-            pods = [*(pod for pod in pods if pod.uid not in gone), *node.added]
-        return [pod.derived(read_mounts) for pod in pods]
+            return [
+                mounts for pod in node.pods if (mounts := pod.derived(read_mounts)) is not NO_MOUNTS
+            ]
+        return [user.pod.derived(read_mounts) for user in self._placements[_OnNode(node.name)]]
 
 
 def _node_and_volumes(placement: Placement) -> Iterable[Hashable]:
@@ -106,3 +106,8 @@ def _node_and_volumes(placement: Placement) -> Iterable[Hashable]:
         return ()
     mounts = pod.derived(read_mounts)
     return _OnNode(pod.node_name), *mounts.claims, *mounts.inline
+
+
+def is_named(nodes: Nodes, node_name: str) -> Mask:
+    name = {"key": "metadata.name", "operator": "In", "values": [node_name]}
+    return nodes.matching(NodeSelector.parse({"nodeSelectorTerms": [{"matchFields": [name]}]}))

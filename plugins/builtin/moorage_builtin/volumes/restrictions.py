@@ -15,7 +15,7 @@ from moorage import (
     Trigger,
     hookimpl,
 )
-from moorage_builtin.volumes.mounts import NO_MOUNTS, Disk, Mounts, read_mounts
+from moorage_builtin.volumes.mounts import NO_MOUNTS, Disk, Mounts, is_named, read_mounts
 from moorage_builtin.volumes.storage import Storage, UnusableError, is_own_claim
 
 DISK_IN_USE = Status.unschedulable("node(s) had no available disk")
@@ -76,18 +76,22 @@ class VolumeRestrictions(Plugin):
         return False
 
     def _claims_in_use(self, claims: set[str], nodes: Nodes) -> Mask:
-        users = {user.pod.uid for key in claims for user in self._storage.users.of(key)}
-        in_use = np.full(len(nodes), bool(users))
-        for row in nodes.column(_is_view, dtype=bool, reads_pods=True).nonzero()[0].tolist():
-            view = nodes[row]
-            in_use[row] = bool(users.difference(pod.uid for pod in view.removed)) or any(
-                claims.intersection(pod.derived(read_mounts).claims) for pod in view.added
-            )
+        users = self._storage.users
+        homes = {user.pod.node_name for key in claims for user in users.of(key)}
+        in_use = np.full(len(nodes), bool(homes))
+        if not homes:
+            added = nodes.column(_claims_added, dtype=object, reads_pods=True)
+            rows = added.nonzero()[0]
+            in_use[rows] = ~np.fromiter(map(claims.isdisjoint, added[rows]), bool)
+        elif len(homes) == 1:  # A view of that node may be without them.
+            for row in is_named(nodes, homes.pop()).nonzero()[0].tolist():
+                in_use[row] = any(claims & set(one.claims) for one in users.mounts_on(nodes[row]))
         return in_use
 
 
-def _is_view(node: NodeInfo) -> bool:
-    return node.is_view
+def _claims_added(node: NodeInfo) -> frozenset[str] | None:
+    """Those of the pods that a view adds, such as nominated ones, which the ledger lacks."""
+    return frozenset(key for pod in node.added for key in pod.derived(read_mounts).claims) or None
 
 
 def _clash(ours: tuple[Disk, ...], theirs: tuple[Disk, ...]) -> bool:

@@ -2,7 +2,8 @@
 
 from typing import TypeVar
 
-from moorage import Handle, NodeSelector, Pod, Store
+from moorage import Handle, NodeSelector, Pod, Store, WhatIf
+from moorage_builtin.notes import Notes
 from moorage_builtin.ownership import not_owner
 from moorage_builtin.volumes import objects
 from moorage_builtin.volumes.mounts import Users, read_mounts
@@ -24,9 +25,11 @@ class Storage:
         self.classes = handle.watch(objects.STORAGE_CLASS, objects.parse_class)
         self.csi_nodes = handle.watch(objects.CSI_NODE, objects.parse_csi_node)
         self.users = Users(handle.ledger)
+        self.planned: Notes[Claim] = Notes()
+        """By key, unbound claims as they will be once a what-if's pods have bound them."""
 
-    def claim(self, key: str) -> Claim:
-        return _require(self.claims, "persistentvolumeclaim", key)
+    def claim(self, key: str, what_if: WhatIf | None = None) -> Claim:
+        return self.planned.get(what_if, key) or _require(self.claims, "persistentvolumeclaim", key)
 
     def volume(self, name: str) -> Volume:
         return _require(self.volumes, "persistentvolume", name)

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
-from moorage import Handle, Index, NodeSelector, Placement, Store
+from moorage import Handle, Index, NodeSelector, Placement, Pod, Store, WhatIf
+from moorage_builtin.notes import Notes, all_give_back
 from moorage_builtin.volumes import objects
+from moorage_builtin.volumes.mounts import read_mounts
 from moorage_builtin.volumes.objects import Capacity, Claim, Volume
 from moorage_builtin.volumes.storage import Storage
 
@@ -99,33 +101,58 @@ class Supply:
         self.storage = storage = handle.shared(Storage)
         self.drivers = handle.watch(objects.CSI_DRIVER, objects.tracks_capacity)
         self.capacities = handle.watch(objects.CAPACITY, objects.parse_capacity)
-        self.promised_volumes: set[str] = set()
+        self._handle = handle
+        self._promised_volumes: dict[str, Promise] = {}
+        self._planned_volumes: Notes[str] = Notes()
         self._promises: dict[str, Promise] = {}
         self._choices_of: dict[str, Sequence[Choice]] = {}
         handle.ledger.subscribe(self._placement_changed)
         self._volumes_naming = storage.volumes.index(lambda volume: [volume.claim_key])
 
-    def reserved_for(self, claim: Claim) -> list[Volume]:
+    def is_promised(self, volume: Volume, what_if: WhatIf | None) -> bool:
+        return bool(
+            self._standing(self._promised_volumes.get(volume.name), what_if)
+            or self._planned_volumes.get(what_if, volume.name)
+        )
+
+    def reserved_for(self, claim: Claim, what_if: WhatIf | None) -> list[Volume]:
         """The volumes that name this claim, or that have been promised to it."""
         volumes = [v for v in self._volumes_naming[claim.key] if v.is_reserved_for(claim)]
-        promise = self._promises.get(claim.uid)
+        promise = self._standing(self._promises.get(claim.uid), what_if)
         promised = self.storage.volumes.get(promise.volume_name) if promise else None
         return [promised] if promised and not promised.claim_key else volumes
 
-    def selected_node(self, claim: Claim) -> str:
+    def selected_node(self, claim: Claim, what_if: WhatIf | None) -> str:
         """The node for which the claim's volume is being provisioned, or ""."""
-        promise = self._promises.get(claim.uid)
+        promise = self._standing(self._promises.get(claim.uid), what_if)
         return promise.node_name if promise and not promise.volume_name else claim.selected_node
 
     def promise(self, pod_uid: str, node_name: str, choices: Sequence[Choice]) -> None:
         self._choices_of[pod_uid] = choices
         for claim, volume in choices:
             promise = self._promises.setdefault(claim.uid, Promise("", node_name))
-            self.promised_volumes.discard(promise.volume_name)
+            self._promised_volumes.pop(promise.volume_name, None)
             promise.volume_name, promise.node_name = volume.name if volume else "", node_name
             promise.pods.add(pod_uid)
             if volume:
-                self.promised_volumes.add(volume.name)
+                self._promised_volumes[volume.name] = promise
+
+    def plan(self, what_if: WhatIf, pod: Pod, node_name: str, choices: Iterable[Choice]) -> None:
+        """`promise`, in a what-if. The pod also joins those whose planned claims it shares."""
+        planned = self.storage.planned
+        claims = [c for key in pod.derived(read_mounts).claims if (c := planned.get(what_if, key))]
+        for claim, volume in choices:
+            if volume:
+                claims.append(claim._replace(volume_name=volume.name, bound=True))
+            elif not claim.selected_node:
+                claims.append(claim._replace(selected_node=node_name))
+        for claim in claims:
+            planned.put(what_if, pod, claim.key, claim)
+            if claim.bound:
+                self._planned_volumes.put(what_if, pod, claim.volume_name, claim.key)
+
+    def _standing(self, promise: Promise | None, what_if: WhatIf | None) -> Promise | None:
+        return None if promise and all_give_back(self._handle, what_if, promise.pods) else promise
 
     def _placement_changed(self, old: Placement | None, new: Placement | None) -> None:
         if not self._choices_of or old is None or (new and new.assumed):
@@ -134,5 +161,5 @@ class Supply:
             promise = self._promises[claim.uid]
             promise.pods.discard(old.pod.uid)
             if not promise.pods:
-                self.promised_volumes.discard(promise.volume_name)
+                self._promised_volumes.pop(promise.volume_name, None)
                 del self._promises[claim.uid]

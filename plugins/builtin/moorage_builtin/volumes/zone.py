@@ -4,6 +4,7 @@ import numpy as np
 
 from moorage import (
     Change,
+    CycleState,
     Mask,
     Nodes,
     Plugin,
@@ -33,16 +34,16 @@ class VolumeZone(Plugin):
         self._storage = self.handle.shared(Storage)
 
     @hookimpl
-    def pre_filter(self, pod: Pod) -> Status | None:
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         try:
-            return None if pod.derived(read_mounts).claims and self._places(pod) else _SKIP
+            return None if pod.derived(read_mounts).claims and self._places(state, pod) else _SKIP
         except UnusableError as problem:
             return Status.unresolvable(str(problem))
 
     @hookimpl
-    def filter_nodes(self, pod: Pod, nodes: Nodes) -> Rejections | Status | None:
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | Status | None:
         try:
-            places = self._places(pod)
+            places = self._places(state, pod)
         except UnusableError as problem:
             return Status.unresolvable(str(problem))
         if not places:
@@ -65,11 +66,11 @@ class VolumeZone(Plugin):
             Trigger(storage.volumes, Change.ADD | Change.UPDATE, storage.involves_volume),
         ]
 
-    def _places(self, pod: Pod) -> list[tuple[str, list[str]]]:
+    def _places(self, state: CycleState, pod: Pod) -> list[tuple[str, list[str]]]:
         """Each topology label on the pod's volumes, with the values that it allows."""
         places = []
         for claim_key in pod.derived(read_mounts).named_claims:
-            claim = self._storage.claim(claim_key)
+            claim = self._storage.claim(claim_key, state.what_if)
             if not claim.volume_name:
                 self._check_binds_later(claim)
                 continue
