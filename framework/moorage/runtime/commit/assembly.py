@@ -14,7 +14,7 @@ from moorage.runtime.background import Background
 from moorage.runtime.commit.attempt import Attempt, Phase
 from moorage.runtime.commit.attempts import MAX_WAIT_SECONDS, Attempts
 from moorage.runtime.decide.failure import Failure
-from moorage.runtime.decide.group_plan import group_failure, obstacle
+from moorage.runtime.decide.group_diagnosis import group_failure, obstacle
 
 _LEFT = Failure(Status.unschedulable("the pod left its group"), Retry({ANY_PLUGIN}, at_once=True))
 

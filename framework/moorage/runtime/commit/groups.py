@@ -21,7 +21,8 @@ from moorage.runtime.commit.eviction import Evictor
 from moorage.runtime.commit.members import Members
 from moorage.runtime.commit.waiting_group import GroupPhase, WaitingGroup
 from moorage.runtime.decide.failure import Failure
-from moorage.runtime.decide.group_plan import Candidates, GroupPlanner, group_failure, obstacle
+from moorage.runtime.decide.group_diagnosis import group_failure, obstacle
+from moorage.runtime.decide.group_plan import Candidates, GroupPlanner
 from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.profile.profile import Profiles
 from moorage.telemetry.observer import Observer

@@ -30,6 +30,13 @@ class PreFilterResult(NamedTuple):
 ALL_NODES = PreFilterResult()
 
 
+def both(names: Set[str] | None, others: Set[str] | None) -> Set[str] | None:
+    """The nodes that are in two sets of names, where None stands for all nodes."""
+    if names is None or others is None:
+        return others if names is None else names
+    return names & others
+
+
 class Cycle(CycleState):
     """Plugins get this as their `state`, so whatever they hand back leads to the whole context."""
 

@@ -14,7 +14,8 @@ from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.decide.decider import NO_NODES, failure_of
 from moorage.runtime.decide.diagnosis import none_available
 from moorage.runtime.decide.feasible import find_all
-from moorage.runtime.decide.group_plan import Candidates, GroupPlanner, obstacle
+from moorage.runtime.decide.group_diagnosis import obstacle
+from moorage.runtime.decide.group_plan import Candidates, GroupPlanner
 from moorage.runtime.decide.post_filter import Proposal, as_for, propose
 from moorage.runtime.decide.score import chosen, weighted_scores
 from moorage.runtime.decide.what_if import ForkedCluster

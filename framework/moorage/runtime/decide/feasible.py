@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from moorage.runtime.decide.cycle import Cycle, PreFilterResult
+from moorage.runtime.decide.cycle import Cycle, PreFilterResult, both
 from moorage.runtime.decide.diagnosis import Diagnosis, Rejected
 from moorage.runtime.decide.filter import (
     Filtered,
@@ -110,9 +110,7 @@ class NodeFinder:
 
 
 def _rows(cycle: Cycle, left: PreFilterResult, within: Set[str] | None) -> Rows | None:
-    names = left.names
-    if within is not None:
-        names = within if names is None else within & names
+    names = both(left.names, within)
     return None if names is None else cycle.table.rows_named(names)
 
 

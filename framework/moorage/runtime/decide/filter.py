@@ -7,7 +7,7 @@ import numpy as np
 
 from moorage.model.pod import Pod
 from moorage.model.status import Code, Status
-from moorage.runtime.decide.cycle import ALL_NODES, Cycle, PreFilterResult
+from moorage.runtime.decide.cycle import ALL_NODES, Cycle, PreFilterResult, both
 from moorage.runtime.decide.diagnosis import Rejected
 from moorage.table.arrays import Rows
 from moorage.table.nodes import Nodes, with_pods
@@ -23,7 +23,7 @@ def pre_filter(cycle: Cycle) -> PreFilterResult:
         if result is None:
             continue
         if not isinstance(result, Status):
-            names = result if left.names is None else left.names & result
+            names = both(left.names, result)
             left = cycle.narrowed = PreFilterResult(names, [*left.plugins, plugin])
             if not names:
                 return left._replace(rejection=_nothing_left(left.plugins))

@@ -5,24 +5,22 @@ from math import inf
 from typing import NamedTuple
 
 from moorage.cache.cache import Cache
-from moorage.cache.groups import GroupInfo, missing, shortfall
+from moorage.cache.groups import GroupInfo, missing
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.model.quantity import format_quantity
-from moorage.model.status import Status
 from moorage.plugin.groups import Quorum
-from moorage.queue.entry import ANY_PLUGIN, ASLEEP, Retry
-from moorage.runtime.decide.diagnosis import none_available
+from moorage.queue.entry import ANY_PLUGIN, Retry
 from moorage.runtime.decide.failure import Failure
+from moorage.runtime.decide.group_diagnosis import GroupDiagnosis, group_failure
 from moorage.runtime.decide.min_resources import shortage
 from moorage.runtime.decide.post_filter import comes_true
-from moorage.runtime.decide.seating import Miss, Seating, shape_of
+from moorage.runtime.decide.seating import Seating, shape_of
 from moorage.runtime.decide.ties import Ties
 from moorage.runtime.decide.what_if import ForkedCluster
 
 # No further domain is tried after this many steps.
 _MAX_STEPS = 20_000
-_APART = "node(s) were away from the other members"
 
 
 class Verdict(NamedTuple):
@@ -45,28 +43,6 @@ class Candidates(NamedTuple):
     refused_nodes: Set[str] = frozenset()
 
 
-def obstacle(group: GroupInfo) -> Status | None:
-    """Why the group could not start even in an empty cluster."""
-    if isinstance(quorum := group.quorum, Status):
-        return quorum
-    too_few = group.shortfall(group.pending)
-    return Status.pending(f"{group.title} has {too_few}") if too_few else None
-
-
-def group_failure(cache: Cache, why: str, retry: Retry = ASLEEP) -> Failure:
-    """One message for all members, in the form that a lone pod's has."""
-    message = none_available(len(cache.table.row_of), why)
-    return Failure(Status.unschedulable(message), retry, reasons=(why,))
-
-
-class _Nearest(NamedTuple):
-    """The try without evictions that lacked the fewest members. It has a plan if that will do."""
-
-    missing: float
-    why: str
-    plan: Preemption | None
-
-
 class GroupPlanner:
     """Its search yields the steps that it takes, and the cluster may move whenever it does."""
 
@@ -86,10 +62,7 @@ class GroupPlanner:
         refused = candidates.refused_nodes
         self._usable = cache.table.row_of.keys() - refused if refused else None
         self._steps = 0
-        self._misfits: dict[Hashable, Pod] = {}
-        self._lacks: dict[str, set[str] | None] = {}
-        """By plugin that objected: the resources that it found short, if that was all."""
-        self._nearest = _Nearest(inf, f"{group.title} has {group.shortfall(members)}", None)
+        self._diagnosis = GroupDiagnosis(group, quorum)
         self._unfinished: dict[tuple[Pod, ...], Seating] = {}
 
     def run(self) -> Verdict:
@@ -103,6 +76,7 @@ class GroupPlanner:
             return verdict
 
     def search(self) -> Generator[int, None, Verdict]:
+        """Free room first; then room that earlier victims are leaving; only then new victims."""
         quorum, title = self._quorum, self._group.title
         if short := shortage(self._group, quorum, self._members, self._cluster):
             gaps = ", ".join(f"{format_quantity(r, n)} {r}" for r, n in sorted(short.items()))
@@ -116,8 +90,12 @@ class GroupPlanner:
             return Verdict(None, awaited, leaving)
         if plan := (yield from self._pack(evict=True)):
             return Verdict(plan, awaited if plan.victims else None)
-        nearest = self._nearest
-        return Verdict(nearest.plan) if nearest.plan else Verdict(None, self._failure(nearest.why))
+        if plan := self._diagnosis.partial_plan:
+            return Verdict(plan)
+        return Verdict(None, self._failure(self._diagnosis.why))
+
+    def _failure(self, why: str) -> Failure:
+        return group_failure(self._cache, why, self._diagnosis.retry())
 
     def _as_nominated(self, gone: Collection[Pod]) -> Generator[int, None, Preemption | None]:
         """The plan that the members' nominations stand for, if it still works."""
@@ -132,9 +110,8 @@ class GroupPlanner:
             for pod, node_name in left:
                 yield 1
                 cluster.place(pod, within=[node_name])
-            if len(left) == len(
-                left := [each for each in left if each[0].uid not in cluster.seats]
-            ):
+            tried, left = left, [(pod, node) for pod, node in left if pod.uid not in cluster.seats]
+            if len(left) == len(tried):
                 return None
         return cluster.plan()
 
@@ -161,7 +138,7 @@ class GroupPlanner:
                     yield steps
                 if seating.missing <= 0 and (plan := (yield from self._checked(seating))):
                     return plan
-                self._note_failure(seating, evict=evict)
+                self._diagnosis.note(seating, evicting=evict)
                 start_in = self._other_domains(seating, start_in, evict=evict)
         return None
 
@@ -181,7 +158,9 @@ class GroupPlanner:
         largest_first = sorted(members, key=_size, reverse=True)
         yield doubtful_last(smallest_first if evict and self._spare else largest_first)
         yield doubtful_last(largest_first)
-        yield sorted(largest_first, key=lambda pod: pod.derived(shape_of) not in self._misfits)
+        yield sorted(
+            largest_first, key=lambda pod: pod.derived(shape_of) not in self._diagnosis.misfits
+        )
         yield doubtful_last(smallest_first)
 
     def _seating(self, order: list[Pod], start_in: Set[str] | None) -> Seating:
@@ -208,6 +187,7 @@ class GroupPlanner:
         return None
 
     def _other_domains(self, failed: Seating, left: Set[str] | None, *, evict: bool) -> Set[str]:
+        """The nodes where the tied members could start next, of those that were `left`."""
         if failed.domain is None:
             return set()
         cycle = self._cluster.cycle_for(max(self._members, key=lambda pod: pod.priority))
@@ -215,40 +195,8 @@ class GroupPlanner:
         # Only a resource that a plugin found short is known to be enforced.
         short = {name for miss in failed.misses for _, s in miss.objections for name in s.lacks}
         too_small = self._ties.too_small(self._cluster.nodes, short, self._spare, floor)
-        return (
-            (self._cache.table.row_of.keys() if left is None else left) - failed.domain - too_small
-        )
-
-    def _note_failure(self, seating: Seating, *, evict: bool) -> None:
-        for pod, diagnosis, objections in seating.misses:
-            self._misfits.setdefault(pod.derived(shape_of), pod)
-            self._lacks.update(dict.fromkeys(diagnosis.also_rejected_by))
-            for plugin, status in objections:
-                if not status.lacks:
-                    self._lacks[plugin] = None
-                elif (short := self._lacks.setdefault(plugin, set())) is not None:
-                    short.update(status.lacks)
-        if not evict and 0 < seating.missing < self._nearest.missing:
-            why = f"{self._group.title} found room for {shortfall(self._quorum, seating.counts)}"
-            why += f"; {_words_for(seating.misses[0])}" if seating.misses else ""
-            will_do = seating.missing <= self._quorum.may_lack and seating.cluster.seats
-            self._nearest = _Nearest(
-                seating.missing, why, seating.cluster.plan() if will_do else None
-            )
-
-    def _failure(self, why: str) -> Failure:
-        retry = Retry(
-            pending_plugins=set(self._lacks) or {ANY_PLUGIN},
-            about=list(self._misfits.values()),
-            lacks={plugin: short for plugin, short in self._lacks.items() if short},
-        )
-        return group_failure(self._cache, why, retry)
-
-
-def _words_for(miss: Miss) -> str:
-    unjudged = len(miss.diagnosis.names) - len(miss.diagnosis)
-    reasons = [miss.diagnosis.summary(), f"{unjudged} {_APART}" if unjudged else ""]
-    return f"pod {miss.pod.name}: {', '.join(filter(None, reasons)) or 'there are no nodes'}"
+        untried = self._cache.table.row_of.keys() if left is None else left
+        return untried - failed.domain - too_small
 
 
 def _size(pod: Pod) -> tuple[int, int, int]:

@@ -9,7 +9,7 @@ from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.model.status import Code, Status
 from moorage.plugin.groups import Quorum
-from moorage.runtime.decide.cycle import Cycle
+from moorage.runtime.decide.cycle import Cycle, both
 from moorage.runtime.decide.diagnosis import Diagnosis
 from moorage.runtime.decide.eligibility import harm, outranked
 from moorage.runtime.decide.post_filter import as_for, least_harmful_first, propose, review
@@ -97,27 +97,24 @@ class Seating:
         return None
 
     def _nodes_for(self, pod: Pod) -> Set[str] | None:
-        names: Set[str] | None = None
-        if pod.uid in self._ties.tied:
-            names = self._start_in if self.domain is None else None
-            names = self.domain if self.domain and self._ties.strict else names
-        if names is None or self._usable is None:
-            return self._usable if names is None else names
-        return names & self._usable
+        """None stands for all."""
+        if pod.uid in self._ties.tied and self.domain is None:
+            return both(self._usable, self._start_in)
+        if pod.uid in self._ties.tied and self._ties.strict:
+            return both(self._usable, self.domain)
+        return self._usable
 
     def _make_room(self, cycle: Cycle, diagnosis: Diagnosis) -> Generator[int, None, bool]:
         """A search gives a plan for each of many nodes. Those as mild as its best serve again."""
         shape = cycle.pod.derived(shape_of)
         with cycle.cache.showing(cycle.shown):
-            seated = self._take_first(cycle, self._spare_plans.get(shape, deque()), is_fresh=False)
-            if seated:
+            if self._take_first(cycle, self._spare_plans.get(shape, deque()), is_fresh=False):
                 return True
             plans = least_harmful_first(cycle, propose(cycle, diagnosis).plans)
             mild = [plan for plan in plans if harm(cycle, plan)[:2] == harm(cycle, plans[0])[:2]]
             self._spare_plans[shape] = spare = deque(mild)
-            seated = self._take_first(cycle, spare, is_fresh=True) or self._take_first(
-                cycle, deque(plans[len(mild) :]), is_fresh=True
-            )
+            harsher = deque(plans[len(mild) :])
+            seated = any(self._take_first(cycle, each, is_fresh=True) for each in (spare, harsher))
         yield _STEPS_PER_SEARCH
         return seated
 

@@ -89,9 +89,8 @@ class _VictimSearch:
         plans = []
         for at, name in enumerate(nodes.names):
             victims = list(compress(removed.pods_at(at), is_victim[removed.span(at)]))
-            if (
-                not victims
-            ):  # No filter minds these pods, so an extender must have refused the node.
+            if not victims:
+                # No filter minds these pods, so an extender must have refused the node.
                 self.refusals[_NO_VICTIMS] += 1
                 continue
             if violations := len(protected[at].intersection(victims)):

@@ -1,0 +1,80 @@
+"""Why a group cannot start, gathered from every try: what to tell it, and when to wake it."""
+
+from collections.abc import Hashable
+from math import inf
+
+from moorage.cache.cache import Cache
+from moorage.cache.groups import GroupInfo, shortfall
+from moorage.model.pod import Pod
+from moorage.model.preemption import Preemption
+from moorage.model.status import Status
+from moorage.plugin.groups import Quorum
+from moorage.queue.entry import ANY_PLUGIN, ASLEEP, Retry
+from moorage.runtime.decide.diagnosis import none_available
+from moorage.runtime.decide.failure import Failure
+from moorage.runtime.decide.seating import Miss, Seating, shape_of
+
+
+def obstacle(group: GroupInfo) -> Status | None:
+    """Why the group could not start even in an empty cluster."""
+    if isinstance(quorum := group.quorum, Status):
+        return quorum
+    too_few = group.shortfall(group.pending)
+    return Status.pending(f"{group.title} has {too_few}") if too_few else None
+
+
+def group_failure(cache: Cache, why: str, retry: Retry = ASLEEP) -> Failure:
+    """One message for all members, in the form that a lone pod's has."""
+    message = none_available(len(cache.table.row_of), why)
+    return Failure(Status.unschedulable(message), retry, reasons=(why,))
+
+
+class GroupDiagnosis:
+    """`why` and `partial_plan` are of the try without evictions that lacked the fewest members."""
+
+    def __init__(self, group: GroupInfo, quorum: Quorum) -> None:
+        self.why = f"{group.title} has {group.shortfall()}"
+        self.partial_plan: Preemption | None = None
+        """Set if it lacked no more than the group may."""
+        self.misfits: dict[Hashable, Pod] = {}
+        """By shape, a member that found no node."""
+        self._title, self._quorum = group.title, quorum
+        self._fewest_missing = inf
+        self._lacks: dict[str, set[str] | None] = {}
+        """By plugin that objected: the resources that it found short, if that was all."""
+
+    def note(self, failed: Seating, *, evicting: bool) -> None:
+        for miss in failed.misses:
+            self._note_miss(miss)
+        if evicting or not 0 < failed.missing < self._fewest_missing:
+            return
+        self._fewest_missing = failed.missing
+        self.why = f"{self._title} found room for {shortfall(self._quorum, failed.counts)}"
+        if failed.misses:
+            self.why += f"; {_words_for(failed.misses[0])}"
+        if failed.missing <= self._quorum.may_lack and failed.cluster.seats:
+            self.partial_plan = failed.cluster.plan()
+
+    def retry(self) -> Retry:
+        """With no back-off from the queue, since the group has its own."""
+        return Retry(
+            pending_plugins=set(self._lacks) or {ANY_PLUGIN},
+            about=list(self.misfits.values()),
+            lacks={plugin: short for plugin, short in self._lacks.items() if short},
+        )
+
+    def _note_miss(self, miss: Miss) -> None:
+        self.misfits.setdefault(miss.pod.derived(shape_of), miss.pod)
+        self._lacks.update(dict.fromkeys(miss.diagnosis.also_rejected_by))
+        for plugin, status in miss.objections:
+            if not status.lacks:
+                self._lacks[plugin] = None
+            elif (short := self._lacks.setdefault(plugin, set())) is not None:
+                short.update(status.lacks)
+
+
+def _words_for(miss: Miss) -> str:
+    reasons = [miss.diagnosis.summary()]
+    if unjudged := len(miss.diagnosis.names) - len(miss.diagnosis):
+        reasons.append(f"{unjudged} node(s) were ruled out for the group")
+    return f"pod {miss.pod.name}: {', '.join(filter(None, reasons)) or 'there are no nodes'}"
