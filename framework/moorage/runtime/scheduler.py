@@ -106,7 +106,16 @@ class Scheduler:
         )
         members = Members(cache, queue, nominator, outcomes)
         groups = GroupStarter(
-            cache, profiles, queue, attempts, members, evictor, observer, background, work.set
+            cache,
+            profiles,
+            queue,
+            attempts,
+            members,
+            evictor,
+            extenders,
+            observer,
+            background,
+            work.set,
         )
         decider = Decider(profiles, extenders, random)
         self._loop = Loop(

@@ -2,12 +2,14 @@
 
 import asyncio
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from moorage import Membership, Plugin, Quorum, Status, hookimpl
 from moorage.model.errors import InputError
+from moorage.runtime import Scheduler
 from moorage.testing import Harness, make_node, make_pod
 from tests.unit.engine.scripted import plugin, replies
 
@@ -137,6 +139,55 @@ async def test_a_surplus_member_takes_the_place_of_one_that_reserve_refuses():
     harness = Harness(Jobs, picky, nodes=nodes(3))
     await harness.submit(*job("a", 3, labels={"job": "a", "size": "2"}))
     assert set(harness.bindings) == {"a-1", "a-2"}
+
+
+class Extender:
+    """Has only the nodes `wanted`, and lets no pod be evicted from those that it `guards`."""
+
+    rank_nodes = True
+
+    def __init__(self, wanted, guards=()):
+        self.wanted, self.guards = wanted, guards
+
+    def manage(self, pod):
+        return True
+
+    async def filter(self, pod, nodes):
+        no = Status.unschedulable("unwanted")
+        return {node.name: no for node in nodes if node.name not in self.wanted}
+
+    async def prioritize(self, pod, nodes):
+        return {}
+
+    async def preempt(self, pod, plans, nodes):
+        if self.guards is None:
+            raise OSError("the extender is away")
+        return [plan for plan in plans if plan.node_name not in self.guards]
+
+    async def bind(self, pod, node_name):
+        return False
+
+
+@pytest.mark.parametrize(
+    ("extender", "full", "bound_on"),
+    [
+        pytest.param(Extender({"n2", "n3"}), "", {"n2", "n3"}, id="free nodes are refused"),
+        pytest.param(Extender({"n2", "n3"}), "23", {"n2", "n3"}, id="so it preempts"),
+        pytest.param(Extender({"n3"}), "3", set(), id="but not in vain"),
+        pytest.param(Extender({"n2", "n3"}, {"n0", "n1"}), "0123", {"n2", "n3"}, id="guarded"),
+        pytest.param(Extender({"n2", "n3"}, {"n0", "n1", "n2"}), "0123", set(), id="too few"),
+        pytest.param(Extender({"n2", "n3"}, None), "0123", set(), id="no answer"),
+    ],
+)
+async def test_extenders_have_their_say_in_a_groups_plan(extender, full, bound_on, monkeypatch):
+    monkeypatch.setattr("moorage.testing.harness.Scheduler", partial(Scheduler, extenders=extender))
+    running = [make_pod(f"on-n{i}", cpu=1, node=f"n{i}") for i in full]
+    harness = Harness(Jobs, nodes=nodes(4), objects=running)
+    await harness.submit(*job("a", 2, priority=9))
+    await harness.advance(30)
+    assert set(harness.bindings.values()) == bound_on
+    evicted = {f"n{i}" for i in full if not harness.cluster.find("Pod", f"on-n{i}", "default")}
+    assert evicted <= bound_on
 
 
 def test_half_of_a_pair_of_hooks_is_a_mistake():

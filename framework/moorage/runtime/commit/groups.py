@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator
 from dataclasses import replace
 from functools import partial
 
+from moorage.backend.extenders import Extenders
 from moorage.cache.cache import Cache
 from moorage.cache.groups import GroupInfo
 from moorage.model.preemption import Preemption
@@ -20,10 +21,14 @@ from moorage.runtime.commit.attempts import Attempts
 from moorage.runtime.commit.eviction import Evictor
 from moorage.runtime.commit.members import Members
 from moorage.runtime.commit.waiting_group import GroupPhase, WaitingGroup
+from moorage.runtime.decide.cycle import Cycle
+from moorage.runtime.decide.extender_review import refused_nodes
 from moorage.runtime.decide.failure import Failure
 from moorage.runtime.decide.group_diagnosis import group_failure, obstacle
 from moorage.runtime.decide.group_plan import Candidates, GroupPlanner
+from moorage.runtime.decide.post_filter import comes_true
 from moorage.runtime.decide.what_if import ForkedCluster
+from moorage.runtime.profile.faults import log_fault
 from moorage.runtime.profile.profile import Profiles
 from moorage.telemetry.observer import Observer
 
@@ -44,6 +49,7 @@ class GroupStarter:
         attempts: Attempts,
         members: Members,
         evictor: Evictor,
+        extenders: Extenders | None,
         observer: Observer,
         background: Background,
         on_work: Callable[[], None],
@@ -54,6 +60,7 @@ class GroupStarter:
         self._attempts = attempts
         self._members = members
         self._evictor = evictor
+        self._extenders = extenders
         self._observer = observer
         self._background = background
         self._on_work = on_work
@@ -123,7 +130,7 @@ class GroupStarter:
         waiting.cancel_alarm()
         members, gated = self._members.unplaced(group, first=waiting.planned)
         candidates = Candidates(members, gated, waiting.failed_late, waiting.refused_nodes)
-        cluster = ForkedCluster(self._cache, self._profiles, attempt.cycle.profile)
+        cluster = self._fork(attempt.cycle)
         try:
             planner = GroupPlanner(self._cache, cluster, group, quorum, candidates)
             plan, failure, leaving = yield from planner.search()
@@ -141,6 +148,9 @@ class GroupStarter:
             self._assemble(attempt, waiting, plan, quorum)
         elif failure:
             self._wait_for_room(attempt, waiting, failure, {pod.uid for pod in leaving})
+
+    def _fork(self, cycle: Cycle) -> ForkedCluster:
+        return ForkedCluster(self._cache, self._profiles, cycle.profile)
 
     def _wait_for_room(
         self, attempt: Attempt, waiting: WaitingGroup, failure: Failure, leaving: set[str]
@@ -172,10 +182,36 @@ class GroupStarter:
     ) -> None:
         waiting.phase, waiting.failures = GroupPhase.EVICTING, 0
         self._adopt(waiting, plan)
+        if self._extenders and any(self._extenders.manage(pod) for pod, _ in plan.nominations):
+            self._background.spawn(partial(self._ask_first, attempt.cycle, waiting, plan))
+        else:
+            self._carry_out(attempt.cycle, waiting, plan)
+        self._fail(attempt, waiting, replace(why, retry=ASLEEP, keeps_nomination=True))
+
+    async def _ask_first(self, cycle: Cycle, waiting: WaitingGroup, plan: Preemption) -> None:
+        """Unless the extenders agree and the plan still works, the group is planned again."""
+        assert self._extenders
+        revision, cluster = waiting.group.revision, self._fork(cycle)
+        try:
+            refused = await refused_nodes(self._extenders, self._cache.table, plan)
+            works = not refused and waiting.group.revision == revision and comes_true(plan, cluster)
+        except Exception as error:
+            failure = Failure.from_error(error)
+            log_fault(cycle.pod.key, failure.status.message, error)
+            self._note(waiting, failure)
+            self._members.tell(waiting.group.pending, failure)
+            self._evicted(waiting, failed=True)
+            return
+        waiting.refused_nodes |= refused
+        if works:
+            self._carry_out(cycle, waiting, plan)
+        else:
+            self._evicted(waiting, failed=False)
+
+    def _carry_out(self, cycle: Cycle, waiting: WaitingGroup, plan: Preemption) -> None:
         self._await_victims(waiting, {victim.uid for victim in plan.victims})
         self._observer.preemption_attempted(len(plan.victims))
-        self._evictor.carry_out(attempt.cycle, plan, partial(self._evicted, waiting))
-        self._fail(attempt, waiting, replace(why, retry=ASLEEP, keeps_nomination=True))
+        self._evictor.carry_out(cycle, plan, partial(self._evicted, waiting))
 
     def _evicted(self, waiting: WaitingGroup, failed: bool) -> None:
         waiting.phase = GroupPhase.ASLEEP

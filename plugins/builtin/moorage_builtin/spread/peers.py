@@ -12,7 +12,7 @@ _CONTROLLERS = (
 )
 
 
-class Group(NamedTuple):
+class PeerSelector(NamedTuple):
     """A Service or a controller, reduced to the pods that it selects."""
 
     namespace: str
@@ -30,7 +30,7 @@ class Peers:
         }
 
     @property
-    def stores(self) -> list[Store[Group]]:
+    def stores(self) -> list[Store[PeerSelector]]:
         return [self._services.store, *self._controllers.values()]
 
     def selector_for(self, pod: Pod) -> Selector | None:
@@ -48,9 +48,9 @@ class Peers:
         return None if group is None or group.selector.is_empty else group.selector
 
 
-def _parse_group(obj: Obj) -> Group:
+def _parse_group(obj: Obj) -> PeerSelector:
     metadata = obj["metadata"]
     written: Any = (obj.get("spec") or {}).get("selector") or {}
     # The core kinds' selectors are bare labels; those of `apps` are LabelSelectors.
     selector = Selector.of(written) if obj["apiVersion"] == "v1" else Selector.parse(written)
-    return Group(metadata.get("namespace") or "default", metadata["name"], selector)
+    return PeerSelector(metadata.get("namespace") or "default", metadata["name"], selector)

@@ -18,7 +18,7 @@ from moorage import (
 )
 from moorage_builtin.spread.args import HARD, SOFT, SYSTEM_CONSTRAINTS, PodTopologySpreadArgs
 from moorage_builtin.spread.constraints import Constraint, own_constraints, with_every_key
-from moorage_builtin.spread.peers import Group, Peers
+from moorage_builtin.spread.peers import Peers, PeerSelector
 from moorage_builtin.spread.score import spread_scores
 
 SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")
@@ -79,12 +79,12 @@ class PodTopologySpread(Plugin):
     @hookimpl
     def triggers(self) -> list[Trigger]:
         comes_goes_or_relabels = Change.ADD | Change.DELETE | Change.LABELS
-        groups = self._peers.stores if self._peers and self._defaults[HARD] else []
+        stores = self._peers.stores if self._peers and self._defaults[HARD] else []
         return [
             Trigger(Source.PLACED_POD, comes_goes_or_relabels | Change.OTHER, self._count_changed),
             Trigger(Source.NODE, comes_goes_or_relabels | Change.TAINTS, self._domains_changed),
             Trigger(Source.OWN_POD, Change.UPDATE, self._demands_changed),
-            *[Trigger(store, Change.ANY, _peers_changed) for store in groups],
+            *[Trigger(store, Change.ANY, _peers_changed) for store in stores],
         ]
 
     def _hard(self, pod: Pod) -> list[Constraint]:
@@ -139,7 +139,7 @@ def _own_hard(pod: Pod) -> list[Constraint]:
     return own_constraints(pod, pod.spec[_FIELD], HARD)
 
 
-def _peers_changed(pod: Pod, old: Group | None, new: Group | None) -> bool:
+def _peers_changed(pod: Pod, old: PeerSelector | None, new: PeerSelector | None) -> bool:
     return not pod.spec.get(_FIELD) and any(
         group and group.namespace == pod.namespace and group.selector.matches(pod.labels)
         for group in (old, new)
