@@ -97,7 +97,9 @@ class Scheduler:
             background,
             lambda pod: pods.seen(pod),
         )
-        self._attempts = attempts = Attempts(cache, queue, nominator, binder, outcomes, background)
+        self._attempts = attempts = Attempts(
+            cache, queue, nominator, binder, outcomes, reporter, background
+        )
         pods: PodIntake = PodIntake(
             cache, profiles, queue, attempts, nominator, reporter, background
         )

@@ -17,8 +17,10 @@ from moorage.queue.queue import SchedulingQueue
 from moorage.runtime.background import Background
 from moorage.runtime.commit.attempt import Attempt, Phase
 from moorage.runtime.commit.binding import Binder
+from moorage.runtime.commit.long_waits import LongWaits
 from moorage.runtime.commit.nominator import Nominator
 from moorage.runtime.commit.outcomes import Outcomes
+from moorage.runtime.commit.reporting import Reporter
 from moorage.runtime.decide.failure import Failure
 from moorage.runtime.decide.recheck import recheck
 from moorage.runtime.profile.faults import PluginError
@@ -39,6 +41,7 @@ class Attempts:
         nominator: Nominator,
         binder: Binder,
         outcomes: Outcomes,
+        reporter: Reporter,
         background: Background,
     ) -> None:
         self._cache = cache
@@ -46,8 +49,10 @@ class Attempts:
         self._nominator = nominator
         self._binder = binder
         self._outcomes = outcomes
+        self._reporter = reporter
         self._background = background
         self._assumed: dict[str, Attempt] = {}
+        self._long_waits = LongWaits(self._assumed, reporter, background)
         self._rejected: deque[Attempt] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
         self.assumed: Mapping[str, Attempt] = self._assumed
@@ -117,6 +122,7 @@ class Attempts:
         uid = attempt.pod.uid
         attempt.phase = Phase.WAITING
         self._cache.waiting[uid] = attempt.pod
+        self._long_waits.look_soon()
         for plugin, seconds in timeouts.items():
             waited = format_duration(seconds)
             reason = f"rejected due to timeout after waiting {waited} at plugin {plugin}"
@@ -153,10 +159,13 @@ class Attempts:
     async def _bind(self, attempt: Attempt) -> Failure | None:
         binder = self._binder
         attempt.phase = Phase.PRE_BIND
+        if_it_waits = asyncio.get_running_loop().call_soon(self._long_waits.look_soon)
         outcome = await binder.pre_bind(attempt)
+        if_it_waits.cancel()
         if isinstance(outcome, Failure):
             return outcome
         attempt.phase = Phase.BINDING
+        await self._reporter.finish(attempt.pod.uid)
         if not binder.is_seen_bound(attempt):
             if failure := attempt.abort or recheck(attempt.cycle, attempt.node_name):
                 return failure

@@ -54,7 +54,6 @@ class Binder:
             if status.code is not Code.SKIP_BIND:
                 return Failure.after_assume(plugin, status, binding=True)
             outcome = Code.SKIP_BIND
-        await self._reporter.finish(cycle.pod.uid)
         return outcome
 
     async def bind(self, attempt: Attempt) -> Failure | None:

@@ -61,9 +61,11 @@ class DefaultPreemption(Plugin):
     def _ineligible(self, pod: Pod, rejections: Mapping[str, Status]) -> Status | None:
         """Why the pod may not preempt now. Pending lets it keep its nomination."""
         nominated = self.handle.nominated_node(pod)
-        if pod.spec.get("preemptionPolicy") == "Never":
-            return Status.pending(NEVER) if nominated else Status.unschedulable(NEVER)
         node = self.handle.node(nominated) if nominated else None
+        if pod.spec.get("preemptionPolicy") == "Never":
+            # Its nomination may be all that is left of a wait at Permit, before a restart.
+            is_clearing = node and any(other.terminating for other in node.pods)
+            return Status.pending(NEVER) if is_clearing else Status.unschedulable(NEVER)
         if node is None:
             return None
         if (status := rejections.get(node.name)) and status.code is Code.UNRESOLVABLE:
