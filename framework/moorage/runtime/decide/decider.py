@@ -35,16 +35,19 @@ class Decider:
         self._profiles = profiles
         self._extenders = extenders
         self._random = random
-        self._finder = NodeFinder(extenders_rank=bool(extenders and extenders.rank_nodes))
+        self._finder = NodeFinder()
 
     async def decide(self, cycle: Cycle, *, nominated_first: bool = True) -> str | Failure:
         if not cycle.table.row_of:
             return NO_NODES
-        feasible = self._finder.find(cycle, nominated_first=nominated_first)
+        extenders = self._extenders
+        they_rank = bool(extenders and extenders.rank_nodes and extenders.manage(cycle.pod))
+        feasible = self._finder.find(
+            cycle, nominated_first=nominated_first, extenders_rank=they_rank
+        )
         if not len(feasible.nodes):
             return await self._fail(cycle, feasible.diagnosis(cycle))
-        extenders = self._extenders
-        if extenders and extenders.rank_nodes and extenders.manage(cycle.pod):
+        if extenders and they_rank:
             return await self._decide_with(extenders, cycle, feasible)
         return best_node(cycle, feasible.nodes, self._random)
 
@@ -57,6 +60,13 @@ class Decider:
         if feasible.only_nominated and refused:
             cycle.start_over()
             return await self.decide(cycle, nominated_first=False)
+        if feasible.only_for_extenders and len(refused) == len(candidates):
+            # The pod is not to wait, nor anyone to be evicted, while another node might do.
+            cycle.start_over()
+            everywhere = find_all(cycle)
+            if not len(everywhere.nodes):
+                return _OVERTAKEN
+            return await self._decide_with(extenders, cycle, everywhere)
         if len(refused) == len(candidates):
             diagnosis.add(ANY_PLUGIN, refused)
             return await self._fail(cycle, diagnosis, refused)

@@ -27,6 +27,8 @@ class Feasible:
     left: PreFilterResult
     batches: list[tuple[Rows | None, Filtered]]
     only_nominated: bool = False
+    only_for_extenders: bool = False
+    """It is a sample, and would have been every node but for the extenders."""
 
     def diagnosis(self, cycle: Cycle) -> Diagnosis:
         table, left = cycle.table, self.left
@@ -54,12 +56,16 @@ def find_all(cycle: Cycle, within: Set[str] | None = None) -> Feasible:
 class NodeFinder:
     """Finds as many feasible nodes as are worth scoring. A sample goes on from the last one."""
 
-    def __init__(self, *, extenders_rank: bool = False) -> None:
-        self._extenders_rank = extenders_rank
+    def __init__(self) -> None:
         self._cursor = 0
 
     def find(
-        self, cycle: Cycle, within: Set[str] | None = None, *, nominated_first: bool = True
+        self,
+        cycle: Cycle,
+        within: Set[str] | None = None,
+        *,
+        nominated_first: bool = True,
+        extenders_rank: bool = False,
     ) -> Feasible:
         left = pre_filter(cycle)
         nominated = cycle.cache.nominations.node_of(cycle.pod.uid)
@@ -70,24 +76,25 @@ class NodeFinder:
                 return found
         rows = _rows(cycle, left, within)
         size = len(cycle.table.row_of if rows is None else rows)
-        wanted = self._enough(cycle, size)
+        wanted = self._enough(cycle, size, extenders_rank=extenders_rank)
         if wanted >= size:
             return _among(cycle, left, rows)
-        return self._sample(
-            cycle, left, cycle.table.search_order() if rows is None else rows, wanted
-        )
+        order = cycle.table.search_order() if rows is None else rows
+        found = self._sample(cycle, left, order, wanted)
+        if extenders_rank and len(found.nodes) == wanted:
+            found.only_for_extenders = not _samples_anyway(cycle)
+        return found
 
-    def _enough(self, cycle: Cycle, size: int) -> int:
+    def _enough(self, cycle: Cycle, size: int, *, extenders_rank: bool) -> int:
         """How many feasible nodes to stop at."""
-        profile, skipped = cycle.profile, cycle.skipped
         for chooser, _ in cycle.hooks.choose_nodes:
-            if chooser not in skipped:
+            if chooser not in cycle.skipped:
                 return size
-        if not (cycle.hooks.score or self._extenders_rank):
+        if not (cycle.hooks.score or extenders_rank):
             return 1
-        percentage = profile.config.percentage_of_nodes_to_score
-        if not (percentage or profile.scores_slowly or profile.slow_filters - skipped):
+        if not (extenders_rank or _samples_anyway(cycle)):
             return size
+        percentage = cycle.profile.config.percentage_of_nodes_to_score
         return max(_MIN_SAMPLE, size * (percentage or max(5, 50 - size // 125)) // 100)
 
     def _sample(self, cycle: Cycle, left: PreFilterResult, order: Rows, wanted: int) -> Feasible:
@@ -107,6 +114,12 @@ class NodeFinder:
             passed = passed[:wanted]
             self._cursor = (self._cursor + int(passed[-1]) + 1) % len(cycle.table.row_of)
         return Feasible(without_holds(cycle, Nodes(cycle.table, order[passed])), left, batches)
+
+
+def _samples_anyway(cycle: Cycle) -> bool:
+    profile = cycle.profile
+    is_slow = profile.scores_slowly or profile.slow_filters - cycle.skipped
+    return bool(profile.config.percentage_of_nodes_to_score or is_slow)
 
 
 def _rows(cycle: Cycle, left: PreFilterResult, within: Set[str] | None) -> Rows | None:
