@@ -45,4 +45,19 @@ REPLACED_PLUGINS = {
 }
 """Plugins that Kubernetes has removed, and what does their work now."""
 
+_NO_PLACEMENT = "a group with a topology constraint stays pending. Remove it"
+NEWER_PLUGINS = {
+    "GangScheduling": "Coscheduling, of the package moorage-gang, reads native gangs. Enable that",
+    "TopologyPlacementGenerator": _NO_PLACEMENT,
+    "PodGroupPodsCount": _NO_PLACEMENT,
+    "DeferredPodScheduling": "nobody is preempted for a resize. Remove it",
+}
+"""Plugins of Kubernetes 1.35 to 1.37 that moorage lacks, and what to do instead."""
+
+NEWER_POINTS = {
+    "placementGenerate": _NO_PLACEMENT,
+    "placementScore": _NO_PLACEMENT,
+    "podGroupPostFilter": "groups preempt through the plugins at postFilter. Remove it",
+}
+
 REFUSED_IN_PLUGIN_CONFIG = frozenset(name for name in REPLACED_PLUGINS if name.endswith("Limits"))

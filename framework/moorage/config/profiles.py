@@ -9,6 +9,8 @@ from moorage.config.decoding import UNREADABLE
 from moorage.config.defaults import (
     DEFAULT_NAMES,
     FALLBACK_SORTER,
+    NEWER_PLUGINS,
+    NEWER_POINTS,
     REFUSED_IN_PLUGIN_CONFIG,
     REPLACED_PLUGINS,
     RESOURCE_FIT,
@@ -28,6 +30,7 @@ from moorage.plugin.validation import hooks_of, points_of
 from moorage.wording import did_you_mean
 
 _MULTI_POINT = "multiPoint"
+_NOT_HERE = REPLACED_PLUGINS.keys() | NEWER_PLUGINS.keys()
 
 
 def resolve_profiles(
@@ -78,12 +81,14 @@ class _Catalogue:
                 self._classes[name] = self.registry.load(name)
             except InputError as error:
                 self._classes[name] = None
-                removed = name in REPLACED_PLUGINS and name not in self.registry
-                self._report.problem(path, _removed(name) if removed else str(error))
+                is_upstreams = name in _NOT_HERE and name not in self.registry
+                self._report.problem(path, _not_here(name) if is_upstreams else str(error))
         return self._classes[name]
 
 
-def _removed(name: str) -> str:
+def _not_here(name: str) -> str:
+    if name in NEWER_PLUGINS:
+        return f"moorage has no plugin {name!r}: {NEWER_PLUGINS[name]}."
     return f"plugin {name!r} was removed from Kubernetes. Use {REPLACED_PLUGINS[name]}."
 
 
@@ -97,8 +102,12 @@ class _ProfileResolver:
 
     def resolve(self, name: str, whole: Configuration) -> ProfileConfig:
         for point, plugin_set in self._sets.items():
-            self._check_enabled(point, plugin_set)
-            self._check_disabled(point, plugin_set)
+            if point not in NEWER_POINTS:
+                self._check_enabled(point, plugin_set)
+                self._check_disabled(point, plugin_set)
+            elif plugin_set.enabled or plugin_set.disabled:
+                path = f"{self._path}.plugins.{point}"
+                self._report.warn(path, f"has no effect: {NEWER_POINTS[point]}.")
         multi_point = merging.with_defaults(self._sets[_MULTI_POINT])
         extends = {
             entry.name: points_of(cls)
@@ -177,7 +186,7 @@ class _ProfileResolver:
 
     def _check_disabled(self, point: str, plugin_set: PluginSet) -> None:
         for name, path in self._entries(point, "disabled", plugin_set.disabled):
-            if name != merging.ALL and name not in REPLACED_PLUGINS:
+            if name != merging.ALL and name not in _NOT_HERE:
                 self._warn_if_unknown(name, path, "so this disables nothing")
 
     def _warn_if_unknown(self, name: str, path: str, consequence: str) -> bool:
@@ -225,7 +234,7 @@ class _ProfileResolver:
             elif name in self._classes or name in DEFAULT_NAMES:
                 written[name] = entry.args, f"{path}.args"
             elif name in REFUSED_IN_PLUGIN_CONFIG:
-                self._report.problem(path, _removed(name))
+                self._report.problem(path, _not_here(name))
             elif name not in self._missing and not self._warn_if_unknown(
                 name, path, "so these args are not used"
             ):

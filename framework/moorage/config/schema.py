@@ -43,6 +43,9 @@ class Plugins(Section, frozen=True):
     pre_bind: PluginSet = PluginSet()
     bind: PluginSet = PluginSet()
     post_bind: PluginSet = PluginSet()
+    placement_generate: PluginSet = PluginSet()
+    placement_score: PluginSet = PluginSet()
+    pod_group_post_filter: PluginSet = PluginSet()
 
     def by_point(self) -> dict[str, PluginSet]:
         return dict(zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True))

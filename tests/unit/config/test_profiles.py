@@ -122,6 +122,8 @@ def test_profiles_cannot_disagree_on_a_sorters_args():
         ("plugins: {prefilter: {}}", "Did you mean 'preFilter'?"),
         ("pluginConfig: [{name: NodeAffinity}, {name: NodeAffinity}]", "duplicate config"),
         ("pluginConfig: [{name: GCEPDLimits}]", "removed from Kubernetes"),
+        ("plugins: {multiPoint: {enabled: [{name: GangScheduling}]}}", "Coscheduling, of the"),
+        ("plugins: {multiPoint: {enabled: [{name: PodGroupPodsCount}]}}", "pending. Remove it."),
         ("percentageOfNodesToScore: 101", "not in valid range [0-100]"),
     ],
 )
@@ -137,11 +139,18 @@ def test_a_faulty_profile_gets_one_message(fields, told):
         ("plugins: {score: {disabled: [{name: ImageLocalty}]}}", "Did you mean 'ImageLocality'?"),
         ("pluginConfig: [{name: NodeResourceFit}]", "Did you mean 'NodeResourcesFit'?"),
         ("pluginConfig: [{name: A}]", "has args but is not enabled"),
+        ("plugins: {placementScore: {enabled: [{name: PodGroupPodsCount}]}}", "has no effect"),
+        ("plugins: {podGroupPostFilter: {disabled: [{name: '*'}]}}", "the plugins at postFilter"),
     ],
 )
 def test_what_kube_scheduler_ignores_gets_a_warning(fields, told):
     [warning] = resolve(profile(fields), A).warnings
     assert told in warning
+
+
+def test_a_newer_config_may_disable_what_moorage_lacks_and_list_empty_points():
+    plugins = "multiPoint: {disabled: [{name: GangScheduling}]}, placementGenerate: {}"
+    assert not resolve(profile(f"plugins: {{{plugins}}}")).warnings
 
 
 def test_a_lone_unnamed_profile_is_the_default_scheduler_and_is_warned_about():
