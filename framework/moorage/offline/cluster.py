@@ -27,7 +27,8 @@ class OfflineCluster(MemoryCluster):
         self.clock = _clock_for(manifests, replay=replay)
         super().__init__(self.clock)
         self.arrivals: list[tuple[float, Obj, Manifest]] = []
-        self.watched: dict[tuple[str, str], Kind] = {}
+        self.watched: dict[tuple[str, str], list[Kind]] = {}
+        """By group and name, each version in which a kind is watched."""
         self._manifests, self._replay = manifests, replay
         self._loaded = {(known.kind.group, name) for name, known in KNOWN.items()}
         for name, known in KNOWN.items():
@@ -38,7 +39,7 @@ class OfflineCluster(MemoryCluster):
         ClaimController(self)
 
     def watch(self, kind: Kind, sink: Sink) -> None:
-        self.watched[kind.group, kind.name] = kind
+        self.watched.setdefault((kind.group, kind.name), []).append(kind)
         if (kind.group, kind.name) not in self._loaded:
             self._loaded.add((kind.group, kind.name))
             self._load_kind(kind)

@@ -81,6 +81,7 @@ class Handle(Protocol):
         The store keeps only what `parse` returns, and an update that parses to an equal value
         is no change. If `parse` raises, the object is left out, noted in `malformed` and given
         a Warning event. Equal arguments give the same store. A CRD may be installed later.
+        For whichever of several versions is served, watch each, the one that you prefer first.
         """
 
     def invalidate(self, node_name: str | None = None) -> None:

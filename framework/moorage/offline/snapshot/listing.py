@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from moorage.backend.cluster import Api
 from moorage.config import Config
 from moorage.model.errors import ApiError, InputError
 from moorage.model.objects import Kind, Obj
@@ -23,13 +24,14 @@ async def read_cluster(kubeconfig: Path | None, config: Config) -> tuple[list[Ob
     watched = await _watched_kinds(config)
     objects, forbidden = [], []
     async with connect(kubeconfig, config.client) as cluster:
-        for key, kind in ({(k.group, k.name): k for k in _ALWAYS} | watched).items():
+        for key, versions in ({(k.group, k.name): [k] for k in _ALWAYS} | watched).items():
+            kind = versions[0]
             try:
-                objects += await cluster.list(kind)
+                objects += await _in_the_first_served(cluster, versions)
             except ApiError as error:
                 if error.status == 403 and key not in watched:
                     forbidden.append(kind.plural)
-                elif error.status != 404:
+                else:
                     fix = " Use credentials that may list them." if error.status == 403 else ""
                     raise InputError(
                         f"cannot list the cluster's {kind.plural}: {error}.{fix}"
@@ -38,7 +40,17 @@ async def read_cluster(kubeconfig: Path | None, config: Config) -> tuple[list[Ob
     return objects, [left_out] if forbidden else []
 
 
-async def _watched_kinds(config: Config) -> dict[tuple[str, str], Kind]:
+async def _in_the_first_served(api: Api, versions: list[Kind]) -> list[Obj]:
+    for kind in versions:
+        try:
+            return await api.list(kind)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+    return []
+
+
+async def _watched_kinds(config: Config) -> dict[tuple[str, str], list[Kind]]:
     empty = OfflineCluster(Manifests())
     await synced_scheduler(config, empty)
     return empty.watched
