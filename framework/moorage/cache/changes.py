@@ -26,6 +26,7 @@ def node_change(old: NodeInfo, new: NodeInfo) -> Change:
         (Change.TAINTS, (old.taints, old.unschedulable) != (new.taints, new.unschedulable)),
         (Change.CONDITIONS, _conditions(old) != _conditions(new)),
         (Change.OTHER, _differ(old.spec, new.spec, ("taints", "unschedulable"))),
+        (Change.OTHER, old.status.get("declaredFeatures") != new.status.get("declaredFeatures")),
     )
 
 

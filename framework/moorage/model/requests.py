@@ -25,7 +25,14 @@ class Requests(NamedTuple):
 
 def pod_requests(spec: Mapping[str, Any], status: Mapping[str, Any]) -> Requests:
     overhead = tuple((spec.get("overhead") or EMPTY).items())
-    return _summed(_containers(spec, status), _requests_of(spec), overhead)
+    own = _requests_of(spec)
+    if own and status.get("resources") is not None:
+        lists, names = _while_resizing(own, status, status), dict(own)
+        # The status also sums up what only the containers ask for.
+        pod_level = tuple(tuple(item for item in one if item[0] in names) for one in lists)
+    else:
+        pod_level = (own,)
+    return _summed(_containers(spec, status), pod_level, overhead)
 
 
 def is_sidecar(init_container: Mapping[str, Any]) -> bool:
@@ -52,11 +59,17 @@ def _containers(spec: Mapping[str, Any], status: Mapping[str, Any]) -> tuple[_Co
             keeps_running = field == "containers" or is_sidecar(container)
             lists: tuple[_Written, ...] = (_requests_of(container),)
             if keeps_running and reports and (report := reports.get(container.get("name"))):
-                allocated = tuple((report.get("allocatedResources") or EMPTY).items())
-                wanted = () if _resize_is_infeasible(status) else lists
-                lists = (*wanted, _requests_of(report), allocated)
+                lists = _while_resizing(lists[0], report, status)
             found.append((lists, keeps_running))
     return tuple(found)
+
+
+def _while_resizing(
+    wanted: _Written, report: Mapping[str, Any], status: Mapping[str, Any]
+) -> tuple[_Written, ...]:
+    """What the kubelet reports of a container or a pod, and `wanted` unless that is refused."""
+    held = _requests_of(report), tuple((report.get("allocatedResources") or EMPTY).items())
+    return held if _resize_is_infeasible(status) else (wanted, *held)
 
 
 def _resize_is_infeasible(status: Mapping[str, Any]) -> bool:
@@ -68,11 +81,13 @@ def _resize_is_infeasible(status: Mapping[str, Any]) -> bool:
 
 # Replicas ask alike, so they share the work and the result.
 @lru_cache(maxsize=4096)
-def _summed(written: tuple[_Container, ...], own: _Written, overhead: _Written) -> Requests:
+def _summed(
+    written: tuple[_Container, ...], own: tuple[_Written, ...], overhead: _Written
+) -> Requests:
     containers = [(_largest(map(_amounts, lists)), running) for lists, running in written]
     pod_level = {
         name: amount
-        for name, amount in _amounts(own).items()
+        for name, amount in _largest(map(_amounts, own)).items()
         if name in _ASSUMED or name.startswith("hugepages-")
     }
 

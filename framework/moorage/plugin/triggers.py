@@ -45,8 +45,8 @@ class Change(Flag):
     PHASE = auto()
     """A placed pod's `status.phase`."""
     OTHER = auto()
-    """A watched object's update, a placed pod that starts terminating, the rest of a node's spec,
-    or the rest of a pending pod's spec and metadata."""
+    """A watched object's update, a placed pod that starts terminating, a node's declared features
+    and the rest of its spec, or the rest of a pending pod's spec and metadata."""
     UPDATE = (
         LABELS
         | ANNOTATIONS

@@ -43,6 +43,30 @@ def test_a_missing_request_is_assumed_for_scores_but_a_zero_is_not():
     assert Pod(make_pod(cpu=0)).nonzero_requests == {"cpu": 0, "memory": 200 * MI}
 
 
+def held(actuated, allocated, *conditions):
+    return {
+        "resources": {"requests": {"cpu": actuated, "memory": "1Gi"}},
+        "allocatedResources": {"cpu": allocated, "memory": "1Gi"},
+        "conditions": list(conditions),
+    }
+
+
+@pytest.mark.parametrize(
+    ("wanted", "status", "millicores"),
+    [
+        pytest.param(1, held(7, 1), 7000, id="shrinking keeps the old size"),
+        pytest.param(1, held(2, 3), 3000, id="what is allocated counts"),
+        pytest.param(5, held(2, 2), 5000, id="growing takes the new size"),
+        pytest.param(100, held(2, 2, INFEASIBLE), 2000, id="an infeasible resize"),
+        pytest.param(1, {"allocatedResources": {"cpu": 3}}, 1000, id="no report yet"),
+    ],
+)
+def test_a_pod_level_resize(wanted, status, millicores):
+    raw = make_pod(memory="1Mi", status=status)
+    raw["spec"]["resources"] = {"requests": {"cpu": wanted}}
+    assert Pod(raw).requests == {"cpu": millicores, "memory": MI}
+
+
 def test_pod_level_requests_replace_the_containers():
     raw = make_pod()
     raw["spec"]["resources"] = {"requests": {"cpu": "4"}}

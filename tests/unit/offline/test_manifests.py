@@ -52,14 +52,14 @@ def test_empty_input_is_refused():
 
 
 def test_a_newer_versions_fields_are_noted_and_not_refused():
-    newer = {"key": "tier", "operator": "Gt", "value": "3"}
+    newer = {"key": "tier", "operator": "SemverGt", "value": "3"}
     pod = make_pod(
-        metadata=DUMPED, priority=0, schedulingGroup={}, nodeNames=[], tolerations=[newer]
+        metadata=DUMPED, priority=0, schedulingTeam={}, nodeNames=[], tolerations=[newer]
     )
-    result = run("simulate", [make_node(status={"declaredFeatures": []}), pod])
+    result = run("simulate", [make_node(status={"plannedOutages": []}), pod])
     assert "1 pod bound" in result.stdout
     assert "field 'nodeNames' (not 'nodeName')" in result.stderr
-    for what in ("field 'schedulingGroup'", "value 'Gt'", "field 'declaredFeatures'"):
+    for what in ("field 'schedulingTeam'", "value 'SemverGt'", "field 'plannedOutages'"):
         assert what in result.stderr
 
 

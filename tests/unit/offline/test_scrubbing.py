@@ -57,3 +57,11 @@ def test_what_scheduling_reads_is_kept_whatever_it_is_called():
         volumes=[{"name": "a", "persistentVolumeClaim": {"claimName": "secret"}}],
     )
     assert scrubbed(pod) == pod
+
+
+def test_what_a_pod_needs_of_a_nodes_declared_features_is_kept():
+    rules, options = [{"action": "RestartAllContainers"}], {"bindMountOptions": ["noexec"]}
+    mounts = [{"name": "a", "mountPath": "/hush"}, {"name": "b", "mountPath": "/hush", **options}]
+    container = {"name": "main", "restartPolicyRules": rules, "volumeMounts": mounts}
+    [kept] = scrubbed(make_pod(containers=[container]))["spec"]["containers"]
+    assert kept == container | {"volumeMounts": [{"name": "b", **options}]}

@@ -5,6 +5,7 @@ from typing import Any
 from moorage.model.affinity import PREFERRED, REQUIRED
 from moorage.model.objects import Obj
 from moorage.model.quantity import parse_duration
+from moorage.model.taints import is_int64
 from moorage.offline.manifests.validators import (
     FieldError,
     Reading,
@@ -78,6 +79,8 @@ def _toleration_is_whole(toleration: Obj) -> None:
         raise FieldError("must be Exists when there is no key", ".operator")
     if toleration.get("value") and toleration.get("operator") == "Exists":
         raise FieldError("must be left out with the operator Exists", ".value")
+    if toleration.get("operator") in ("Gt", "Lt") and not is_int64(toleration.get("value", "")):
+        raise FieldError("must be a whole number with no leading zero, for Gt and Lt", ".value")
 
 
 COUNT = integer()
@@ -127,7 +130,7 @@ NODE_SELECTOR = record(nodeSelectorTerms=list_of(_NODE_TERM), needs="nodeSelecto
 TOLERATIONS = list_of(
     record(
         key=word,
-        operator=one_of("Equal Exists"),
+        operator=one_of("Equal Exists Gt Lt"),
         value=word,
         effect=EFFECT,
         tolerationSeconds=integer(-(2**63), 2**63 - 1),
@@ -170,13 +173,17 @@ _RESOURCES = record("claims", requests=AMOUNTS, limits=AMOUNTS)
 _RESTART_POLICY = one_of("Always OnFailure Never")
 _CONTAINERS = list_of(
     record(
-        "command args workingDir envFrom env resizePolicy restartPolicyRules volumeMounts "
+        "command args workingDir envFrom env resizePolicy "
         "volumeDevices livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath "
         "terminationMessagePolicy imagePullPolicy securityContext stdin stdinOnce tty",
         name=word,
         image=text,
         resources=_RESOURCES,
         restartPolicy=_RESTART_POLICY,
+        restartPolicyRules=list_of(
+            record("exitCodes", action=one_of("Restart RestartAllContainers"))
+        ),
+        volumeMounts=list_of(record(bindMountOptions=WORDS, partial=True)),
         ports=list_of(
             record(
                 "name",
@@ -234,8 +241,8 @@ _VOLUME = record(
 POD_SPEC = record(
     "ephemeralContainers dnsPolicy serviceAccountName serviceAccount automountServiceAccountToken "
     "hostPID hostIPC shareProcessNamespace securityContext imagePullSecrets hostname subdomain "
-    "hostAliases dnsConfig readinessGates enableServiceLinks setHostnameAsFQDN os hostUsers "
-    "hostnameOverride",
+    "hostAliases dnsConfig readinessGates enableServiceLinks setHostnameAsFQDN os "
+    "hostnameOverride evictionResponders",
     containers=_CONTAINERS,
     initContainers=_CONTAINERS,
     volumes=list_of(_VOLUME),
@@ -245,6 +252,7 @@ POD_SPEC = record(
     nodeSelector=LABELS,
     nodeName=word,
     hostNetwork=flag,
+    hostUsers=flag,
     affinity=record(
         nodeAffinity=_rules(NODE_SELECTOR, "preference", _NODE_TERM),
         podAffinity=_POD_RULES,
@@ -259,6 +267,8 @@ POD_SPEC = record(
     overhead=AMOUNTS,
     topologySpreadConstraints=list_of(_SPREAD),
     schedulingGates=list_of(record(name=word, needs="name")),
+    schedulingGroup=record(podGroupName=word),
+    workloadRef=record(name=word, podGroup=word, podGroupReplicaKey=word, needs="name podGroup"),
     resourceClaims=list_of(
         record(name=word, resourceClaimName=word, resourceClaimTemplateName=word, needs="name")
     ),
@@ -275,6 +285,8 @@ POD_STATUS = record(
     conditions=CONDITIONS,
     startTime=timestamp,
     nominatedNodeName=word,
+    resources=_RESOURCES,
+    allocatedResources=AMOUNTS,
     containerStatuses=_CONTAINER_STATUSES,
     initContainerStatuses=_CONTAINER_STATUSES,
     resourceClaimStatuses=list_of(record(name=word, resourceClaimName=word, needs="name")),

@@ -156,7 +156,7 @@ _KINDS = [
         "v1",
         "Node",
         spec=record(
-            "podCIDR podCIDRs providerID configSource externalID",
+            "podCIDR podCIDRs providerID configSource externalID podPreemptionPolicy",
             unschedulable=flag,
             taints=list_of(
                 record("timeAdded", key=word, value=word, effect=EFFECT, needs="key effect")
@@ -168,6 +168,7 @@ _KINDS = [
             capacity=AMOUNTS,
             allocatable=AMOUNTS,
             conditions=CONDITIONS,
+            declaredFeatures=WORDS,
             images=list_of(record(names=WORDS, sizeBytes=LONG)),
         ),
     ),
@@ -215,7 +216,11 @@ _KINDS = [
             )
         ),
     ),
-    _global(_STORAGE, "CSIDriver", spec=record(storageCapacity=flag, partial=True)),
+    _global(
+        _STORAGE,
+        "CSIDriver",
+        spec=record(storageCapacity=flag, preventPodSchedulingIfMissing=flag, partial=True),
+    ),
     _kind(
         _STORAGE,
         "CSIStorageCapacity",

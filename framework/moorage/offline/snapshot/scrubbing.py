@@ -9,7 +9,7 @@ from moorage.model.objects import Obj
 
 _CONTAINER_LISTS = ("containers", "initContainers")
 _STATUS_LISTS = ("containerStatuses", "initContainerStatuses")
-_CONTAINER_FIELDS = ("name", "image", "resources", "ports", "restartPolicy")
+_CONTAINER_FIELDS = ("name", "image", "resources", "ports", "restartPolicy", "restartPolicyRules")
 _STATUS_FIELDS = ("name", "resources", "allocatedResources")
 _VOLUME_CONTENTS = ("secret", "configMap", "projected", "downwardAPI", "gitRepo", "flexVolume")
 _DROPPED = frozenset(
@@ -74,14 +74,27 @@ def _scrub_field(name: str, value: Any) -> Any:
             kept = ((key, _annotation(key, str(text))) for key, text in value.items())
             return {key: text for key, text in kept if text is not None}
     elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        if name in _CONTAINER_LISTS or name in _STATUS_LISTS:
-            fields = _CONTAINER_FIELDS if name in _CONTAINER_LISTS else _STATUS_FIELDS
-            return [{field: item[field] for field in fields if field in item} for item in value]
+        if name in _CONTAINER_LISTS:
+            return [_container(item) for item in value]
+        if name in _STATUS_LISTS:
+            return [_only(_STATUS_FIELDS, item) for item in value]
         if name == "volumes":
             value = [item for item in value if item.keys().isdisjoint(_VOLUME_CONTENTS)]
         elif name == "config":
             value = [item for item in value if "opaque" not in item]
     return _scrub(value)
+
+
+def _container(container: Obj) -> Obj:
+    kept, mounts = _only(_CONTAINER_FIELDS, container), container.get("volumeMounts")
+    for mount in mounts if isinstance(mounts, list) else ():
+        if isinstance(mount, dict) and mount.get("bindMountOptions"):  # Not every node has these.
+            kept.setdefault("volumeMounts", []).append(_only(("name", "bindMountOptions"), mount))
+    return kept
+
+
+def _only(fields: tuple[str, ...], holder: Obj) -> Obj:
+    return {field: holder[field] for field in fields if field in holder}
 
 
 def _annotation(key: str, text: str) -> str | None:

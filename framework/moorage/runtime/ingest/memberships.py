@@ -11,6 +11,8 @@ from moorage.runtime.profile.calls import Call
 from moorage.runtime.profile.faults import BadResultError, PluginError, log_fault
 from moorage.runtime.profile.profile import Profile, Profiles
 
+_GANGS = "Coscheduling"
+
 
 class Memberships:
     def __init__(self, cache: Cache, profiles: Profiles, background: Background) -> None:
@@ -19,8 +21,13 @@ class Memberships:
         self._background = background
 
     @cached_property
-    def are_declared(self) -> bool:
+    def _are_declared(self) -> bool:
         return self._profiles.have("membership")
+
+    def may_have(self, pod: Pod) -> bool:
+        """Whether the pod could be in a group at all."""
+        spec = pod.spec
+        return self._are_declared or "schedulingGroup" in spec or "workloadRef" in spec
 
     def read(self, pod: Pod) -> None:
         """Our pending pod is its own profile's to judge. Any plugin may claim the others."""
@@ -40,7 +47,10 @@ class Memberships:
                 groups.put(pod, Membership("unknown", pod.key), error.plugin, failed, ours=True)
                 return
             log_fault(pod.key, error, error)
-        groups.drop(pod.uid)
+        if is_ours_to_place and not pod.placeholder and (refusal := _unread_group(pod)):
+            groups.put(pod, Membership("unread", pod.key), _GANGS, lambda _: refusal, ours=True)
+        else:
+            groups.drop(pod.uid)
 
     def _failed(self, uid: str, error: PluginError, _: Group) -> Status:
         self._background.call_later(0, partial(self._read_again, uid))
@@ -49,6 +59,17 @@ class Memberships:
     def _read_again(self, uid: str) -> None:
         if pod := self._cache.pods.get(uid):
             self.read(pod)
+
+
+def _unread_group(pod: Pod) -> Status | None:
+    """Kubernetes' own fields for a group, if no plugin took them up. It may be a gang."""
+    for field in ("schedulingGroup", "workloadRef"):
+        if pod.spec.get(field):
+            return Status.pending(
+                f"the pod has spec.{field}, which no plugin of its profile reads; "
+                f"enable {_GANGS}, of the package moorage-gang"
+            )
+    return None
 
 
 def _quorum_hook(profile: Profile, plugin: str) -> Call:

@@ -52,7 +52,7 @@ class PodIntake:
         pods, entries = self._cache.pods, self._queue.entries
         old = pods.get(pod.uid)
         publish(pods, pod.uid, pod)
-        if self._memberships.are_declared and pods.get(pod.uid) is pod:
+        if self._memberships.may_have(pod) and pods.get(pod.uid) is pod:
             self._regroup(pod)
         if pods.get(pod.uid) is not pod:
             return  # A subscriber has replaced or withdrawn this placeholder.
