@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from moorage.backend.clock import Clock
+from moorage.model.objects import NODE, POD
 from moorage.model.pod import Pod
+from moorage.offline.cluster import OfflineCluster
 from moorage.offline.scheduler import awaits_a_node
+from moorage.offline.simulate.owners import JobId, Owners
 from moorage.plugin.records import Placement
 from moorage.runtime import Scheduler
 
@@ -29,10 +31,28 @@ class Bound:
     """Those that plugins added with the Binding."""
 
 
+End = Literal["finished", "preempted", "lost"]
+
+
+@dataclass(slots=True)
+class Stay:
+    pod: Pod
+    job: JobId
+    bound: float
+    ended: float | None = None
+    end: End | None = None
+
+
 class History:
     """Times are seconds from the start. The first `given` changes are the input's own state."""
 
-    def __init__(self, scheduler: Scheduler, clock: Clock, on_bound: Callable[[], object]) -> None:
+    def __init__(
+        self, scheduler: Scheduler, cluster: OfflineCluster, on_bound: Callable[[], object]
+    ) -> None:
+        clock = cluster.clock
+        self.stays: dict[str, Stay] = {}
+        self._cluster, self._owners = cluster, Owners(cluster)
+        self._groups = scheduler.cache.groups.by_member
         self.changes: list[Change] = []
         self.bound: list[Bound] = []
         self._clock, self._start, self._on_bound = clock, clock.now(), on_bound
@@ -56,7 +76,28 @@ class History:
             if pod:
                 self.changes.append(Change(self._seconds(), pod, sign, queue=False))
 
+        if after and not after.placeholder and after.uid not in self.stays:
+            self.stays[after.uid] = Stay(after, self._job_of(after), self._seconds())
+
+    def _job_of(self, pod: Pod) -> JobId:
+        if owner := self._owners.topmost(self._cluster.stored(POD).get(pod.key) or pod.raw):
+            return owner
+        group = self._groups.get(pod.uid)
+        return JobId(group.kind, group.key) if group else JobId("Pod", pod.key)
+
+    def _end_of(self, pod: Pod) -> End:
+        if pod.phase == "Succeeded":
+            return "finished"
+        for condition in pod.status.get("conditions") or ():
+            if (condition.get("type"), condition.get("status")) == ("DisruptionTarget", "True"):
+                return "preempted" if condition.get("reason") == "PreemptionByScheduler" else "lost"
+        return "finished" if pod.node_name in self._cluster.stored(NODE) else "lost"
+
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and (new is None or new.finished):
+            stay = self.stays.get(old.uid)
+            if stay and not stay.end:
+                stay.ended, stay.end = self._seconds(), self._end_of(new or old)
         waited, waits = bool(old and awaits_a_node(old)), bool(new and awaits_a_node(new))
         if new and waits and not waited:
             self._arrived[new.uid] = self._seconds()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from moorage.model.objects import Obj
-from moorage.offline.simulate.history import Bound
+from moorage.offline.simulate.history import Bound, Stay
 from moorage.offline.simulate.usage import Usage
 
 
@@ -44,6 +44,7 @@ class Outcome:
     bound: list[Bound]
     pending: list[Pending]
     preempted: list[Victim]
+    placements: list[Stay]
     placeholders: list[Placeholder]
     warnings: list[WarningEvent]
     usage: Usage
@@ -81,6 +82,17 @@ class Outcome:
             ],
             "pending": [{"pod": each.pod, "message": each.message} for each in self.pending],
             "preempted": [victim.pod for victim in self.preempted],
+            "placements": [
+                {
+                    "pod": stay.pod.key,
+                    "job": stay.job.key,
+                    "node": stay.pod.node_name,
+                    "boundAt": stay.bound,
+                    "endedAt": stay.ended,
+                    "end": stay.end,
+                }
+                for stay in self.placements
+            ],
             "placeholders": [placeholder._asdict() for placeholder in self.placeholders],
             "warnings": [warning._asdict() for warning in self.warnings],
             "summary": self.summary(),

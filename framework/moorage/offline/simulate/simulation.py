@@ -43,7 +43,7 @@ async def simulate(
     scheduler = await synced_scheduler(config, cluster, seed, preemptions)
     notes = config_notes(config) + cluster.notes()
     total = sum(map(awaits_a_node, scheduler.pods.values())) + len(cluster.arrivals)
-    history = History(scheduler, cluster.clock, lambda: progress(len(cluster.bindings), total))
+    history = History(scheduler, cluster, lambda: progress(len(cluster.bindings), total))
     progress(0, total)
 
     driver = Driver(scheduler, cluster.clock)
@@ -69,6 +69,7 @@ async def simulate(
                 # One that waited at Permit only went back to the queue.
                 if not victim.placeholder and _was_evicted(scheduler, victim)
             ],
+            placements=list(history.stays.values()),
             placeholders=_placeholders(scheduler, messages),
             warnings=_warnings(cluster),
             usage=measure(history, list(scheduler.nodes), replay=replay),
