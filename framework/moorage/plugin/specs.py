@@ -18,6 +18,7 @@ from moorage.plugin.groups import Group, Membership, Quorum
 from moorage.plugin.records import QueuedPod, Signature
 from moorage.plugin.state import CycleState
 from moorage.plugin.triggers import Trigger
+from moorage.plugin.what_if import WhatIf
 from moorage.table.arrays import Column, Mask
 from moorage.table.nodes import Nodes
 from moorage.table.rejections import Rejections
@@ -250,6 +251,15 @@ def try_reserve(state: CycleState, pod: Pod, node_name: str) -> None:
     Needed only if `reserve` takes something that later pods could want and the ledger does not
     show, such as a volume. Note it in `state.what_if.notes`, and change nothing real. A hold that
     the pod drew on has already shrunk by the pod's requests.
+    """
+
+
+@hookspec
+def try_release(what_if: WhatIf, pod: Pod) -> None:
+    """Learn that a what-if has taken a placed pod of any profile off its node.
+
+    Needed only if the pod's room would not come free but go back to something of yours, such as
+    a hold. Put that into `what_if`, and change nothing real. The handle shows the what-if.
     """
 
 

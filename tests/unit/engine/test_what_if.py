@@ -161,6 +161,20 @@ async def test_a_hook_can_tell_that_it_runs_in_a_what_if_and_reserve_there():
     assert "real" in harness.bindings
 
 
+def test_a_plugin_can_take_back_the_room_of_a_pod_that_a_what_if_removes():
+    class KeepsN0(Plugin):
+        @hookimpl
+        def try_release(self, what_if, pod):
+            if pod.node_name == "n0" and not self.handle.node("n0").pods:
+                what_if.add(Pod(make_pod("hold", cpu=2, node="n0"), placeholder=True))
+
+    harness = cluster(KeepsN0, running=["n0", "n1", "n2", "n3"])
+    trial = harness.handle.what_if()
+    trial.remove(placed(harness, "on-n0", "on-n1"))
+    assert [trial.place(new(name)) for name in "ab"] == ["n1", None]
+    assert [victim.name for victim in trial.plan().victims] == ["on-n0", "on-n1"]
+
+
 @pytest.mark.parametrize(
     ("misuse", "says"),
     [

@@ -31,6 +31,7 @@ class ForkedCluster:
         self._cache = cache
         self._profiles = profiles
         self._fallback = fallback
+        self._try_release = tuple(profiles.once_each("try_release").values())
         # Its own, so that asking a question does not change later real decisions.
         self._random = Random(cache.table.version)
         self._finder = NodeFinder()
@@ -88,6 +89,9 @@ class ForkedCluster:
                 self.seats.pop(uid, None)
                 if self._cache.table.pod(uid) and uid not in self._drawn_on:
                     self._note_victim(pod)
+                for try_release in self._try_release:
+                    with self._cache.showing(self.shown):
+                        try_release(self, pod)
 
     def add(self, pod: Pod) -> None:
         if not pod.node_name:

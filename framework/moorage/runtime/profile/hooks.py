@@ -43,6 +43,7 @@ class Hooks(NamedTuple):
     pre_score: list[Hook]
     score: list[Hook]
     try_reserve: list[Hook]
+    try_release: list[Hook]
     reserve: list[Hook]
     unreserve: list[Hook]
     permit: list[Hook]
@@ -95,6 +96,7 @@ _ALLOWED = {
     "choose_nodes": _Allowed((), (object,), _is_mask),
     "pre_score": _Allowed((Code.SKIP,)),
     "try_reserve": _Allowed(),
+    "try_release": _Allowed(),
     "reserve": _Allowed(_REJECT),
     "permit": _Allowed((Code.WAIT, *_REJECT)),
     "pre_bind": _Allowed((Code.SKIP, Code.SKIP_BIND, *_REJECT)),
