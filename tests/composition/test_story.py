@@ -16,6 +16,7 @@ from plugins.numa.tests.topologies import binding, exclusive, guaranteed, nrt
 from plugins.reservation.tests.support import (
     OWNED,
     cpus,
+    either_way,
     pause_pods,
     reservation,
     started,
@@ -34,7 +35,6 @@ from tests.composition.scene import (
 )
 
 STORY = Path(__file__).parents[2] / "config/examples/gpu-story"
-either_way = pytest.mark.parametrize("hold_with", ["Memory", "Pod"])
 
 
 def last_member(pod):
@@ -147,6 +147,26 @@ async def test_a_gang_larger_than_its_reservation_preempts_for_the_rest_alone(ho
     await h.advance(60)
     assert Counter(name.split("-")[0] for name in h.bindings) == {"g": 3, "low": 1}
     assert status(h)["phase"] == "Succeeded"
+
+
+@either_way
+@pytest.mark.parametrize("policy", ["Aligned", "Restricted"])
+@pytest.mark.parametrize(("size", "bound"), [(4, 4), (5, 0)])
+async def test_a_gang_is_planned_on_what_is_left_of_a_reusable_hold(hold_with, policy, size, bound):
+    h = scene(servers=1)
+    pod = binding("template", 1, 1, 1, 1)
+    template = {"metadata": pod["metadata"], "spec": pod["spec"]}
+    spec = {"allocateOnce": False, "allocatePolicy": policy, "holdWith": hold_with}
+    await h.submit(reservation({"template": template}, **spec))
+    arrivals = []
+    h.handle.ledger.subscribe(lambda old, new: new and new.assumed and arrivals.append(new))
+    members = [member["metadata"] for member in gang("g", size, requires="r")]
+    notes = [{k: v for k, v in m["annotations"].items() if "moorage" in k} for m in members]
+    await h.submit(
+        *[binding(f"g-{n}", 1, labels=OWNED, annotations=each) for n, each in enumerate(notes)]
+    )
+    assert (len(h.bindings), len(arrivals)) == (bound, bound)
+    assert zones_taken(h).items() <= zones_of_holds(status(h)).items()
 
 
 async def test_a_pause_pod_gets_its_zone_back_while_a_neighbour_still_waits():

@@ -1,223 +1,212 @@
 """One replica's room, and the single ledger entry that stands for what is left of it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import NamedTuple
 from uuid import NAMESPACE_URL, uuid5
 
-from moorage import HostPort, Obj, Placement, Pod, parse_resources
-from moorage_reservation.amounts import Amounts, left_by
+from moorage import Handle, Obj, Placement, Pod, parse_resources
 from moorage_reservation.names import REMAINDER, TOOK, hold_name
-from moorage_reservation.pause import PauseKeeper
-from moorage_reservation.shapes import Shape, container_for
-from moorage_reservation.stored import HoldRecord
+from moorage_reservation.room import Amounts, Room, positive
+from moorage_reservation.stored import HoldRecord, Slot, Stored
+from moorage_reservation.template import Template, container_for
 
-if TYPE_CHECKING:
-    from moorage_reservation.booking import Booking
+# So that a placeholder is queued ahead of the pods that are listed with it.
+_BEFORE_ANY_POD = "1970-01-01T00:00:00Z"
+
+
+class Phase(Enum):
+    UNPLACED = auto()  # Its placeholder is in the queue.
+    LANDED = auto()  # It has a node, of which a restart would know nothing.
+    RECORDED = auto()  # It is in the status, so owners may count on it.
+    USED = auto()  # It was for one pod, which is bound.
+
+
+class Usage(NamedTuple):
+    """A hold with some consumers, in the cluster or in a what-if. `entry` keeps the `room`."""
+
+    consumers: Mapping[str, Pod]
+    room: Room
+    entry: Pod | None = None
+    is_on_offer: bool = False
 
 
 class Hold:
-    """Unplaced (no `node`), then landed, then `recorded` in the status, and perhaps `used`.
-
-    Nothing is counted up or down: `room` and `entry` are derived from the consumers that are in
-    the ledger now, so a rollback, a deletion and a restart all take the one path of `refresh`.
+    """Nothing is counted up or down. `show` derives the `usage` from the consumers that are in
+    the ledger now, so a rollback, a deletion and a restart all take one path.
     """
 
-    def __init__(self, booking: Booking, task: str, index: int) -> None:
-        stored = booking.stored
-        self.booking, self.task, self.index = booking, task, index
-        self.name = hold_name(stored.name, stored.uid, task, index)
+    def __init__(self, stored: Stored, slot: Slot) -> None:
+        self.task, self.index = slot
+        self.name = hold_name(stored.name, stored.uid, *slot)
         self.key = f"{stored.namespace}/{self.name}"
         self.uid = str(uuid5(NAMESPACE_URL, self.key))
-        self.node = ""
-        self.recorded = False
-        self.used = False
-        self.overrun = False
+        self.configure(stored, "", None)
+        self._placeholder: Obj | None = None
+        self.vacate()
+        self.usage = Usage({}, self.whole)
+
+    def configure(self, stored: Stored, profile: str, template: Template | None) -> None:
+        """There is no template while the spec is invalid."""
+        self.stored, self.spec = stored, stored.spec
+        self.profile, self.template = profile, template
+
+    # Getting and losing a node
+
+    def vacate(self) -> None:
+        self.phase, self.node, self.overrun = Phase.UNPLACED, "", False
         self.capacity: Amounts = {}
         self.template_hash = ""
         self.annotations: dict[str, str] = {}
+        """What other plugins gave it as it landed, such as NUMA zones."""
         self.consumers: dict[str, Placement] = {}
-        self.room: Amounts = {}
-        self.entry: Pod | None = None
-        self.pause = PauseKeeper(self)
-        self._listed: set[str] = set()
-        self._placeholder: Obj | None = None
+        self.listed: set[str] = set()
+        """The consumers that a stored status named."""
+        self.handing_over: set[str] = set()
+        """The consumers whose claims belong in the status before they are bound."""
+
+    def land(self, placeholder: Pod) -> None:
+        template = self.template
+        assert template
+        self.phase, self.node = Phase.LANDED, placeholder.node_name
+        self.capacity, self.template_hash = template.room.capacity, template.hash
+        self.annotations = dict(placeholder.annotations.items() - template.annotations.items())
+        self._placeholder = self.placeholder({})
+
+    def restore(self, record: HoldRecord) -> None:
+        if record.node_name != self.node:
+            self.vacate()
+        is_used = record.used or self.phase is Phase.USED
+        self.phase, self.node = Phase.USED if is_used else Phase.RECORDED, record.node_name
+        if record.allocatable is not None:
+            self.capacity = positive(parse_resources(record.allocatable))
+        elif self.template:
+            self.capacity = self.template.room.capacity
+        self.template_hash, self.annotations = record.template_hash, record.annotations
+        self.listed = {consumer.uid for consumer in record.consumers}
+
+    def note_recorded(self) -> None:
+        self.phase = Phase.RECORDED
+
+    def note_overrun(self, overrun: bool) -> None:
+        self.overrun = overrun
 
     @property
-    def shape(self) -> Shape | None:
-        return self.booking.shapes.get(self.task)
+    def is_outdated(self) -> bool:
+        return bool(self.template and self.template_hash not in ("", self.template.hash))
+
+    # Consumers
+
+    def owes_room_to(self, placement: Placement) -> bool:
+        pod, usage = placement.pod, self.usage
+        if pod.node_name != self.node:
+            return False
+        if pod.uid in self.consumers or pod.uid in self.listed:
+            return True
+        if not placement.assumed:
+            return self.was_taken_by(pod)
+        took_it = usage.entry and usage.entry.uid in [held.uid for held in placement.holds]
+        return bool(took_it) and usage.is_on_offer and self.stored.is_for(pod)
+
+    def was_taken_by(self, pod: Pod) -> bool:
+        """Anyone can write an annotation, so it counts only on an owner."""
+        return pod.annotations.get(TOOK) == self.name and self.stored.is_for(pod)
+
+    def add_consumer(self, placement: Placement) -> None:
+        self.consumers[placement.pod.uid] = placement
+        if not placement.assumed:
+            self.note_bound_consumer()
+
+    def note_bound_consumer(self) -> None:
+        if self.spec.single_use:
+            self.phase = Phase.USED
+
+    def remove_consumer(self, uid: str) -> None:
+        del self.consumers[uid]
+        self.handing_over.discard(uid)
+
+    def begin_hand_over(self, pod: Pod) -> None:
+        self.handing_over.add(pod.uid)
 
     @property
-    def is_open(self) -> bool:
-        """Whether owners may count on it: a restart would bring it back on the same node."""
-        return self.recorded and not self.used
-
-    @property
-    def is_on_offer(self) -> bool:
-        taken = self.consumers and self.booking.spec.single_use
-        return self.is_open and self.entry is not None and not taken
+    def consuming_pods(self) -> dict[str, Pod]:
+        return {uid: placement.pod for uid, placement in self.consumers.items()}
 
     @property
     def claimants(self) -> list[Pod]:
         """The consumers whose attempt may still be rolled back."""
         return [placement.pod for placement in self.consumers.values() if placement.assumed]
 
+    # What is left of it
+
     @property
-    def needs_entry(self) -> bool:
-        """Whether anything is left to keep."""
-        if self.used:
-            return False
-        lasts = not self.capacity and not self.booking.spec.single_use
-        return bool(self.room or not self.consumers or lasts or self.spare_ports())
+    def whole(self) -> Room:
+        template = self._current_template()
+        return template.room if template else Room(self.capacity, self.capacity)
 
-    def spare_ports(self) -> list[HostPort]:
-        if not (self.shape and self.shape.pod.host_ports and self._is_of_the_current_template()):
-            return []
-        in_use = {port for taken in self.consumers.values() for port in taken.pod.host_ports}
-        return [port for port in self.shape.pod.host_ports if port not in in_use]
+    def has_room_to_keep(self, consumers: Mapping[str, Pod]) -> bool:
+        room = self.whole.without(consumers.values())
+        lasts = not self.capacity and not self.spec.single_use
+        return bool(room.left or room.ports or lasts or not consumers)
 
-    # Getting and losing a node
+    def usage_with(self, consumers: Mapping[str, Pod], entry: Pod | None) -> Usage:
+        is_taken = consumers and self.spec.single_use
+        is_on_offer = self.phase is Phase.RECORDED and entry is not None and not is_taken
+        return Usage(consumers, self.whole.without(consumers.values()), entry, is_on_offer)
 
-    def land(self, placeholder: Pod) -> None:
-        """Its placeholder has been through the whole cycle."""
-        shape = self.booking.shapes[self.task]
-        self.capacity = shape.requests
-        self.template_hash = self.booking.tasks[self.task].template_hash
-        self.annotations = dict(placeholder.annotations.items() - shape.annotations.items())
-        self._move_to(placeholder.node_name)
-        self.entry, self._placeholder = placeholder, self._whole(shape)
-        self.refresh()
-
-    def restore(self, record: HoldRecord) -> None:
-        if record.node_name != self.node:
-            self.consumers = {}
-            self._move_to(record.node_name)
-        if record.allocatable is not None:
-            self.capacity = left_by((), parse_resources(record.allocatable))
-        elif self.shape:
-            self.capacity = self.shape.requests
-        self.template_hash, self.annotations = record.template_hash, record.annotations
-        self.recorded, self.used = True, self.used or record.used
-        self._listed = {consumer.uid for consumer in record.consumers}
-        book = self.booking.book
-        for uid in (*self._listed, *book.marked.get(self.key, ())):
-            placement = book.handle.ledger.get(uid)
-            if placement and placement.pod.node_name == self.node and self.owes_room_to(placement):
-                self.consumers[uid] = placement
-
-    def vacate(self, why: str) -> None:
-        """Give up the node, and turn away whoever was about to use it. `refresh` queues it anew."""
-        claimants, handle = self.claimants, self.booking.handle
-        self.recorded = self.overrun = False
-        self.consumers, self._listed, self.annotations, self.room = {}, set(), {}, {}
-        self._move_to("")
-        self.entry = None
-        self._put(None)
-        self.pause.let_go(why)
-        for pod in claimants:
-            if pod.uid in handle.waiting_pods:
-                handle.reject(pod, why)
-
-    def _move_to(self, node: str) -> None:
-        self.booking.book.file_under(self, node)
-        self.node = node
-        self.booking.assembly.moved(self)
-
-    # Consumers
-
-    def owes_room_to(self, placement: Placement) -> bool:
-        """Whether this pod, which is on the hold's node, is one of its consumers."""
-        pod = placement.pod
-        if pod.uid in self.consumers or pod.uid in self._listed:
-            return True
-        if not placement.assumed:
-            # Anyone can write an annotation, so it counts only on an owner.
-            return pod.annotations.get(TOOK) == self.name and self.booking.is_for(pod)
-        entry = self.entry
-        taken = entry is not None and any(held.uid == entry.uid for held in placement.holds)
-        return taken and self.is_on_offer and self.booking.is_for(pod)
-
-    def refresh(self) -> None:
-        """Make the ledger show what is left of the hold."""
-        booking = self.booking
-        if booking.spec.single_use and len(self.consumers) > len(self.claimants):
-            self.used = True
-        if self.node and self._is_outdated():
-            self.vacate(f"{booking} has a new template")
-        if not self.node:
-            shape = None if self.used or booking.problem else self.shape
-            self._put(self._whole(shape) if shape else None)
-            return
-        self.room = left_by([taken.pod for taken in self.consumers.values()], self.capacity)
-        if pause := self.pause.review():
-            self._put(None)
-            self.entry = pause
-        elif self.used or not (self.needs_entry or self.annotations):
-            # With annotations, it keeps what another plugin gave it, which is not in `room`.
-            self._put(None)
-            self.entry = None
-        elif self.shape and not self.consumers and self._is_of_the_current_template():
-            self._put(self._whole(self.shape))
+    def placeholder(self, consumers: Mapping[str, Pod], uid: str = "") -> Obj | None:
+        """The pod that keeps what these consumers leave, if anything."""
+        # With annotations, it keeps what another plugin gave it, which is no part of its room.
+        if self.phase is Phase.USED or not (self.annotations or self.has_room_to_keep(consumers)):
+            return None
+        template = self.template
+        annotations = (template.annotations if template else {}) | self.annotations
+        if template and not consumers and (not self.node or self._current_template()):
+            labels, spec, status = template.labels, template.spec, template.status
         else:
-            self._put(self._remainder())
-
-    def check_overrun(self) -> None:
-        """Note whether the node has been given more than it has, in something held here."""
-        node = self.booking.handle.node(self.node)
-        # Until a consumer has started, its kubelet can still refuse it.
-        at_risk = not self.used or any(c.pod.phase == "Pending" for c in self.consumers.values())
-        overrun = False
-        if node and at_risk and any(node.free(name) < 0 for name in self.capacity):
-            node = node.view(remove=self.booking.book.covered.values())
-            overrun = any(node.free(name) < 0 for name in self.capacity)
-        if overrun != self.overrun:
-            self.overrun = overrun
-            self.booking.writer.wake()
-
-    def _is_outdated(self) -> bool:
-        task = self.booking.tasks.get(self.task)
-        if not task or self.used or self.consumers or not self.booking.book.leading:
-            return False
-        return self.template_hash not in ("", task.template_hash)
-
-    def _is_of_the_current_template(self) -> bool:
-        same_text = self.template_hash in ("", self.booking.tasks[self.task].template_hash)
-        return same_text and self.booking.shapes[self.task].requests == self.capacity
-
-    # Placeholders
-
-    def _put(self, placeholder: Obj | None) -> None:
-        previous, self._placeholder = self._placeholder, placeholder
-        if placeholder == previous:
-            return
-        handle = self.booking.handle
-        if previous and not (placeholder and self.node and previous["spec"].get("nodeName")):
-            handle.withdraw_placeholder(self.uid)
-            self.booking.assembly.withdrawn(self)
-        if placeholder:
-            pod = handle.put_placeholder(placeholder)
-            self.entry = pod if self.node else None
-
-    def _whole(self, shape: Shape) -> Obj:
-        pod = self._pod(shape.spec, shape.labels, shape.annotations | self.annotations)
-        return pod | {"status": shape.status}
-
-    def _remainder(self) -> Obj:
-        # No labels or terms of the template's: they now belong to the consumers.
-        container = container_for(self.room, self.shape, self.spare_ports())
-        annotations = (self.shape.annotations if self.shape else {}) | self.annotations
-        return self._pod({"containers": [container]}, {}, annotations | {REMAINDER: "true"})
-
-    def _pod(self, spec: Obj, labels: Obj, annotations: Obj) -> Obj:
-        # With no creationTimestamp it is queued ahead of the pods that are listed with it.
+            # No labels or terms of the template's: they now belong to the consumers.
+            room = self.whole.without(consumers.values())
+            labels, status = {}, {}
+            spec = {"containers": [container_for(room.left, template, room.ports)]}
+            annotations[REMAINDER] = "true"
         metadata = {
             "name": self.name,
-            "namespace": self.booking.stored.namespace,
-            "uid": self.uid,
+            "namespace": self.stored.namespace,
+            "uid": uid or self.uid,
+            "creationTimestamp": _BEFORE_ANY_POD,
             "labels": labels,
             "annotations": annotations,
         }
-        spec = spec | {"schedulerName": self.booking.handle.profile}
-        if self.node:
-            spec["nodeName"] = self.node
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+        spec = (
+            spec | {"schedulerName": self.profile} | ({"nodeName": self.node} if self.node else {})
+        )
+        return {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": metadata,
+            "spec": spec,
+            "status": status,
+        }
+
+    def show(self, handle: Handle, pause_pod: Pod | None) -> None:
+        """Put a placeholder in the ledger or the queue, unless a pause pod stands for the hold."""
+        consumers = self.consuming_pods
+        placeholder = None if pause_pod else self.placeholder(consumers)
+        if placeholder != self._placeholder:
+            if not (placeholder and self.node and self.usage.entry):
+                self.withdraw(handle)
+            self._placeholder = placeholder
+            if placeholder:
+                handle.put_placeholder(placeholder)
+        entry = pause_pod or (handle.pods.get(self.uid) if self.node else None)
+        self.usage = self.usage_with(self.consuming_pods, entry)
+
+    def withdraw(self, handle: Handle) -> None:
+        self._placeholder, self.usage = None, self.usage_with(self.consuming_pods, None)
+        handle.withdraw_placeholder(self.uid)
+
+    def _current_template(self) -> Template | None:
+        """The template, if the hold is what it would make now."""
+        template = self.template
+        is_same = template and not self.is_outdated and template.room.capacity == self.capacity
+        return template if is_same else None

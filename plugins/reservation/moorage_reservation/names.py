@@ -7,6 +7,9 @@ from moorage import Kind
 RESERVATION = Kind("scheduling.moorage.dev/v1alpha1", "Reservation")
 POD = Kind("v1", "Pod")
 
+GROUP_KIND = "reservation"
+"""The kind of group that a Reservation's queued placeholders are."""
+
 REQUIRES = "scheduling.moorage.dev/reservation"
 """A user's annotation: the Reservation outside which this pod must not run."""
 

@@ -1,178 +1,220 @@
-"""The life of one hold's pause pod."""
-
-from __future__ import annotations
+"""Creating and deleting pause pods. Each is known by its `namespace/name`, which is its hold's."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from moorage import Api, ApiError, Pod
-from moorage_reservation.names import PAUSE_KEEPS, POD
-from moorage_reservation.pause_pod import is_pause_pod, keeps, pause_pod
+from moorage import ApiError, Handle, Obj, Placement, Pod, WorkQueue, backoff
+from moorage_reservation.names import PAUSE_FOR, PAUSE_KEEPS, POD, RESERVATION
+from moorage_reservation.waiters import Waiters
 
-if TYPE_CHECKING:
-    from moorage_reservation.hold import Hold
-
+_WORKERS = 8
 _WATCH_SECONDS = 5
-_MAX_DELAY_SECONDS = 60
 
 
-class PauseKeeper:
-    """The pause pod is the hold's ledger entry only while it is the right size, in the right
-    place and unclaimed. At any other time a placeholder covers for it.
+class Wish(NamedTuple):
+    """What a hold on `node` asks for: a pod like `manifest`, or none."""
+
+    node: str = ""
+    manifest: Obj | None = None
+    is_claimed: bool = False
+    """An owner's attempt may yet be rolled back, so the pod stays until it is cleared."""
+    is_overrun: bool = False
+    """The kubelet would refuse a new pod."""
+
+
+@dataclass(slots=True)
+class _Progress:
+    wish: Wish
+    problem: str = ""
+    may_exist_unseen: bool = False
+    deleted_uid: str = ""
+    losses: int = 0
+    create_after: float = 0
+    clearing: Waiters = field(default_factory=Waiters)
+
+
+class PausePods:
+    """A pause pod stands for its hold only while it is the right size, in the right place and
+    unclaimed. At any other time a placeholder does.
+
+    `on_change(key)` hears when that, or a problem, may have changed. `is_stray(pod)` says whether
+    one that no hold has asked about is ours to delete.
     """
 
-    def __init__(self, hold: Hold) -> None:
-        self._hold = hold
-        self.problem = ""
-        self.hand_overs: dict[str, asyncio.Future[str]] = {}
-        self.discounted_by: set[str] = set()
-        """Attempts that were offered the pause pod. While one lasts, plugins take it for gone."""
-        self._may_exist_unseen = False
-        self._deleted_uid = ""
-        self._losses = 0
-        self._create_after = 0.0
+    def __init__(
+        self, handle: Handle, on_change: Callable[[str], None], is_stray: Callable[[Pod], bool]
+    ) -> None:
+        self._handle, self._on_change, self._is_stray = handle, on_change, is_stray
+        self._by_key = handle.ledger.index(_pause_pod_key)
+        self._offered = handle.ledger.index(_pods_offered)
+        self._progress: dict[str, _Progress] = {}
+        self._queue = WorkQueue(handle, self._reconcile, workers=_WORKERS, longest_backoff=30)
+        self.counted_twice: dict[str, Pod] = {}
+        """Those whose room is in the ledger a second time, as consumers or a placeholder."""
 
-    @property
-    def pod(self) -> Pod | None:
-        return self._hold.booking.book.pause_pods.get(self._hold.key)
+    def get(self, key: str) -> Pod | None:
+        return next((placement.pod for placement in self._by_key[key]), None)
 
-    @property
-    def is_in_the_way(self) -> bool:
-        """Whether a consumer has to wait for a hand-over before it binds."""
-        return self._hold.booking.spec.with_pods or self._may_exist_unseen or bool(self.pod)
-
-    @property
-    def has_work(self) -> bool:
-        return bool(self.problem or self.hand_overs) or self.is_in_the_way
-
-    @property
-    def is_wanted(self) -> bool:
-        hold = self._hold
-        idle = hold.is_open and hold.needs_entry and not hold.claimants
-        return hold.booking.spec.with_pods and idle
-
-    def review(self) -> Pod | None:
-        """The pause pod if it can stand for the hold. Otherwise note that it counts for nothing."""
-        hold, pod = self._hold, self.pod
-        for uid in [uid for uid in self.hand_overs if uid not in hold.consumers]:
-            _settle(self.hand_overs.pop(uid), "the attempt was rolled back")
-        covered = hold.booking.book.covered
-        covered.pop(hold.key, None)
-        if pod is None or pod.node_name != hold.node:
+    def standing_for(self, key: str) -> Pod | None:
+        pod, progress = self.get(key), self._progress[key]
+        node, manifest = progress.wish[:2]
+        if not (pod and manifest) or pod.terminating or pod.uid == progress.deleted_uid:
             return None
-        going = pod.terminating or pod.uid == self._deleted_uid or self.discounted_by
-        if self.is_wanted and not going and pod.annotations.get(PAUSE_KEEPS) == keeps(hold):
-            return pod
-        covered[hold.key] = pod
-        return None
+        wanted = node, manifest["metadata"]["annotations"][PAUSE_KEEPS]
+        is_right = (pod.node_name, pod.annotations.get(PAUSE_KEEPS)) == wanted
+        # While an attempt that was offered it lasts, other plugins take it for gone.
+        return pod if is_right and key not in self._offered else None
 
-    def seen(self) -> None:
-        self.problem, self._may_exist_unseen, self._create_after = "", False, 0
+    def may_exist(self, key: str) -> bool:
+        progress = self._progress.get(key)
+        return bool(self.get(key) or (progress and progress.may_exist_unseen))
 
-    def gone(self, pod: Pod) -> None:
-        hold, handle = self._hold, self._hold.booking.handle
-        if pod.uid == self._deleted_uid or pod.node_name != hold.node:
-            return
-        # Whoever removed it may do so again; do not fight them at full speed.
-        self._create_after = handle.now() + min(2**self._losses - 1, _MAX_DELAY_SECONDS)
-        self._losses += 1
-        node = handle.node(hold.node)
-        if node and hold.booking.book.leading and self.is_wanted and not hold.consumers:
-            evicts = [taint for taint in node.taints if taint.effect == "NoExecute"]
-            if node.unschedulable or not all(map(pod.tolerates, evicts)):
-                hold.vacate(f"{hold.booking} was drained from its node")
+    def problem_of(self, key: str) -> str:
+        return self._progress[key].problem
 
-    def ask_to_hand_over(self, pod: Pod) -> asyncio.Future[str]:
-        """Ends once the claim is in the status and the pause pod is gone, or with why not."""
-        future = self.hand_overs[pod.uid] = asyncio.get_running_loop().create_future()
-        self._hold.booking.writer.wake()
-        return future
+    def ask(self, key: str, wish: Wish) -> None:
+        progress = self._progress.get(key) or self._progress.setdefault(key, _Progress(Wish()))
+        before, progress.wish = progress.wish, wish
+        pod = self.get(key)
+        if pod and pod.node_name == wish.node and not self.standing_for(key):
+            self.counted_twice[key] = pod
+        else:
+            self.counted_twice.pop(key, None)
+        if not wish.is_claimed:
+            progress.clearing.release()
+        if wish != before and (pod or wish.manifest or progress.problem):
+            self._queue.add(key)
 
-    def let_go(self, why: str) -> None:
-        self._hold.booking.book.covered.pop(self._hold.key, None)
-        self.refuse_hand_overs(why)
-        self.problem = ""
+    def clear(self, key: str) -> asyncio.Future[str]:
+        """For a claimed hold. It ends once the pod is gone, or with why it is not."""
+        self._queue.add(key)
+        return self._progress[key].clearing.add()
 
-    def refuse_hand_overs(self, why: str) -> None:
-        for future in self.hand_overs.values():
-            _settle(future, why)
+    def forget(self, key: str) -> None:
+        self.ask(key, Wish())
+        self._progress.pop(key, None)
 
-    async def reconcile(self, recorded_claims: set[str]) -> None:
-        """Take the next step towards the pause pod that the hold should have. Raises ApiError."""
-        hold, pod = self._hold, self.pod
-        due = [f for uid, f in self.hand_overs.items() if uid in recorded_claims and not f.done()]
-        if pod is not None:
-            can_wait = hold.claimants or self.discounted_by or pod.terminating
-            may_stay = pod is hold.entry or (can_wait and not due)
-            if not may_stay and pod.uid != self._deleted_uid:
+    def ledger_changed(self, old: Placement | None, new: Placement | None) -> None:
+        was, now = (_pause_pod_key(each) if each else [] for each in (old, new))
+        if now and (progress := self._progress.get(now[0])):
+            progress.problem, progress.may_exist_unseen, progress.create_after = "", False, 0
+        elif old and was:
+            self._note_loss(old.pod)
+        offered = [key for each in (old, new) if each for key in _pods_offered(each)]
+        for key in dict.fromkeys(was + now + offered):
+            self._queue.add(key)
+            self._on_change(key)
+
+    def _note_loss(self, pod: Pod) -> None:
+        """Whoever removed it may do so again; do not fight them at full speed."""
+        progress = self._progress.get(pod.key)
+        if progress and pod.uid != progress.deleted_uid and pod.node_name == progress.wish.node:
+            progress.create_after = self._handle.now() + backoff(progress.losses, 1, 60)
+            progress.losses += 1
+
+    async def _reconcile(self, key: str) -> None:
+        progress, pod = self._progress.get(key), self.get(key)
+        if progress is None:
+            # The garbage collector would take its time.
+            if pod and not pod.terminating and self._is_stray(pod):
                 await self._delete(pod)
-        elif due:
-            if self._may_exist_unseen:
-                await self._clear_name(even_if_running=True)
-                self._may_exist_unseen = False
-            for future in due:
-                _settle(future, "")
-        elif self.is_wanted and not hold.overrun:  # The kubelet would only refuse it.
-            await self._create()
-
-    async def _delete(self, pod: Pod) -> None:
-        self._deleted_uid = pod.uid
-        self._hold.refresh()
-        try:
-            await delete_now(self._hold.booking.handle.api, pod.namespace, pod.name, pod.uid)
-        except ApiError:
-            self._deleted_uid = ""
-            self._hold.booking.refresh(self._hold)
-            raise
-
-    async def _create(self) -> None:
-        booking = self._hold.booking
-        handle = booking.handle
-        if handle.now() < self._create_after:
-            booking.writer.wake_at(self._create_after)
             return
-        self._may_exist_unseen = True
+        before = progress.problem
         try:
-            await handle.api.create(POD, pause_pod(self._hold))
+            await self._take_next_step(key, progress, pod)
+            progress.problem = ""
+        except ApiError as error:
+            progress.problem = f'pause pod "{key.partition("/")[2]}": {error}'
+            progress.clearing.release(progress.problem)
+            raise
+        finally:
+            if progress.problem != before:
+                self._on_change(key)
+
+    async def _take_next_step(self, key: str, progress: _Progress, pod: Pod | None) -> None:
+        wish = progress.wish
+        if pod:
+            can_wait = wish.is_claimed or key in self._offered or pod.terminating
+            may_stay = self.standing_for(key) or (can_wait and not progress.clearing)
+            if not may_stay and pod.uid != progress.deleted_uid:
+                await self._take_down(pod, progress)
+        elif progress.clearing:
+            found = await self._read(key) if progress.may_exist_unseen else None
+            if found and _is_pause_pod(found):
+                await self._take_down(found, progress)
+            progress.may_exist_unseen = False
+            progress.clearing.release()
+        elif wish.manifest and not wish.is_overrun:
+            await self._create(key, progress, wish.manifest)
+
+    async def _create(self, key: str, progress: _Progress, manifest: Obj) -> None:
+        if (wait := progress.create_after - self._handle.now()) > 0:
+            self._queue.add(key, after=wait)
+            return
+        may_have_existed, progress.may_exist_unseen = progress.may_exist_unseen, True
+        try:
+            await self._handle.api.create(POD, manifest)
         except ApiError as error:
             if error.reason != "AlreadyExists":
+                progress.may_exist_unseen &= may_have_existed or error.is_transient
                 raise
-            if await self._clear_name(even_if_running=False):
-                booking.writer.wake()
+            if await self._free_the_name(key, progress):
+                self._queue.add(key)
                 return
-        if self._may_exist_unseen:
-            self._create_after = handle.now() + _WATCH_SECONDS
-            booking.writer.wake_at(self._create_after)
+        if progress.may_exist_unseen:
+            progress.create_after = self._handle.now() + _WATCH_SECONDS
+            self._queue.add(key, after=_WATCH_SECONDS)
 
-    async def _clear_name(self, *, even_if_running: bool) -> bool:
-        """Delete a pause pod that the ledger does not show. Returns whether the name is free."""
-        hold = self._hold
-        api, namespace = hold.booking.handle.api, hold.booking.stored.namespace
+    async def _free_the_name(self, key: str, progress: _Progress) -> bool:
+        """Delete a pause pod that has ended, and so is in no ledger. True if the name is free."""
+        found = await self._read(key)
+        if found and not _is_pause_pod(found):
+            raise ApiError(409, f'another pod has the name "{found.name}"; delete it')
+        if found and found.finished:
+            await self._take_down(found, progress)
+        return not found or (found.finished and not found.metadata.get("finalizers"))
+
+    async def _take_down(self, pod: Pod, progress: _Progress) -> None:
+        """A placeholder takes over first, so that the room is never free."""
+        progress.deleted_uid = pod.uid
+        self._on_change(pod.key)
         try:
-            found = Pod(await api.get(POD, hold.name, namespace))
+            await self._delete(pod)
+        except ApiError:
+            progress.deleted_uid = ""
+            self._on_change(pod.key)
+            raise
+
+    async def _read(self, key: str) -> Pod | None:
+        namespace, _, name = key.partition("/")
+        try:
+            return Pod(await self._handle.api.get(POD, name, namespace))
         except ApiError as error:
             if error.status != 404:
                 raise
-            return True
-        if not is_pause_pod(found.metadata):
-            if even_if_running:
-                return False
-            raise ApiError(409, f'another pod has the name "{hold.name}"; delete it')
-        if not (even_if_running or found.finished):
-            return False
-        self._deleted_uid = found.uid
-        await delete_now(api, namespace, found.name, found.uid)
-        return not found.metadata.get("finalizers")
+            return None
+
+    async def _delete(self, pod: Pod) -> None:
+        api = self._handle.api
+        try:
+            await api.delete(POD, pod.name, pod.namespace, uid=pod.uid, grace_seconds=0)
+        except ApiError as error:
+            if error.status not in (404, 409):  # Either way, that pod is gone.
+                raise
 
 
-async def delete_now(api: Api, namespace: str, name: str, uid: str) -> None:
-    try:
-        await api.delete(POD, name, namespace, uid=uid, grace_seconds=0)
-    except ApiError as error:
-        if error.status not in (404, 409):  # Either way, that pod is gone.
-            raise
+def _is_pause_pod(pod: Pod) -> bool:
+    return PAUSE_FOR in pod.labels and any(
+        (owner.get("kind"), owner.get("uid")) == (RESERVATION.name, pod.labels[PAUSE_FOR])
+        for owner in pod.metadata.get("ownerReferences") or ()
+    )
 
 
-def _settle(future: asyncio.Future[str], problem: str) -> None:
-    if not future.done():
-        future.set_result(problem)
+def _pause_pod_key(placement: Placement) -> list[str]:
+    return [placement.pod.key] if _is_pause_pod(placement.pod) and not placement.assumed else []
+
+
+def _pods_offered(placement: Placement) -> list[str]:
+    return [held.key for held in placement.holds if _is_pause_pod(held)]

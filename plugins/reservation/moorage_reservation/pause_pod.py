@@ -4,33 +4,28 @@ The scheduler creates it with its own rights on behalf of whoever wrote the Rese
 nothing of the template gets into it unless it is named here.
 """
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from moorage import Obj
-from moorage_reservation.amounts import as_quantities
+from moorage_reservation.args import ReservationArgs
+from moorage_reservation.hold import Hold
 from moorage_reservation.names import PAUSE_FOR, PAUSE_KEEPS, RESERVATION
-from moorage_reservation.shapes import container_for
-
-if TYPE_CHECKING:
-    from moorage_reservation.hold import Hold
+from moorage_reservation.room import as_quantities
+from moorage_reservation.template import container_for
 
 _SCHEDULING_FIELDS = ("nodeSelector", "affinity", "tolerations")
 _NOBODY = 65535
 
 
-def pause_pod(hold: Hold) -> Obj:
+def pause_pod(hold: Hold, args: ReservationArgs) -> Obj:
     """It meets the `restricted` Pod Security level, and has the cluster's default priority."""
-    booking, shape = hold.booking, hold.shape
-    stored, args = booking.stored, booking.args
-    template = shape.spec if shape else {}
-    labels = shape.labels if shape else {}
+    stored, template = hold.stored, hold.template
+    spec, labels = (template.spec, template.labels) if template else ({}, {})
     if hold.consumers:
-        template = {"tolerations": template.get("tolerations")}
-        labels = {}
-    container = container_for(hold.room, shape) | {
+        spec, labels = {"tolerations": spec.get("tolerations")}, {}
+    left = hold.whole.without(hold.consuming_pods.values()).left
+    keeps = ",".join(f"{name}={amount}" for name, amount in as_quantities(left).items())
+    container = container_for(left, template) | {
         "image": args.pause_image,
         "securityContext": {
             "allowPrivilegeEscalation": False,
@@ -52,15 +47,15 @@ def pause_pod(hold: Hold) -> Obj:
             "name": hold.name,
             "namespace": stored.namespace,
             "labels": _only(args.pause_labels, labels) | {PAUSE_FOR: stored.uid},
-            "annotations": _copied_annotations(hold)
+            "annotations": _copied_annotations(hold, args)
             | hold.annotations
-            | {PAUSE_KEEPS: keeps(hold)},
+            | {PAUSE_KEEPS: keeps},
             "ownerReferences": [owner],
         },
         "spec": {
-            **_without_label_keys(_only(_SCHEDULING_FIELDS, template)),
+            **_without_label_keys(_only(_SCHEDULING_FIELDS, spec)),
             "nodeName": hold.node,
-            "schedulerName": booking.handle.profile,
+            "schedulerName": hold.profile,
             "containers": [container],
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
@@ -75,24 +70,10 @@ def pause_pod(hold: Hold) -> Obj:
     }
 
 
-def is_pause_pod(metadata: Mapping[str, Any]) -> bool:
-    uid = (metadata.get("labels") or {}).get(PAUSE_FOR)
-    return any(
-        (owner.get("kind"), owner.get("uid")) == (RESERVATION.name, uid)
-        for owner in metadata.get("ownerReferences") or ()
-    )
-
-
-def keeps(hold: Hold) -> str:
-    return ",".join(f"{name}={amount}" for name, amount in as_quantities(hold.room).items())
-
-
-def _copied_annotations(hold: Hold) -> Obj:
+def _copied_annotations(hold: Hold, args: ReservationArgs) -> Obj:
     """None beside a consumer that has them too: an exclusive zone is not to be asked for twice."""
-    copied = _only(
-        hold.booking.args.pause_annotations, hold.shape.annotations if hold.shape else {}
-    )
-    taken = any(key in c.pod.annotations for c in hold.consumers.values() for key in copied)
+    copied = _only(args.pause_annotations, hold.template.annotations if hold.template else {})
+    taken = any(key in pod.annotations for pod in hold.consuming_pods.values() for key in copied)
     return {} if taken else copied
 
 

@@ -7,35 +7,42 @@ import numpy as np
 from moorage import (
     Change,
     CycleState,
+    Group,
     Mask,
+    Membership,
     Nodes,
     Plugin,
     Pod,
+    Quorum,
     Rejections,
     Source,
     Status,
     Trigger,
+    WhatIf,
     hookimpl,
 )
 from moorage_reservation.args import ReservationArgs
-from moorage_reservation.book import Book, concerns
-from moorage_reservation.hold import Hold
-from moorage_reservation.names import REQUIRES, TOOK
+from moorage_reservation.controller import Controller
+from moorage_reservation.hold import Phase
+from moorage_reservation.names import GROUP_KIND, REQUIRES, TOOK
 from moorage_reservation.offers import (
-    Plan,
+    Options,
     could_take_if_empty,
     has_room_on,
-    plan_for_placeholder,
-    plan_for_pod,
+    options_for_placeholder,
+    options_for_pod,
 )
+from moorage_reservation.replicas import Profile
 from moorage_reservation.stored import Stored
+from moorage_reservation.template import is_closed_to
+from moorage_reservation.what_if import changes_in, release, take, usage_in
 
+CLOSED = Status.unresolvable("node(s) were cordoned, or tainted against the reservation")
 ELSEWHERE = Status.unresolvable("node(s) were not among the reservation's nodes")
 HOLD_IS_FULL = Status.unschedulable("node(s) had too little of the reservation left")
 HOLD_WENT = Status.unschedulable("the reservation changed while the pod was being scheduled")
 NO_PRE_FILTER = Status.unresolvable("the profile must enable Reservation at preFilter")
 
-_HAND_OVER_SECONDS = 30
 _UNRANKED = (float("inf"),)
 
 
@@ -43,127 +50,137 @@ class Reservation(Plugin):
     """Hold room for a Reservation's replicas, and hand it to the pods that own it."""
 
     args: ReservationArgs
-    also_listed_at = ("postFilter", "preScore", "score", "bind", "postBind")
+    also_listed_at = ("postFilter", "preScore", "score", "permit", "bind", "postBind")
 
     def __init__(self) -> None:
-        self._book = self.handle.shared(Book)
-        self._book.profiles[self.handle.profile] = (self.handle, self.args)
+        self._controller = controller = self.handle.shared(Controller)
+        self._holds, self._pause_pods = controller.holds, controller.pause_pods
+        controller.add_profile(Profile(self.handle, self.args))
+
+    @hookimpl
+    def membership(self, pod: Pod) -> Membership | None:
+        hold = None if pod.node_name else self._holds.of_placeholder(pod)
+        return Membership(GROUP_KIND, hold.stored.key) if hold else None
+
+    @hookimpl
+    def quorum(self, group: Group) -> Quorum | Status:
+        replicas = self._controller.named(group.key)
+        return replicas.quorum() if replicas else HOLD_WENT
 
     @hookimpl
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | Set[str] | None:
-        book = self._book
-        for pause_pod in book.covered.values():
-            state.offer_hold(pause_pod)  # To everyone, or its room would count twice.
-        plan = self._plan(state, pod)
-        if not isinstance(plan, Plan):
-            return plan or Status.skip()
-        state[self] = plan
-        for hold in (*plan.offers.values(), *plan.crowded.values()):
-            if hold.entry:
-                state.offer_hold(hold.entry)
-        return plan.only
-
-    def _plan(self, state: CycleState, pod: Pod) -> Plan | Status | None:
-        if not pod.placeholder:
-            return plan_for_pod(self._book, pod, state.what_if.removed if state.what_if else ())
-        hold = self._book.hold_of(pod)
-        return plan_for_placeholder(hold) if hold else None
+        for pause_pod in self._pause_pods.counted_twice.values():
+            state.offer_hold(pause_pod)  # To everyone, so that its room counts once.
+        changes = changes_in(state.what_if)
+        options: Options | Status | None = None
+        if hold := self._holds.of_placeholder(pod):
+            options = options_for_placeholder(hold)
+            # Back on a node that it had to leave, it takes in the consumers that stayed.
+            for placement in self._holds.takers_of(hold):
+                state.offer_hold(placement.pod)
+        elif not pod.placeholder:
+            options = options_for_pod(self._controller, pod, changes)
+        if not isinstance(options, Options):
+            return options or Status.skip()
+        state[self] = options
+        for hold in (*options.holds.values(), *options.crowded.values()):
+            if entry := (changes.get(hold) or hold.usage).entry:
+                state.offer_hold(entry)
+        return options.only
 
     @hookimpl
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | Status | None:
-        plan: Plan | None = state.get(self)
-        if plan is None:
+        options: Options | None = state.get(self)
+        if options is None:
             # Only PreFilter can offer a hold, and such a pod must not run without one.
             return NO_PRE_FILTER if pod.annotations.get(REQUIRES) else None
-        if plan.only is None:
-            return None
-        rows, crowded = list(nodes), plan.crowded
-        elsewhere = [node.name not in plan.only for node in rows]
-        full = [n.name in crowded and not has_room_on(n, crowded[n.name], pod) for n in rows]
-        rejections = Rejections.where(np.array(elsewhere, bool), ELSEWHERE)
-        return rejections.otherwise(np.array(full, bool), HOLD_IS_FULL)
+        elsewhere, full, closed = np.zeros((3, len(nodes)), bool)
+        if pod.placeholder:  # Whatever the profile allows, it would only have to move again.
+            closed = nodes.column(is_closed_to, pod.tolerations, dtype=bool)
+        for position, name in enumerate(() if options.only is None else nodes.names):
+            if hold := options.crowded.get(name):
+                usage = usage_in(state.what_if, hold)
+                full[position] = not has_room_on(nodes[position], hold, usage, pod)
+            elif options.only and name not in options.only:
+                elsewhere[position] = True
+        rejections = Rejections.where(elsewhere, ELSEWHERE)
+        return rejections.otherwise(full, HOLD_IS_FULL).otherwise(closed, CLOSED)
 
     @hookimpl
     def choose_nodes(self, state: CycleState, nodes: Nodes) -> Mask | None:
-        plan: Plan | None = state.get(self)
-        if not (plan and plan.ranks):
+        options: Options | None = state.get(self)
+        if not (options and options.ranks):
             return None
-        ranks = [plan.ranks.get(name, _UNRANKED) for name in nodes.names]
+        ranks = [options.ranks.get(name, _UNRANKED) for name in nodes.names]
         best = min(ranks, default=_UNRANKED)
         return np.array([rank == best for rank in ranks], bool)
 
     @hookimpl
     def spare_victim(self, pod: Pod, victim: Pod) -> bool | None:
-        book = self._book
-        if not book.holds:
+        holds = self._holds
+        if not holds:
             return None
-        if pod.placeholder and book.hold_of(pod):
-            return True
-        if victim.key in book.pause_pods and victim.key in book.holds:
+        if holds.of_placeholder(pod) or (
+            holds.named(victim.key) and self._pause_pods.get(victim.key)
+        ):
             return True
         # A consumer's room goes back to its hold, which only another owner can gain from.
-        hold = book.hold_used_by(victim, victim.node_name)
-        return True if hold and not hold.used and not could_take_if_empty(hold, pod) else None
+        hold = holds.used_by(victim)
+        return bool(hold and hold.phase is not Phase.USED and not could_take_if_empty(hold, pod))
 
     @hookimpl
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         """The claim itself was made as the pod entered the ledger, and leaves with it."""
-        plan: Plan | None = state.get(self)
-        hold = plan and (plan.offers.get(node_name) or plan.crowded.get(node_name))
+        options: Options | None = state.get(self)
+        hold = options and (options.holds.get(node_name) or options.crowded.get(node_name))
         return HOLD_WENT if hold and pod.uid not in hold.consumers else None
 
     @hookimpl
-    def permit(self, pod: Pod) -> Status | None:
-        hold = self._book.hold_of(pod) if pod.placeholder else None
-        return hold.booking.assembly.permit(hold) if hold else None
+    def try_reserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        options: Options | None = state.get(self)
+        if options and state.what_if and (hold := options.holds.get(node_name)):
+            take(state.what_if, hold, pod)
+
+    @hookimpl
+    def try_release(self, what_if: WhatIf, pod: Pod) -> None:
+        for hold in self._holds.on_node(pod.node_name):
+            release(what_if, hold, pod)
 
     @hookimpl
     async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
-        plan: Plan | None = state.get(self)
         if pod.placeholder:
-            return Status.skip_bind() if self._book.hold_of(pod) else None
-        hold = plan and plan.offers.get(node_name)
+            return Status.skip_bind() if self._holds.of_placeholder(pod) else None
+        options: Options | None = state.get(self)
+        hold = options and options.holds.get(node_name)
         if not hold:
             return None
         state.binding_annotations[TOOK] = hold.name
-        return await self._hand_over(hold, pod) if hold.pause.is_in_the_way else None
-
-    async def _hand_over(self, hold: Hold, pod: Pod) -> Status | None:
+        if not (hold.spec.with_pods or self._pause_pods.may_exist(hold.key)):
+            return None
+        problem = pod.uid in hold.consumers and await self._controller.hand_over(hold, pod)
         if pod.uid not in hold.consumers:
             return HOLD_WENT
-        try:
-            asked = hold.pause.ask_to_hand_over(pod)
-            problem = await self.handle.wait_for(asked, _HAND_OVER_SECONDS)
-        except TimeoutError:
-            problem = f'pause pod "{hold.name}" did not go in {_HAND_OVER_SECONDS} seconds'
-        if not problem:
-            return None
-        return Status.error(problem) if pod.uid in hold.consumers else Status.unschedulable(problem)
+        return Status.error(problem) if problem else None
 
     @hookimpl
     def attempt_failed(self, pod: Pod, status: Status) -> None:
+        hold = self._holds.of_placeholder(pod)
         # One that was withdrawn fails too, perhaps after its successor has been queued.
-        is_current = pod.placeholder and self.handle.pods.get(pod.uid) is pod
-        if is_current and (hold := self._book.hold_of(pod)):
-            hold.booking.assembly.failed(hold, status)
-            hold.booking.progressed()
+        if hold and self.handle.pods.get(pod.uid) is pod:
+            self._controller.replicas_of(hold).failed(hold, pod, status.message)
 
     @hookimpl
     def triggers(self) -> list[Trigger]:
         return [
-            Trigger(self._book.reservations, Change.ANY, _is_about),
-            Trigger(Source.PLACED_POD, Change.DELETE | Change.SCALE_DOWN, self._frees_room_for),
+            Trigger(self._controller.reservations, Change.ANY, _is_about),
+            Trigger(Source.PLACED_POD, Change.DELETE | Change.SCALE_DOWN, self._was_beside_a_hold),
             Trigger(Source.NODE, Change.ADD | Change.ALLOCATABLE | Change.LABELS | Change.TAINTS),
             Trigger(Source.OWN_POD, Change.LABELS | Change.ANNOTATIONS | Change.OTHER),
         ]
 
-    def _frees_room_for(self, pod: Pod, old: Pod, _: Pod | None) -> bool:
-        if not pod.placeholder:
-            return old.node_name in self._book.on_node
-        # A rollback frees nothing that was not free before; Assembly's timer sees to those.
-        watched = self.handle.pods.get(old.uid)
-        return watched is None or bool(watched.node_name)
+    def _was_beside_a_hold(self, pod: Pod, old: Pod, _: Pod | None) -> bool:
+        return not pod.placeholder and bool(self._holds.on_node(old.node_name))
 
 
 def _is_about(pod: Pod, old: Stored | None, new: Stored | None) -> bool:
-    return any(concerns(stored, pod) for stored in (old, new) if stored)
+    return any(stored.concerns(pod) for stored in (old, new) if stored)

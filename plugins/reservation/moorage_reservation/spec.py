@@ -1,6 +1,5 @@
 """A Reservation's spec, checked."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -9,9 +8,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from moorage import Obj, Selector, is_dns_label, parse_duration, parse_time
-from moorage_reservation.names import digest
 from moorage_reservation.owners import Owner, Reference
-from moorage_reservation.shapes import Shape
+from moorage_reservation.template import Template
 from moorage_reservation.template_schema import LabelSelector, PodTemplate
 
 DEFAULT_SCHEDULER = "moorage"
@@ -25,7 +23,6 @@ class Task:
     name: str
     replicas: int
     template: Obj
-    template_hash: str
     preferred_nodes: tuple[str, ...]
 
 
@@ -129,10 +126,9 @@ def _task(written: _WrittenTask, position: int) -> Task:
         msgspec.convert(written.template, PodTemplate)
         if written.template["spec"].get("resourceClaims"):
             raise ValueError("spec.resourceClaims: claimed devices cannot be held; leave them out")
-        Shape(written.template)
-    text = json.dumps(written.template, sort_keys=True, separators=(",", ":"), default=str)
+        Template(written.template)
     preferred = tuple(dict.fromkeys(written.reservation_node_names or ()))
-    return Task(name, written.replicas, written.template, digest(text), preferred)
+    return Task(name, written.replicas, written.template, preferred)
 
 
 def _owner(written: _WrittenOwner, position: int) -> Owner:

@@ -1,18 +1,14 @@
 """The status that a Reservation should have."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from moorage import Obj, format_time
-from moorage_reservation.amounts import as_quantities
+from moorage_reservation.hold import Hold, Phase
+from moorage_reservation.replicas import Replicas
+from moorage_reservation.room import as_quantities
 from moorage_reservation.stored import AVAILABLE, FAILED, PENDING, SUCCEEDED, HoldRecord, PodRecord
-
-if TYPE_CHECKING:
-    from moorage_reservation.booking import Booking
-    from moorage_reservation.hold import Hold
 
 _NODES_NAMED = 5
 
@@ -24,55 +20,54 @@ class Summary(NamedTuple):
     warning: bool = False
 
 
-def summary_of(booking: Booking) -> Summary:
-    if booking.ended == FAILED:
+def summary_of(replicas: Replicas) -> Summary:
+    if replicas.phase == FAILED:
         return Summary(FAILED, "Expired", "its time ran out, and its room was released")
-    if booking.ended == SUCCEEDED:
+    if replicas.phase == SUCCEEDED:
         return Summary(SUCCEEDED, "AllUsed", "every replica was taken by an owner")
-    assembly, holds = booking.assembly, booking.holds.values()
-    if booking.spec.problem or (booking.problem and not assembly.has_quorum):
-        return Summary(PENDING, "Invalid", booking.problem, warning=True)
-    if not assembly.has_quorum:
-        wanted = f"{booking.spec.min_available} of {len(holds)} replicas must be placed at once"
-        if assembly.failure:
-            return Summary(PENDING, "Unschedulable", f"{wanted}; {assembly.failure}", warning=True)
+    if replicas.spec.problem or (replicas.problem and not replicas.has_quorum):
+        return Summary(PENDING, "Invalid", replicas.problem, warning=True)
+    total = len(replicas.holds)
+    if not replicas.has_quorum:
+        wanted = f"{replicas.spec.min_available} of {total} replicas must be placed at once"
+        if replicas.failure:
+            return Summary(PENDING, "Unschedulable", f"{wanted}; {replicas.failure}", warning=True)
         return Summary(PENDING, "Placing", wanted)
-    phase = AVAILABLE if booking.was_available else PENDING
-    if refusal := next((hold.pause.problem for hold in holds if hold.pause.problem), ""):
+    phase = AVAILABLE if replicas.phase == AVAILABLE else PENDING
+    if refusal := replicas.pause_pod_problem():
         return Summary(phase, "PausePodFailed", refusal, warning=True)
-    if phase == PENDING and booking.spec.with_pods and not all(map(_is_kept_by_a_pod, holds)):
+    if phase == PENDING and replicas.lacks_pause_pods():
         return Summary(PENDING, "CreatingPausePods", "its pause pods are being created")
-    placed = f"{len(holds) - len(assembly.unplaced)} of {len(holds)} replicas are placed"
-    if not assembly.unplaced:
+    placed = f"{replicas.placed} of {total} replicas are placed"
+    if not replicas.unplaced:
         return Summary(AVAILABLE, "AllPlaced", placed)
-    obstacle = booking.problem or assembly.failure
+    obstacle = replicas.problem or replicas.failure
     return Summary(AVAILABLE, "PartlyPlaced", f"{placed}; {obstacle}" if obstacle else placed)
 
 
-def holds_to_record(booking: Booking) -> dict[Hold, HoldRecord]:
+def records_of(replicas: Replicas) -> list[HoldRecord]:
     """Short of a quorum nothing new is promised, so a restart finds all of them or none."""
-    complete = booking.assembly.has_quorum
-    holds = [hold for hold in booking.holds.values() if hold.node and (hold.recorded or complete)]
-    return {hold: _record(hold) for hold in holds}
+    left_out = (Phase.UNPLACED,) if replicas.has_quorum else (Phase.UNPLACED, Phase.LANDED)
+    return [_record(hold) for hold in replicas.holds.values() if hold.phase not in left_out]
 
 
-def render(booking: Booking, summary: Summary, records: list[HoldRecord], previous: Obj) -> Obj:
+def render(replicas: Replicas, summary: Summary, records: list[HoldRecord], previous: Obj) -> Obj:
     used = sum(record.used for record in records)
     status = {
         "phase": summary.phase,
         "reason": summary.reason,
         "message": summary.message,
-        "observedGeneration": booking.stored.raw["metadata"].get("generation") or 1,
-        "replicas": sum(task.replicas for task in booking.spec.tasks),
+        "observedGeneration": replicas.stored.raw["metadata"].get("generation") or 1,
+        "replicas": sum(task.replicas for task in replicas.spec.tasks),
         "held": len(records) - used,
         "used": used,
         "holds": msgspec.to_builtins(records),
     }
-    if booking.spec.deadline is not None:
-        status["expiresAt"] = format_time(booking.spec.deadline)
-    crowded = [record.node_name for record in records if record.overrun]
+    if replicas.spec.deadline is not None:
+        status["expiresAt"] = format_time(replicas.spec.deadline)
+    crowded = {record.node_name for record in records if record.overrun}
     overrun = ("HoldOverrun", overrun_message(crowded)) if crowded else ("Intact", "")
-    now = format_time(booking.handle.now())
+    now = format_time(replicas.handle.now())
     status["conditions"] = [
         _condition("Available", summary.phase == AVAILABLE, summary[1:3], previous, now),
         _condition("Overrun", bool(crowded), overrun, previous, now),
@@ -80,15 +75,11 @@ def render(booking: Booking, summary: Summary, records: list[HoldRecord], previo
     return status
 
 
-def overrun_message(nodes: list[str]) -> str:
-    names = sorted(set(nodes))
+def overrun_message(nodes: set[str]) -> str:
+    names = sorted(nodes)
     more = f" and {len(names) - _NODES_NAMED} more" if len(names) > _NODES_NAMED else ""
     listed = ", ".join(names[:_NODES_NAMED])
     return f"held room was overrun by pods that this scheduler did not place, on {listed}{more}"
-
-
-def _is_kept_by_a_pod(hold: Hold) -> bool:
-    return not hold.node or hold.used or bool(hold.consumers or hold.pause.pod)
 
 
 def _record(hold: Hold) -> HoldRecord:
@@ -100,14 +91,14 @@ def _record(hold: Hold) -> HoldRecord:
             bound.append(PodRecord(pod.name, uid))
             for name in allocated:
                 allocated[name] += pod.requests.get(name, 0)
-        elif uid in hold.pause.hand_overs:
+        elif uid in hold.handing_over:
             claims.append(PodRecord(pod.name, uid))
     return HoldRecord(
         name=hold.name,
         task=hold.task,
         index=hold.index,
         node_name=hold.node,
-        used=hold.used,
+        used=hold.phase is Phase.USED,
         overrun=hold.overrun,
         template_hash=hold.template_hash,
         allocatable={**as_quantities(hold.capacity)},

@@ -8,10 +8,15 @@ from dataclasses import dataclass
 
 import msgspec
 
-from moorage import Obj, parse_resources
+from moorage import Obj, Pod, parse_resources
+from moorage_reservation.names import REQUIRES
 from moorage_reservation.spec import Spec, parse_spec
 
 PENDING, AVAILABLE, SUCCEEDED, FAILED = "Pending", "Available", "Succeeded", "Failed"
+FINAL = (SUCCEEDED, FAILED)
+
+Slot = tuple[str, int]
+"""A replica: its task's name, and its index there."""
 
 
 class _Record(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -38,7 +43,7 @@ class HoldRecord(_Record, kw_only=True, omit_defaults=True):
     claimed_by: list[PodRecord] = []
 
     @property
-    def slot(self) -> tuple[str, int]:
+    def slot(self) -> Slot:
         return self.task, max(self.index, 0)
 
 
@@ -56,6 +61,25 @@ class Stored:
     spec: Spec
     phase: str
     holds: list[HoldRecord]
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def terminating(self) -> bool:
+        return bool(self.raw["metadata"].get("deletionTimestamp"))
+
+    def is_for(self, pod: Pod) -> bool:
+        """Whether the pod is one of its owners."""
+        may_own = pod.namespace == self.namespace and not pod.placeholder
+        return may_own and any(owner.matches(pod) for owner in self.spec.owners)
+
+    def concerns(self, pod: Pod) -> bool:
+        """Whether a pod requires it, or is an owner that requires no other."""
+        if required := pod.annotations.get(REQUIRES):
+            return f"{pod.namespace}/{required}" == self.key and not pod.placeholder
+        return self.is_for(pod)
 
 
 def parse_reservation(raw: Obj) -> Stored:

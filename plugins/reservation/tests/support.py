@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from moorage import ApiError, Plugin, Status, hookimpl
 from moorage.testing import Harness, make_node, make_pod
 
@@ -9,6 +11,8 @@ ROOT = Path(__file__).parents[1]
 REQUIRES = "scheduling.moorage.dev/reservation"
 TOOK = "scheduling.moorage.dev/hold"
 OWNED = {"app": "db"}
+
+either_way = pytest.mark.parametrize("hold_with", ["Memory", "Pod"])
 
 
 def task(name="main", replicas=1, *, nodes=None, cpu="4", **pod):
@@ -40,6 +44,12 @@ def owner(name="owner", *, cpu="4", requires=None, labels=None, annotations=None
 
 def foreign(name="foreign", *, cpu="4", node="n1"):
     return make_pod(name, cpu=cpu, node=node, schedulerName="other")
+
+
+def listening(obj, *ports):
+    spec = obj.get("template", obj)["spec"]
+    spec["containers"][0]["ports"] = [{"containerPort": p, "hostPort": p} for p in ports]
+    return obj
 
 
 def nodes(count=1, cpu="4"):
@@ -145,7 +155,7 @@ def hold_at_permit(harness):
 
 
 async def release_from_permit(harness, *, allow):
-    obstruct(harness, None if allow else "reserve")
+    obstruct(harness, None if allow else "reserve", applies=lambda pod: not pod.placeholder)
     handle = harness.plugin("Obstacle").handle
     for pod in list(handle.waiting_pods.values()):
         handle.allow(pod) if allow else handle.reject(pod, "changed its mind")

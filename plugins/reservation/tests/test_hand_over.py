@@ -10,9 +10,11 @@ from plugins.reservation.tests.support import (
     Obstacle,
     cpus,
     edit,
+    either_way,
     foreign,
     held_on,
     hold_at_permit,
+    listening,
     nodes,
     obstruct,
     owner,
@@ -25,7 +27,6 @@ from plugins.reservation.tests.support import (
     took,
 )
 
-either_way = pytest.mark.parametrize("hold_with", ["Memory", "Pod"])
 JOB = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": "job-uid"}
 ITSELF = {"apiVersion": "v1", "kind": "Pod", "namespace": "default", "name": "owner"}
 
@@ -126,11 +127,12 @@ async def test_r7_replicas_above_min_available_are_handed_over_too():
 
 async def test_r8_filters_run_again_at_hand_over():
     h = await started(reservation(task(nodes=["n1"])), nodes=nodes(2))
-    await h.submit(make_node("n1", cpu="4", unschedulable=True))
-    await h.submit(owner("bound-to-it", requires="r"), owner("free"))
+    await h.submit(make_node("n2", cpu="4", labels={"disk": "ssd"}))
+    picky = {"nodeSelector": {"disk": "ssd"}}
+    await h.submit(owner("bound-to-it", requires="r", **picky), owner("free", **picky))
     assert (h.bindings, held_on(h)) == ({"free": "n2"}, ["n1"])
 
-    await h.submit(make_node("n1", cpu="4"))
+    await h.submit(make_node("n1", cpu="4", labels={"disk": "ssd"}))
     assert h.bindings["bound-to-it"] == "n1"
 
 
@@ -245,12 +247,6 @@ async def test_each_owner_takes_the_hold_that_fits_it_best():
 async def test_an_owner_that_needs_nothing_held_leaves_the_hold_alone():
     h = await started(reservation(), owner(cpu=None, memory="1Gi"))
     assert (took(h), held_on(h)) == (None, ["n1"])
-
-
-def listening(obj, *ports):
-    spec = obj.get("template", obj)["spec"]
-    spec["containers"][0]["ports"] = [{"containerPort": p, "hostPort": p} for p in ports]
-    return obj
 
 
 async def test_host_ports_are_tracked_per_holder():

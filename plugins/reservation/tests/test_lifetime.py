@@ -1,15 +1,19 @@
 """Expiry, restarts, overruns and bad input."""
 
 import pytest
+import yaml
 
 from moorage.testing import Harness, make_node, make_pod
 from plugins.reservation.tests.support import (
+    ROOT,
     Obstacle,
     cpus,
     edit,
+    either_way,
     foreign,
     held_on,
     hold_at_permit,
+    is_pause_pod,
     nodes,
     obstruct,
     owner,
@@ -24,7 +28,6 @@ from plugins.reservation.tests.support import (
     warnings,
 )
 
-either_way = pytest.mark.parametrize("hold_with", ["Memory", "Pod"])
 IN_AN_HOUR = "2026-01-01T01:00:00Z"
 
 
@@ -201,6 +204,22 @@ async def test_hold_names_and_template_hashes_never_change():
     stored["metadata"]["uid"] = "6f1c"
     (hold,) = status(await started(stored))["holds"]
     assert (hold["name"], hold["templateHash"]) == ("r-main-0-f067f7cb", "bcf06ba9bdb537d8")
+
+
+async def test_what_the_first_release_stored_opens_whole():
+    objects = list(yaml.safe_load_all((ROOT / "tests/data/first-release.yaml").read_text()))
+    h = await started(*objects, nodes=[])
+    stored = {obj["metadata"]["name"]: obj for obj in objects}
+    for name in ("once", "shared", "paused", "used", "expired"):
+        assert status(h, name) == stored[name]["status"]
+    assert (status(h, "huge")["reason"], sum(cpus(h).values())) == ("Unschedulable", 8)
+    uids = [pod["metadata"]["uid"] for pod in pause_pods(h)]
+    assert uids == [obj["metadata"]["uid"] for obj in objects if is_pause_pod(obj)]
+
+    for name, cpu in {"once": "2", "shared": "2", "paused": "1"}.items():
+        await h.submit(owner(name, cpu=cpu, labels={"job": name}, requires=name))
+        assert took(h, name) in [hold["name"] for hold in stored[name]["status"]["holds"]]
+    assert (status(h, "once")["phase"], pause_pods(h)) == ("Succeeded", [])
 
 
 async def test_an_overrun_is_reported_until_it_ends():

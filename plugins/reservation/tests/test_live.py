@@ -139,6 +139,26 @@ def test_pause_pods_keep_out_kube_scheduler_and_survive_kill_9(live):
     assert "Traceback" not in scheduler.log()
 
 
+@pytest.mark.parametrize("hold_with", ["Memory", "Pod"])
+def test_a_hold_leaves_a_drained_node(live, hold_with):
+    live.create_from(CRD)
+    held, first = reservation(task(nodes=["n1", "n2"]), holdWith=hold_with), owner(requires="r")
+    live.create(*nodes(2), held)
+    scheduler = start(live)
+    assert wait_status(live, held, phase="Available")["holds"][0]["nodeName"] == "n1"
+
+    live.kubectl("drain", "n1")
+    live.until(lambda: [hold["nodeName"] for hold in live.get(held)["status"]["holds"]] == ["n2"])
+    live.kubectl("taint", "node", "n2", "repair:NoSchedule")
+    wait_status(live, held, phase="Pending", reason="Unschedulable", held=0)
+    live.until(lambda: not pause_pods(live))
+
+    live.kubectl("uncordon", "n1")
+    live.create(first)
+    assert live.wait_bound(first) == "n1"
+    assert "Traceback" not in scheduler.log()
+
+
 def test_the_crd_refuses_what_it_can_tell_is_wrong(live):
     live.create_from(CRD)
     for field, value in {

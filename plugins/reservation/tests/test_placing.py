@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage import Status
+from moorage import Code, Status
 from moorage.testing import Harness, make_node, make_pod
 from plugins.reservation.tests.support import (
     Obstacle,
@@ -205,8 +205,26 @@ async def test_r1_a_failure_at_any_step_reverts_all_and_a_retry_succeeds(point, 
     assert (status(h)["phase"], held_on(h), cpus(h)) == ("Pending", [], {})
 
     obstruct(h, None)
-    await h.advance(seconds=31)
+    # An error is retried. A rejection waits for its plugin's trigger, or for five minutes.
+    await h.advance(seconds=31 if result.code is Code.ERROR else 330)
     assert (status(h)["phase"], held_on(h)) == ("Available", ["n1", "n2", "n3"])
+
+
+async def test_the_others_make_do_without_a_replica_that_keeps_failing():
+    h = await started(nodes=nodes(3), plugins=[Obstacle])
+    obstruct(h, "pre_bind", applies=lambda pod: "-first-" in pod.name)
+    await h.submit(reservation(task("first"), task("rest", 2), minAvailable=2))
+    await h.advance(seconds=20)
+    assert (status(h)["reason"], len(held_on(h))) == ("PartlyPlaced", 2)
+
+
+async def test_one_that_cannot_fit_never_takes_any_room():
+    h = await started(nodes=nodes(2))
+    arrivals = []
+    h.handle.ledger.subscribe(lambda old, new: arrivals.append(new))
+    await h.submit(reservation(task(replicas=3)))
+    await h.advance(seconds=600)
+    assert (status(h)["reason"], arrivals) == ("Unschedulable", [])
 
 
 async def test_a_hold_is_not_offered_until_its_node_is_in_the_status():

@@ -1,31 +1,35 @@
 """The pod specs that stand for a hold: the whole template, or a single container's worth."""
 
+import json
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 
-from moorage import HostPort, Obj, Pod, default_pod
-from moorage_reservation.amounts import Amounts, as_quantities, left_by
+from moorage import HostPort, NodeInfo, Obj, Pod, Taint, Toleration, default_pod
+from moorage_reservation.names import digest
+from moorage_reservation.room import Amounts, Room, as_quantities, positive
+
+Classes = tuple[Mapping[str, Obj], Mapping[str, Obj]]
+"""The PriorityClasses and the RuntimeClasses, by name."""
 
 _CLASS_FIELDS = ("priorityClassName", "runtimeClassName")
 # A placeholder has no gate-keeper to release it, and only admission may set a priority.
 _IGNORED_FIELDS = ("nodeName", "schedulingGates", "priority")
 _LIMIT_IS_OPTIONAL = ("cpu", "memory", "ephemeral-storage")
+_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
-class Shape:
+class Template:
     """A task's template as the API server would store a pod made from it.
 
-    `classes` are the PriorityClasses and the RuntimeClasses by name; without them, those that
-    the template names are ignored. Raises ValueError where the API server would refuse the pod.
+    Without `classes`, those that it names are ignored. Raises ValueError where the API server
+    would refuse the pod.
     """
 
-    def __init__(
-        self, template: Obj, classes: tuple[Mapping[str, Obj], Mapping[str, Obj]] | None = None
-    ) -> None:
+    def __init__(self, template: Obj, classes: Classes | None = None) -> None:
+        self.hash = digest(json.dumps(template, sort_keys=True, separators=(",", ":"), default=str))
         metadata, spec = template.get("metadata") or {}, template["spec"]
         self.labels: Obj = metadata.get("labels") or {}
         self.annotations: Obj = metadata.get("annotations") or {}
-        self.pinned_to: str = spec.get("nodeName") or ""
         ignored = _IGNORED_FIELDS if classes else _IGNORED_FIELDS + _CLASS_FIELDS
         spec = {field: value for field, value in spec.items() if field not in ignored}
         # An ephemeral volume's claim is made for a real pod, so a placeholder would wait for ever.
@@ -35,9 +39,21 @@ class Shape:
         raw = default_pod({"metadata": metadata, "spec": spec}, *(classes or ({}, {})))
         self.spec: Obj = raw["spec"]
         self.status: Obj = raw["status"]
-        self.pod = Pod(raw)
-        self.requests: Amounts = left_by((), self.pod.requests)
-        self.headroom: Amounts = _headroom(raw, self.requests)
+        pod = Pod(raw)
+        requests = positive(pod.requests)
+        self.tolerations = pod.tolerations
+        self.room = Room(requests, requests, pod.host_ports)
+        self.headroom = _headroom(raw, requests)
+
+
+def is_closed_to(node: NodeInfo, tolerations: tuple[Toleration, ...]) -> bool:
+    """Whether a cordon or a taint keeps off a new pod that has these tolerations."""
+    taints = (*node.taints, _CORDON) if node.unschedulable else node.taints
+    return not all(
+        any(toleration.tolerates(taint) for toleration in tolerations)
+        for taint in taints
+        if taint.effect in ("NoSchedule", "NoExecute")
+    )
 
 
 def _headroom(raw: Obj, requests: Amounts) -> Amounts:
@@ -56,9 +72,9 @@ def _headroom(raw: Obj, requests: Amounts) -> Amounts:
     }
 
 
-def container_for(room: Amounts, shape: Shape | None, ports: Iterable[HostPort] = ()) -> Obj:
+def container_for(room: Amounts, template: Template | None, ports: Iterable[HostPort] = ()) -> Obj:
     """A container that asks for `room`, with the template's limits and so its QoS class."""
-    headroom = shape.headroom if shape else {}
+    headroom = template.headroom if template else {}
     limits = {
         name: amount + headroom.get(name, 0) if name in _LIMIT_IS_OPTIONAL else amount
         for name, amount in room.items()
