@@ -9,10 +9,10 @@ from typing import BinaryIO
 import click
 
 from moorage.config import load_config
-from moorage.offline.explain import as_json, explain
+from moorage.offline.explain import as_json, explain, group_as_json
 from moorage.offline.snapshot.listing import read_cluster
 from moorage.plugin.discovery import Registry
-from moorage.runtime import Explanation
+from moorage.runtime import Explanation, GroupExplanation
 from moorage_cli import offline
 from moorage_cli.options import config_option, output_option, plugin_option
 
@@ -22,7 +22,11 @@ from moorage_cli.options import config_option, output_option, plugin_option
 @offline.more_files_argument
 @offline.kubeconfig_option
 @click.option(
-    "--pod", "pods", multiple=True, metavar="NS/NAME", help="Only this pod. May be repeated."
+    "--pod",
+    "pods",
+    multiple=True,
+    metavar="NS/NAME",
+    help="Only this pod, or those of this Job or group. May be repeated.",
 )
 @config_option
 @plugin_option
@@ -40,8 +44,8 @@ def command(
 ) -> None:
     """Show how every node does for each pending pod, and why.
 
-    Each pod is judged alone, and nothing is placed. With both -f and --kubeconfig, the files'
-    objects are laid over the cluster's.
+    Each group is judged whole, then each pod alone, and nothing is placed. With both -f and
+    --kubeconfig, the files' objects are laid over the cluster's.
     """
     if not files and not kubeconfig:
         raise click.UsageError("Give manifests with -f PATH, or a cluster with --kubeconfig FILE.")
@@ -54,23 +58,25 @@ def command(
             objects, notes = await read_cluster(kubeconfig, config)
             manifests.add_live(objects)
             offline.print_notes(notes)
-        explanations, notes = await explain(manifests, config, seed=seed, only=pods)
+        groups, explanations, notes = await explain(manifests, config, seed=seed, only=pods)
         offline.print_notes(notes)
         if output == "json":
-            _write_json(explanations, results.buffer)
+            _write_json(groups, explanations, results.buffer)
         else:
             from moorage_cli.explanation_tables import print_explanations
 
-            print_explanations(explanations, results)
+            print_explanations(groups, explanations, results)
 
     with offline.stdout_kept_for_results():
         asyncio.run(run())
 
 
-def _write_json(explanations: Iterator[Explanation], stream: BinaryIO) -> None:
+def _write_json(
+    groups: list[GroupExplanation], explanations: Iterator[Explanation], stream: BinaryIO
+) -> None:
     """A pod at a time, since all pods on all nodes may not fit in memory."""
     stream.write(b'{"pods": [')
     for index, explanation in enumerate(explanations):
         stream.write(b", " * bool(index) + offline.as_json(as_json(explanation)))
-    stream.write(b"]}\n")
+    stream.write(b'], "groups": ' + offline.as_json(list(map(group_as_json, groups))) + b"}\n")
     stream.flush()

@@ -1,19 +1,26 @@
 """Explanations, for a terminal. Nodes that did alike share a row."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TextIO
 
-from moorage.runtime import Explanation
+from moorage.runtime import Explanation, GroupExplanation
 from moorage.wording import counted, some_of
 from moorage_cli.tables import Printer
 
 _ROWS = 15
 
 
-def print_explanations(explanations: Iterable[Explanation], stream: TextIO) -> None:
+def print_explanations(
+    groups: Sequence[GroupExplanation], explanations: Iterable[Explanation], stream: TextIO
+) -> None:
     out, shown = Printer(stream), None
+    for group in groups:
+        _print_group(out, group)
+    if groups:
+        out.line("Each pod, if it were alone:", "dim")
+        out.line()
     for explanation in explanations:
         # Replicas come one after another.
         if shown and replace(explanation, pod=shown.pod) == shown:
@@ -36,6 +43,14 @@ def print_explanations(explanations: Iterable[Explanation], stream: TextIO) -> N
         _print_rejections(out, explanation)
     if shown is None:
         out.line("No pod is pending.")
+
+
+def _print_group(out: Printer, group: GroupExplanation) -> None:
+    victims = [victim.key for victim in group.plan.victims] if group.plan else []
+    verdict = "starts" if group.fits else "needs room" if victims else "cannot start"
+    out.line(f"{group.group} {verdict}", "bold")
+    out.line(f"{group.message} {some_of(victims, 10)}." if victims else f"{group.message}.")
+    out.line()
 
 
 def _print_scores(out: Printer, feasible: dict[str, dict[str, int]]) -> None:

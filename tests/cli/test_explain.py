@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -55,7 +56,7 @@ def test_it_needs_some_input():
 
 
 def test_nothing_pending_is_an_empty_answer():
-    assert answer("explain", [make_node()]) == {"pods": []}
+    assert answer("explain", [make_node()]) == {"pods": [], "groups": []}
     assert run("explain", [make_node()]).stdout == "No pod is pending.\n"
 
 
@@ -72,3 +73,56 @@ def test_offline_commands_do_not_import_a_kubernetes_client():
     code = "import sys, moorage_cli.explain, moorage_cli.simulate; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"kubernetes", "aiohttp"} & set(modules)
+
+
+def job(name, size, **more):
+    """The pods of a Job that is a gang."""
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": f"{name}-job", "uid": name}
+    notes = {
+        "scheduling.moorage.dev/gang": name,
+        "scheduling.moorage.dev/gang-min-members": str(size),
+    }
+    more |= {"annotations": notes, "metadata": {"ownerReferences": [owner | {"controller": True}]}}
+    return [make_pod(f"{name}-{i}", cpu=4, **more) for i in range(size)]
+
+
+GANGS = ["--config", Path(__file__).parents[2] / "plugins/gang/examples/profile.yaml"]
+NODES = [make_node(f"n{i}", cpu=4) for i in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("objects", "fits", "says"),
+    [
+        pytest.param(job("a", 3), True, "gang default/a starts on n0, n1, n2", id="starts"),
+        pytest.param(job("a", 5), False, "3 Insufficient cpu. It lacks room for 8 cpu", id="large"),
+        pytest.param(job("a", 3)[1:], False, "has 2 of 3 members", id="incomplete"),
+        pytest.param(
+            [
+                *job("a", 1, node="n0"),
+                job("a", 1)[0] | {"metadata": job("a", 1)[0]["metadata"] | {"name": "late"}},
+            ],
+            True,
+            "has its quorum",
+            id="started",
+        ),
+    ],
+)
+def test_a_group_is_judged_whole(objects, fits, says):
+    (group,) = answer("explain", [*NODES, *objects], *GANGS)["groups"]
+    assert (group["group"], group["fits"]) == ("default/a", fits)
+    assert says in group["message"]
+    assert says in " ".join(run("explain", [*NODES, *objects], *GANGS).stdout.split())
+
+
+def test_a_group_that_could_preempt_says_whom():
+    objects = [*NODES, make_pod("old", cpu=4, node="n1"), *job("a", 3, priority=9)]
+    (group,) = answer("explain", objects, *GANGS)["groups"]
+    assert (group["fits"], group["victims"]) == (False, ["default/old"])
+    assert sorted(group["nodes"].values()) == ["n0", "n1", "n2"]
+
+
+@pytest.mark.parametrize("name", ["a", "default/a", "default/a-job"])
+def test_pod_takes_a_job_or_a_group(name):
+    result = answer("explain", [*NODES, *job("a", 2), *job("b", 2)], *GANGS, "--pod", name)
+    assert [each["pod"] for each in result["pods"]] == ["default/a-0", "default/a-1"]
+    assert [each["group"] for each in result["groups"]] == ["default/a"]

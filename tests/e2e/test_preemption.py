@@ -42,7 +42,8 @@ def test_urgent_pod_evicts_keeps_the_room_and_binds_once_the_victims_are_gone(li
         assert (disruption["status"], disruption["reason"]) == ("True", "PreemptionByScheduler")
         assert disruption["message"] == "moorage: preempting to accommodate a higher priority pod"
     (event,) = live.until(lambda: live.events(victims[0]))
-    assert event["note"] == f"Preempted by pod {urgent['metadata']['uid']} on node n1"
+    uid, name = urgent["metadata"]["uid"], urgent["metadata"]["name"]
+    assert event["note"] == f"Preempted by pod {uid} on node n1, for default/{name}"
 
     # Three cpus are now free on n1, and they are not for this pod.
     live.delete(victims[0])

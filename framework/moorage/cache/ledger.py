@@ -1,5 +1,6 @@
 """One ledger, keyed by pod UID, of everything that holds room. Node totals derive from it."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from moorage.model.pod import Pod
@@ -12,6 +13,8 @@ class Ledger:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
         self.placements: Store[Placement] = Store()
+        self.holds: Counter[str] = Counter()
+        """How many holds each node has, if any."""
         self._unforeseen: dict[str, dict[str, dict[str, Pod]]] = {}
         """By node and then by the UID of an assumed pod, what `unforeseen_by` returns."""
 
@@ -22,6 +25,8 @@ class Ledger:
             self._table.add_pod(pod)
         else:
             self._table.replace_pod(old.pod, pod)
+        self._count_hold(old, -1)
+        self._count_hold(placement, 1)
         if not placement.assumed:
             self._note_arrival(old, pod)
         elif old is None:
@@ -33,12 +38,19 @@ class Ledger:
         if old is not None:
             self._table.remove_pod(old.pod)
             self._stop_noting(old)
+            self._count_hold(old, -1)
             publish(self.placements, uid, None)
         return old
 
     def unforeseen_by(self, uid: str, node_name: str) -> Collection[Pod]:
         """The pods that others bound to an assumed pod's node, or resized there, after it."""
         return self._unforeseen.get(node_name, {}).get(uid, {}).values()
+
+    def _count_hold(self, placement: Placement | None, step: int) -> None:
+        if placement and placement.pod.is_hold:
+            self.holds[placement.pod.node_name] += step
+            if not self.holds[placement.pod.node_name]:
+                del self.holds[placement.pod.node_name]
 
     def _note_arrival(self, old: Placement | None, pod: Pod) -> None:
         if old:

@@ -15,6 +15,10 @@ class Nominations:
         self._by_node: dict[str, dict[str, Pod]] = {}
         self._last_asked: tuple[tuple[int, frozenset[str]], PodsByNode] | None = None
 
+    @property
+    def nodes(self) -> Collection[str]:
+        return self._by_node.keys()
+
     def node_of(self, uid: str) -> str | None:
         nominee = self._by_uid.get(uid)
         return nominee.node_name if nominee else None

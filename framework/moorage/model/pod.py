@@ -57,6 +57,7 @@ class Pod(ApiObject):
         self.placeholder = placeholder
         owners = metadata.get("ownerReferences")
         self.static = bool(owners) and any(owner.get("kind") == "Node" for owner in owners)
+        self.is_hold = placeholder or (bool(owners) and any(map(_is_one_of_ours, owners)))
         self.requests, self.nonzero_requests, self.nonzero_container_requests = pod_requests(
             spec, status
         )
@@ -146,6 +147,11 @@ def annotations_differ(old: Pod, new: Pod) -> bool:
 def is_finished(pod: Mapping[str, Any]) -> bool:
     """`Pod.finished`, for the API object."""
     return (pod.get("status") or EMPTY).get("phase") in _FINISHED
+
+
+def _is_one_of_ours(owner: Mapping[str, Any]) -> bool:
+    """The kinds of moorage's own API group make pods only to keep room."""
+    return str(owner.get("apiVersion")).startswith("scheduling.moorage.dev/")
 
 
 def _host_ports(spec: Mapping[str, Any]) -> tuple[HostPort, ...]:

@@ -1,6 +1,6 @@
-"""`explain`: pending pods, each judged alone against the cluster as it is given."""
+"""`explain`: each pending pod judged alone, and each group whole, on the cluster as it is given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from moorage.config import Config
 from moorage.model.errors import InputError
@@ -10,18 +10,32 @@ from moorage.offline.cluster import OfflineCluster
 from moorage.offline.controllers.volumes import unsettled_volumes
 from moorage.offline.manifests import Manifests
 from moorage.offline.scheduler import awaits_a_node, config_notes, synced_scheduler, why_not_taken
-from moorage.runtime import Explanation
+from moorage.runtime import Explanation, GroupExplanation
 from moorage.wording import did_you_mean, some_of
 
 
 async def explain(
     manifests: Manifests, config: Config, *, seed: int = 0, only: Sequence[str] = ()
-) -> tuple[Iterator[Explanation], list[str]]:
-    """The explanations, made one at a time since each names every node, and notes on the input."""
+) -> tuple[list[GroupExplanation], Iterator[Explanation], list[str]]:
+    """The groups; the pods, one at a time since each names every node; and notes on the input."""
     cluster = OfflineCluster(manifests)
     scheduler = await synced_scheduler(config, cluster, seed)
     pods = {pod.key: pod for pod in scheduler.pods.values() if not pod.placeholder}
-    chosen = [_pick(name, pods) for name in only] or list(filter(awaits_a_node, pods.values()))
+    waiting = list(filter(awaits_a_node, pods.values()))
+    group_of, explainer = scheduler.cache.groups.by_member.get, scheduler.explainer()
+
+    def wholes_of(pod: Pod) -> list[str]:
+        """What else `--pod` may call it by: its owners and its group."""
+        owners = [
+            f"{pod.namespace}/{owner['name']}"
+            for owner in pod.metadata.get("ownerReferences") or ()
+        ]
+        return owners + ([group.key] if (group := group_of(pod.uid)) else [])
+
+    chosen = [pod for name in only for pod in _pick(name, pods, wholes_of)] or waiting
+    groups = dict.fromkeys(
+        group for pod in chosen if (group := group_of(pod.uid)) and group.pending
+    )
     notes = config_notes(config) + cluster.notes()
     if unsettled := unsettled_volumes(cluster):
         notes.append(
@@ -31,9 +45,9 @@ async def explain(
 
     def judge(pod: Pod) -> Explanation:
         why = why_not_taken(scheduler, pod)
-        return Explanation(pod, message=why) if why else scheduler.explain(pod)
+        return Explanation(pod, message=why) if why else explainer.pod(pod)
 
-    return map(judge, chosen), notes
+    return list(map(explainer.group, groups)), map(judge, chosen), notes
 
 
 def as_json(explanation: Explanation) -> Obj:
@@ -55,14 +69,33 @@ def as_json(explanation: Explanation) -> Obj:
     return answer
 
 
-def _pick(name: str, pods: dict[str, Pod]) -> Pod:
+def group_as_json(explanation: GroupExplanation) -> Obj:
+    answer: Obj = {
+        "group": explanation.group,
+        "fits": explanation.fits,
+        "message": explanation.message,
+    }
+    if plan := explanation.plan:
+        answer["nodes"] = {pod.key: node_name for pod, node_name in plan.nominations}
+        answer["victims"] = [victim.key for victim in plan.victims]
+    return answer
+
+
+def _pick(name: str, pods: dict[str, Pod], wholes_of: Callable[[Pod], list[str]]) -> list[Pod]:
     key = name if "/" in name else f"default/{name}"
     pod = pods.get(key)
     if pod is None:
-        namesakes = [other for other, found in pods.items() if found.name == name]
-        advice = f" Did you mean {namesakes[0]!r}?" if namesakes else did_you_mean(key, pods)
-        raise InputError(f"--pod: there is no pod {key}.{advice or ' Write NAMESPACE/NAME.'}")
+        if parts := [part for part in pods.values() if key in wholes_of(part)]:
+            if pending := list(filter(awaits_a_node, parts)):
+                return pending
+            raise InputError(f"--pod: no pod of {key} is pending, so there is nothing to explain.")
+        known = {*pods, *(whole for part in pods.values() for whole in wholes_of(part))}
+        namesakes = sorted(other for other in known if other.partition("/")[2] == name)
+        advice = f" Did you mean {namesakes[0]!r}?" if namesakes else did_you_mean(key, known)
+        raise InputError(
+            f"--pod: there is no pod {key}, nor a job or group.{advice or ' Write NAMESPACE/NAME.'}"
+        )
     if not awaits_a_node(pod):
         state = f"is bound to {pod.node_name}" if pod.node_name else "has ended or is being deleted"
         raise InputError(f"--pod: {key} {state}, and only a pending pod can be explained.")
-    return pod
+    return [pod]

@@ -1,7 +1,7 @@
 """The engine, over any backend. `scheduler` builds it, and `loop` shows what it does."""
 
-from moorage.runtime.decide.explain import Explanation
+from moorage.runtime.decide.explain import Explanation, GroupExplanation
 from moorage.runtime.driver import Driver
 from moorage.runtime.scheduler import Scheduler
 
-__all__ = ["Driver", "Explanation", "Scheduler"]
+__all__ = ["Driver", "Explanation", "GroupExplanation", "Scheduler"]

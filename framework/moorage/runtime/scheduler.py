@@ -27,7 +27,7 @@ from moorage.runtime.commit.outcomes import Outcomes
 from moorage.runtime.commit.pacing import Pacing
 from moorage.runtime.commit.reporting import Reporter
 from moorage.runtime.decide.decider import Decider
-from moorage.runtime.decide.explain import Explanation, explain
+from moorage.runtime.decide.explain import Explainer, Explanation
 from moorage.runtime.decide.failure import Failure
 from moorage.runtime.handle import PluginHandle
 from moorage.runtime.ingest.nodes import NodeIntake
@@ -106,7 +106,7 @@ class Scheduler:
         evictor = Evictor(
             cluster, cache, profiles, attempts, nominator, reporter, observer, background, pods.gone
         )
-        members = Members(cache, queue, nominator, outcomes)
+        members = Members(cache, queue, nominator, outcomes, reporter)
         groups = GroupStarter(
             cache,
             profiles,
@@ -190,7 +190,10 @@ class Scheduler:
         return self.profiles[profile].plugins[name]
 
     def explain(self, pod: Pod) -> Explanation:
-        return explain(self.cache, self.profiles, pod)
+        return self.explainer().pod(pod)
+
+    def explainer(self) -> Explainer:
+        return Explainer(self.cache, self.profiles)
 
     @property
     def assumed(self) -> Collection[str]:

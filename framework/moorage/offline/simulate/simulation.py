@@ -109,8 +109,9 @@ def _placeholders(scheduler: Scheduler, messages: dict[str, str]) -> list[Placeh
 
 
 def _warnings(cluster: OfflineCluster) -> list[WarningEvent]:
-    """Each once, and without FailedScheduling, which a pending pod's message repeats."""
-    events = (e for e in cluster.events if e.type == "Warning" and e.reason != "FailedScheduling")
+    """Each once, and without those that the pending and the preempted pods repeat."""
+    repeated = ("FailedScheduling", "Preempted")
+    events = (e for e in cluster.events if e.type == "Warning" and e.reason not in repeated)
     return list(
         dict.fromkeys(
             WarningEvent(

@@ -7,6 +7,7 @@ from functools import partial
 
 from moorage.backend.cluster import Cluster, Event
 from moorage.cache.cache import Cache
+from moorage.cache.groups import GroupInfo
 from moorage.model.errors import ApiError
 from moorage.model.objects import POD, format_time
 from moorage.model.pod import Pod
@@ -68,7 +69,7 @@ class Evictor:
         else:
             _finish(cycle, plan, None, on_done)
 
-    async def evict(self, victim: Pod, preemptor: Pod) -> None:
+    async def evict(self, victim: Pod, preemptor: Pod, *, with_its_group: bool = False) -> None:
         if victim.static:
             raise ValueError(f"{victim.key} is a static pod, which cannot be evicted")
         if self._reject_waiter(victim):
@@ -77,6 +78,10 @@ class Evictor:
             self._on_placeholder(victim.uid)
             return
         profile = self._profiles.name_for(preemptor) or preemptor.scheduler_name
+        made_way_for, own_group = (
+            self._name_of(preemptor),
+            self._cache.groups.by_member.get(victim.uid),
+        )
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
@@ -93,7 +98,10 @@ class Evictor:
             if error.status in (404, 409, 422):  # It is gone, and its name may have been reused.
                 return
             raise
-        note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
+        # It begins as kube-scheduler's does, for tools that read it.
+        note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}, for {made_way_for}"
+        if with_its_group and own_group:
+            note += f". It went with the rest of {own_group.title}, which cannot run in part"
         pods = reference(victim), reference(preemptor)
         self._reporter.event(Event(profile, "Normal", "Preempted", "Preempting", note, *pods))
         self._observer.pod_preempted(victim, preemptor)
@@ -110,7 +118,14 @@ class Evictor:
         victims: Sequence[Pod],
         on_done: Callable[[bool], None],
     ) -> None:
-        evictions = (self._evict_and_see(victim, cycle.pod) for victim in victims)
+        whole, wanted = self._groups_evicted_whole(victims), {name for _, name in plan.nominations}
+        for group, members in whole.items():
+            note = f"{group.title} was preempted for {self._name_of(cycle.pod)}"
+            self._reporter.tell_owners(cycle.profile.name, members, "Preempted", note)
+        along = {
+            pod for members in whole.values() for pod in members if pod.node_name not in wanted
+        }
+        evictions = (self._evict_and_see(pod, cycle.pod, pod in along) for pod in victims)
         errors = [e for e in await asyncio.gather(*evictions, return_exceptions=True) if e]
         status = None
         if errors:
@@ -119,14 +134,27 @@ class Evictor:
             self._reporter.not_scheduled(cycle.profile.name, cycle.pod, status.message)
         _finish(cycle, plan, status, on_done)
 
-    async def _evict_and_see(self, victim: Pod, preemptor: Pod) -> None:
-        await self.evict(victim, preemptor)
+    async def _evict_and_see(self, victim: Pod, preemptor: Pod, with_its_group: bool) -> None:
+        await self.evict(victim, preemptor, with_its_group=with_its_group)
         seen = self._cache.pods.get(victim.uid)
         if seen and not seen.terminating:
             leaving = self._leaving.setdefault(victim.uid, asyncio.Event())
             with suppress(TimeoutError):
                 await self._background.wait_for(leaving.wait(), _WATCH_LAG_SECONDS)
             self._leaving.pop(victim.uid, None)
+
+    def _groups_evicted_whole(self, victims: Sequence[Pod]) -> dict[GroupInfo, list[Pod]]:
+        lost: dict[GroupInfo, list[Pod]] = {}
+        for victim in victims:
+            if (group := self._cache.groups.by_member.get(victim.uid)) and group.is_placed(
+                victim.uid
+            ):
+                lost.setdefault(group, []).append(victim)
+        return {group: pods for group, pods in lost.items() if len(pods) == len(group.placed)}
+
+    def _name_of(self, preemptor: Pod) -> str:
+        group = self._cache.groups.by_member.get(preemptor.uid)
+        return f"{preemptor.key} of {group.title}" if group else preemptor.key
 
     def _notice(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.uid in self._leaving and (new is None or new.terminating):

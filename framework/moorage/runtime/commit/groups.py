@@ -121,7 +121,7 @@ class GroupStarter:
         else:
             self._attempts.fail(attempt, failure)
         # The others hear once no more come.
-        waiting.set_alarm(_QUIET_SECONDS, lambda: self._members.tell(group.pending, failure))
+        waiting.set_alarm(_QUIET_SECONDS, partial(self._tell_all, waiting, failure))
 
     def _plan(self, attempt: Attempt, waiting: WaitingGroup) -> Generator[int, None, None]:
         group, quorum, revision = waiting.group, waiting.group.quorum, waiting.group.revision
@@ -169,7 +169,8 @@ class GroupStarter:
         """The member that was popped stands watch for the group, and the rest sleep."""
         self._note(waiting, failure)
         self._attempts.fail(attempt, failure)
-        self._members.put_to_sleep(waiting.group, failure, but=attempt.entry)
+        self._members.put_to_sleep(waiting.group, but=attempt.entry)
+        self._tell_all(waiting, failure)
 
     def _adopt(self, waiting: WaitingGroup, plan: Preemption) -> None:
         waiting.planned = [pod.uid for pod, _ in plan.nominations]
@@ -199,7 +200,7 @@ class GroupStarter:
             failure = Failure.from_error(error)
             log_fault(cycle.pod.key, failure.status.message, error)
             self._note(waiting, failure)
-            self._members.tell(waiting.group.pending, failure)
+            self._tell_all(waiting, failure)
             self._evicted(waiting, failed=True)
             return
         waiting.refused_nodes |= refused
@@ -265,7 +266,8 @@ class GroupStarter:
         waiting.back_off()
         self._note(waiting, failure)
         self._members.withdraw(waiting.group, waiting.group.members)
-        self._members.put_to_sleep(waiting.group, failure)
+        self._members.put_to_sleep(waiting.group)
+        self._tell_all(waiting, failure)
         # No trigger will say that another plan would do, or that a fault has passed.
         is_early = waiting.failures <= _UNPROMPTED_RETRIES
         if not timed_out and (is_early or is_news or failure.error or not at_fault):
@@ -285,6 +287,12 @@ class GroupStarter:
     def _note(self, waiting: WaitingGroup, failure: Failure) -> None:
         waiting.failure = failure
         self._cache.groups.set_message(waiting.group, failure.cause)
+
+    def _tell_all(self, waiting: WaitingGroup, failure: Failure) -> None:
+        self._members.tell(waiting.group.pending, failure)
+        if waiting.owners_were_told != failure.status.message:
+            waiting.owners_were_told = failure.status.message
+            self._members.tell_owners(waiting.group, failure)
 
     def _wake_after_backoff(self, waiting: WaitingGroup) -> None:
         def wake() -> None:

@@ -10,6 +10,7 @@ from moorage.queue.entry import Entry, QueueName
 from moorage.queue.queue import SchedulingQueue
 from moorage.runtime.commit.nominator import Nominator
 from moorage.runtime.commit.outcomes import Outcomes
+from moorage.runtime.commit.reporting import Reporter
 from moorage.runtime.decide.failure import Failure
 
 # These have a message and a way back of their own.
@@ -18,12 +19,18 @@ _NOT_OURS_TO_MOVE = (QueueName.IN_FLIGHT, QueueName.GATED)
 
 class Members:
     def __init__(
-        self, cache: Cache, queue: SchedulingQueue, nominator: Nominator, outcomes: Outcomes
+        self,
+        cache: Cache,
+        queue: SchedulingQueue,
+        nominator: Nominator,
+        outcomes: Outcomes,
+        reporter: Reporter,
     ) -> None:
         self._cache = cache
         self._queue = queue
         self._nominator = nominator
         self._outcomes = outcomes
+        self._reporter = reporter
 
     def unplaced(self, group: GroupInfo, first: Sequence[str]) -> tuple[list[Pod], set[str]]:
         """The members that hold no room, those of some UIDs first; and the UIDs of the gated."""
@@ -46,17 +53,24 @@ class Members:
             self._nominator.note(pod, node_name)
         self._queue.bring_forward(self._queue.entries_of(planned))
 
-    def put_to_sleep(self, group: GroupInfo, failure: Failure, but: Entry | None = None) -> None:
+    def put_to_sleep(self, group: GroupInfo, but: Entry | None = None) -> None:
         for entry in self._movable(group.pending):
             if entry is not but:
                 self._queue.sleep(entry)
-        self.tell(group.pending, failure)
 
     def tell(self, members: Iterable[Pod], failure: Failure) -> None:
         """Write the group's reason on the members that do not have it yet."""
         for entry in self._movable(members):
             if entry.message != failure.status.message:
                 self._outcomes.tell(entry, failure)
+
+    def tell_owners(self, group: GroupInfo, failure: Failure) -> None:
+        entries = [
+            entry for entry in self._queue.entries_of(group.pending) if not entry.pod.placeholder
+        ]
+        if entries:
+            pods, note = (entry.pod for entry in entries), failure.status.message
+            self._reporter.tell_owners(entries[0].profile, pods, "FailedScheduling", note)
 
     def withdraw(self, group: GroupInfo, uids: Collection[str]) -> None:
         """Drop these members' nominations."""

@@ -1,6 +1,7 @@
 """What users see of an attempt: the PodScheduled condition, the nominated node and Events."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from moorage.backend.cluster import Cluster, Event
@@ -13,6 +14,7 @@ from moorage.runtime.background import Background
 
 # Few, so that a flood of unschedulable pods leaves the connections to Bindings.
 _WRITERS = 8
+_MOST_OWNERS = 4
 _FIRST_RETRY_SECONDS = 5
 
 
@@ -58,6 +60,14 @@ class Reporter:
         self.event(
             Event(profile, "Warning", "FailedScheduling", "Scheduling", note, reference(pod))
         )
+
+    def tell_owners(self, profile: str, pods: Iterable[Pod], reason: str, note: str) -> None:
+        """People describe the Job, not its pods. A few owners are enough to be noticed."""
+        owners = {owner.get("uid"): (pod, owner) for pod in pods if (owner := pod.controller)}
+        for pod, owner in islice(owners.values(), _MOST_OWNERS):
+            named = {key: owner.get(key) for key in ("apiVersion", "kind", "name", "uid")}
+            regarding = named | {"namespace": pod.namespace}
+            self.event(Event(profile, "Warning", reason, "Scheduling", note, regarding))
 
     def failed(self, profile: str, pod: Pod, reason: str, message: str, nominated: str) -> None:
         if not pod.placeholder:

@@ -32,6 +32,7 @@ class WaitingGroup:
         self.seen_revision = group.revision
         self.failure: Failure | None = None
         self.failures = 0
+        self.owners_were_told = ""
         self.planned: list[str] = []
         """The members of the last plan, in order."""
         self.victims: set[str] = set()

@@ -13,6 +13,7 @@ from moorage.runtime.decide.diagnosis import Diagnosis
 from moorage.runtime.decide.failure import Failure
 from moorage.runtime.decide.feasible import Feasible, NodeFinder, find_all
 from moorage.runtime.decide.filter import without_holds
+from moorage.runtime.decide.kept_room import kept_room
 from moorage.runtime.decide.post_filter import Proposal, choose_plan, propose
 from moorage.runtime.decide.score import best_node, best_position, chosen, totals
 from moorage.runtime.decide.what_if import ForkedCluster
@@ -108,9 +109,14 @@ def failure_of(
     plan = None
     if proposal.plans:
         plan = choose_plan(cycle, proposal, ForkedCluster(cycle.cache, profiles, cycle.profile))
-    message = f"{diagnosis.message()} {'' if plan else ', '.join(proposal.reasons)}".rstrip()
+    kept = kept_room(cycle, diagnosis)
+    sentences = (
+        diagnosis.message(),
+        kept and f"{kept}.",
+        "" if plan else ", ".join(proposal.reasons),
+    )
     return Failure(
-        Status(diagnosis.code, (message,)),
+        Status(diagnosis.code, (" ".join(filter(None, sentences)),)),
         diagnosis.retry(),
         reasons=diagnosis.reasons(),
         keeps_nomination=bool(plan) or proposal.keeps_nomination,

@@ -10,6 +10,7 @@ import numpy as np
 from moorage.model.status import Code, Status
 from moorage.queue.entry import Retry
 from moorage.table.arrays import Rows
+from moorage.table.fork import Table
 
 
 class Rejected(NamedTuple):
@@ -60,9 +61,13 @@ class Diagnosis(Mapping[str, Status]):
         pending = {p for p, status, _ in self.rejected if status.code is Code.PENDING}
         return Retry(rejecting.union(self.also_rejected_by), pending)
 
-    def open_to_preemption(self) -> Rows:
+    def open_to_preemption(self, table: Table) -> Rows:
         found = [rows for _, status, rows in self.rejected if status.code is Code.UNSCHEDULABLE]
-        return np.sort(np.concatenate(found)) if found else np.zeros(0, np.intp)
+        rows = np.sort(np.concatenate(found)) if found else np.zeros(0, np.intp)
+        if self.names is table.names():
+            return rows
+        # Nodes came or went while an extender was asked.
+        return table.rows_named(self.names[row] for row in rows.tolist())
 
     @cached_property
     def by_node(self) -> dict[str, tuple[str, Status]]:

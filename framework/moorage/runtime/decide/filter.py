@@ -90,15 +90,15 @@ def filter_nodes(cycle: Cycle, nodes: Nodes) -> Filtered:
 def filter_with_nominees(cycle: Cycle, nodes: Nodes) -> Filtered:
     """A row with nominees of no lower priority must pass both with them and without."""
     if (nominees := cycle.nominees_ahead()) is None:
-        return _filter_once(cycle, nodes)
+        return filter_once(cycle, nodes)
     crowded, has_nominees = with_pods(nodes, nominees)
-    first = _filter_once(cycle, crowded)
+    first = filter_once(cycle, crowded)
     if crowded is nodes:
         return first
     passed = np.zeros(len(nodes), bool)
     passed[slice(None) if first.positions is None else first.positions] = True
     again = (passed & has_nominees).nonzero()[0]
-    second = _filter_once(cycle, nodes.take(again))
+    second = filter_once(cycle, nodes.take(again))
     parts = first.parts
     if second.positions is not None:
         parts += [(name, again if at is None else again[at], why) for name, at, why in second.parts]
@@ -109,7 +109,8 @@ def filter_with_nominees(cycle: Cycle, nodes: Nodes) -> Filtered:
     return Filtered(nodes.take(positions), positions, parts)
 
 
-def _filter_once(cycle: Cycle, nodes: Nodes) -> Filtered:
+def filter_once(cycle: Cycle, nodes: Nodes) -> Filtered:
+    """The rows just as they are given."""
     positions: Rows | None = None
     parts = []
     skipped, pod = cycle.skipped, cycle.pod

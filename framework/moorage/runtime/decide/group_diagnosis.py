@@ -1,12 +1,13 @@
 """Why a group cannot start, gathered from every try: what to tell it, and when to wake it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from math import inf
 
 from moorage.cache.cache import Cache
 from moorage.cache.groups import GroupInfo, shortfall
-from moorage.model.pod import Pod
+from moorage.model.pod import Pod, amount_of
 from moorage.model.preemption import Preemption
+from moorage.model.quantity import format_quantity
 from moorage.model.status import Status
 from moorage.plugin.groups import Quorum
 from moorage.queue.entry import ANY_PLUGIN, ASLEEP, Retry
@@ -30,12 +31,14 @@ def group_failure(cache: Cache, why: str, retry: Retry = ASLEEP) -> Failure:
 
 
 class GroupDiagnosis:
-    """`why` and `partial_plan` are of the try without evictions that lacked the fewest members."""
+    """The first three fields are of the try without evictions that lacked the fewest members."""
 
     def __init__(self, group: GroupInfo, quorum: Quorum) -> None:
         self.why = f"{group.title} has {group.shortfall()}"
         self.partial_plan: Preemption | None = None
         """Set if it lacked no more than the group may."""
+        self.unmet: dict[str, int] = {}
+        """What the members that it lacked ask for, of the resources that were short."""
         self.misfits: dict[Hashable, Pod] = {}
         """By shape, a member that found no node."""
         self._title, self._quorum = group.title, quorum
@@ -50,6 +53,7 @@ class GroupDiagnosis:
             return
         self._fewest_missing = failed.missing
         self.why = f"{self._title} found room for {shortfall(self._quorum, failed.counts)}"
+        self.unmet = _unmet(failed)
         if failed.misses:
             self.why += f"; {_words_for(failed.misses[0])}"
         if failed.missing <= self._quorum.may_lack and failed.cluster.seats:
@@ -77,4 +81,16 @@ def _words_for(miss: Miss) -> str:
     reasons = [miss.diagnosis.summary()]
     if unjudged := len(miss.diagnosis.names) - len(miss.diagnosis):
         reasons.append(f"{unjudged} node(s) were ruled out for the group")
-    return f"pod {miss.pod.name}: {', '.join(filter(None, reasons)) or 'there are no nodes'}"
+    words = f"pod {miss.pod.name}: {', '.join(filter(None, reasons)) or 'there are no nodes'}"
+    return f"{words}. {miss.kept_room}" if miss.kept_room else words
+
+
+def _unmet(failed: Seating) -> dict[str, int]:
+    """For each resource that was short, the least that the missing members request of it."""
+    short = {name for miss in failed.misses for _, s in miss.objections for name in s.lacks}
+    amounts = {name: sorted(amount_of(pod, name) for pod in failed.unseated) for name in short}
+    return {name: least for name in short if (least := sum(amounts[name][: failed.missing]))}
+
+
+def in_words(amounts: Mapping[str, int]) -> str:
+    return ", ".join(f"{format_quantity(name, n)} {name}" for name, n in sorted(amounts.items()))

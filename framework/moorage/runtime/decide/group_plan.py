@@ -8,11 +8,10 @@ from moorage.cache.cache import Cache
 from moorage.cache.groups import GroupInfo, missing
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
-from moorage.model.quantity import format_quantity
 from moorage.plugin.groups import Quorum
 from moorage.queue.entry import ANY_PLUGIN, Retry
 from moorage.runtime.decide.failure import Failure
-from moorage.runtime.decide.group_diagnosis import GroupDiagnosis, group_failure
+from moorage.runtime.decide.group_diagnosis import GroupDiagnosis, group_failure, in_words
 from moorage.runtime.decide.min_resources import shortage
 from moorage.runtime.decide.post_filter import comes_true
 from moorage.runtime.decide.seating import Seating, shape_of
@@ -62,7 +61,7 @@ class GroupPlanner:
         refused = candidates.refused_nodes
         self._usable = cache.table.row_of.keys() - refused if refused else None
         self._steps = 0
-        self._diagnosis = GroupDiagnosis(group, quorum)
+        self.diagnosis = GroupDiagnosis(group, quorum)
         self._unfinished: dict[tuple[Pod, ...], Seating] = {}
 
     def run(self) -> Verdict:
@@ -79,8 +78,7 @@ class GroupPlanner:
         """Free room first; then room that earlier victims are leaving; only then new victims."""
         quorum, title = self._quorum, self._group.title
         if short := shortage(self._group, quorum, self._members, self._cluster):
-            gaps = ", ".join(f"{format_quantity(r, n)} {r}" for r, n in sorted(short.items()))
-            why = f"the cluster is short of the minResources of {title} by {gaps}"
+            why = f"the cluster is short of the minResources of {title} by {in_words(short)}"
             retry = Retry(pending_plugins={ANY_PLUGIN}, lacks={ANY_PLUGIN: set(short)})
             return Verdict(None, group_failure(self._cache, why, retry))
         if plan := (yield from self._as_nominated(())) or (yield from self._pack(evict=False)):
@@ -90,12 +88,12 @@ class GroupPlanner:
             return Verdict(None, awaited, leaving)
         if plan := (yield from self._pack(evict=True)):
             return Verdict(plan, awaited if plan.victims else None)
-        if plan := self._diagnosis.partial_plan:
+        if plan := self.diagnosis.partial_plan:
             return Verdict(plan)
-        return Verdict(None, self._failure(self._diagnosis.why))
+        return Verdict(None, self._failure(self.diagnosis.why))
 
     def _failure(self, why: str) -> Failure:
-        return group_failure(self._cache, why, self._diagnosis.retry())
+        return group_failure(self._cache, why, self.diagnosis.retry())
 
     def _as_nominated(self, gone: Collection[Pod]) -> Generator[int, None, Preemption | None]:
         """The plan that the members' nominations stand for, if it still works."""
@@ -138,7 +136,7 @@ class GroupPlanner:
                     yield steps
                 if seating.missing <= 0 and (plan := (yield from self._checked(seating))):
                     return plan
-                self._diagnosis.note(seating, evicting=evict)
+                self.diagnosis.note(seating, evicting=evict)
                 start_in = self._other_domains(seating, start_in, evict=evict)
         return None
 
@@ -159,7 +157,7 @@ class GroupPlanner:
         yield doubtful_last(smallest_first if evict and self._spare else largest_first)
         yield doubtful_last(largest_first)
         yield sorted(
-            largest_first, key=lambda pod: pod.derived(shape_of) not in self._diagnosis.misfits
+            largest_first, key=lambda pod: pod.derived(shape_of) not in self.diagnosis.misfits
         )
         yield doubtful_last(smallest_first)
 

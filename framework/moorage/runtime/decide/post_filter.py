@@ -43,10 +43,7 @@ def propose(cycle: Cycle, diagnosis: Diagnosis) -> Proposal:
     proposal = Proposal()
     if diagnosis.pre_filter and diagnosis.pre_filter.code is Code.PENDING:
         return proposal
-    table, rows = cycle.table, diagnosis.open_to_preemption()
-    if diagnosis.names is not table.names():  # Nodes came or went while an extender was asked.
-        rows = table.rows_named(diagnosis.names[row] for row in rows.tolist())
-    nodes = without_holds(cycle, Nodes(table, rows))
+    nodes = without_holds(cycle, Nodes(cycle.table, diagnosis.open_to_preemption(cycle.table)))
     for plugin, call in cycle.hooks.post_filter:
         try:
             result = call(cycle, cycle.pod, nodes, diagnosis)

@@ -12,6 +12,7 @@ from moorage.plugin.groups import Quorum
 from moorage.runtime.decide.cycle import Cycle, both
 from moorage.runtime.decide.diagnosis import Diagnosis
 from moorage.runtime.decide.eligibility import harm, outranked
+from moorage.runtime.decide.kept_room import kept_room
 from moorage.runtime.decide.post_filter import as_for, least_harmful_first, propose, review
 from moorage.runtime.decide.ties import Ties
 from moorage.runtime.decide.what_if import ForkedCluster
@@ -28,6 +29,7 @@ class Miss(NamedTuple):
     pod: Pod
     diagnosis: Diagnosis
     objections: Set[tuple[str, Status]]
+    kept_room: str
 
 
 class Seating:
@@ -45,6 +47,7 @@ class Seating:
         self.cluster = cluster
         self.counts = group.counts(quorum)
         self.misses: list[Miss] = []
+        self.unseated: list[Pod] = []
         self.domain: set[str] | None = None
         """The nodes of the domain that the tied members have settled on."""
         self._group, self._quorum, self._ties = group, quorum, ties
@@ -74,7 +77,7 @@ class Seating:
                     self.misses.append(miss)
                 else:
                     is_worth_a_pass = bool(failed)
-            left = [pod for pod in left if pod.uid not in self.cluster.seats]
+            left = self.unseated = [pod for pod in left if pod.uid not in self.cluster.seats]
 
     def _is_wanted(self, pod: Pod) -> bool:
         """Whether the member would bring the quorum nearer."""
@@ -89,7 +92,9 @@ class Seating:
             made_room = evict and (yield from self._make_room(cycle, outcome))
             if not made_room:
                 rejected = {(plugin, status) for plugin, status, _ in outcome.rejected}
-                return Miss(pod, outcome, rejected | cycle.still_rejected)
+                with cycle.cache.showing(cycle.shown):
+                    kept = "" if evict else kept_room(cycle, outcome)
+                return Miss(pod, outcome, rejected | cycle.still_rejected, kept)
         self.counts[self._group.task_of(pod)] += 1
         if self.domain is None and pod.uid in self._ties.tied:
             node = self.cluster.shown.table.get(self.cluster.seats[pod.uid][1])
