@@ -212,3 +212,18 @@ async def test_stranded_claim_is_freed_for_a_gang_but_not_by_explain():
     await harness.submit(*members)
     await harness.advance(5)
     assert harness.bindings == {"first": "n1", "a": "n2", "b": "n2"}
+
+
+async def test_restart_keeps_a_plan_that_works_in_one_order_only():
+    """The small member would take the large zone if it came first."""
+    harness = await scene([cnr(4, 2), make_pod("low", cpu=8, node="n1")])
+    harness.cluster.termination_seconds = 30
+    sizes = {"small": 2, "large": 4}
+    await harness.submit(
+        *[binding(name, cpu, priority=9, annotations=GANG, **ON_N1) for name, cpu in sizes.items()]
+    )
+    written = harness.cluster.objects("Pod")
+    await harness.restart()
+    assert harness.cluster.objects("Pod") == written
+    await harness.advance(30)
+    assert harness.bindings == {"small": "n1", "large": "n1"}

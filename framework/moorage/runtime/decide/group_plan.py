@@ -20,6 +20,7 @@ from moorage.runtime.decide.what_if import ForkedCluster
 
 # No further domain is tried after this many steps.
 _MAX_STEPS = 20_000
+_MAX_ORDERS = 4
 
 
 class Verdict(NamedTuple):
@@ -98,20 +99,21 @@ class GroupPlanner:
     def _as_nominated(self, gone: Collection[Pod]) -> Generator[int, None, Preemption | None]:
         """The plan that the members' nominations stand for, if it still works."""
         node_of = self._cache.nominations.node_of
-        left = [(pod, node) for pod in self._members if (node := node_of(pod.uid))]
-        if not left or self._group.shortfall(pod for pod, _ in left):
+        nodes = {pod: node for pod in self._members if (node := node_of(pod.uid))}
+        if not nodes or self._group.shortfall(nodes):
             return None
-        cluster = self._cluster.fork()
-        cluster.remove(gone)
-        # After a restart their order is not known, so each pass takes those that fit by now.
-        while left:
-            for pod, node_name in left:
-                yield 1
-                cluster.place(pod, within=[node_name])
-            tried, left = left, [(pod, node) for pod, node in left if pod.uid not in cluster.seats]
-            if len(left) == len(tried):
-                return None
-        return cluster.plan()
+        # A restart loses the plan's order, and one member may shut out another that comes later.
+        order = list(nodes)
+        tried: list[list[Pod]] = []
+        while order not in tried and len(tried) < _MAX_ORDERS:
+            tried.append(order)
+            cluster = self._cluster.fork()
+            cluster.remove(gone)
+            left = yield from _seat_as_told(cluster, {pod: nodes[pod] for pod in order})
+            if not left:
+                return cluster.plan()
+            order = sorted(order, key=lambda pod: pod not in left)
+        return None
 
     def _awaited_victims(self) -> Generator[int, None, list[Pod]]:
         """The leaving pods, if their going is all that the members' nominations wait for."""
@@ -195,6 +197,19 @@ class GroupPlanner:
         too_small = self._ties.too_small(self._cluster.nodes, short, self._spare, floor)
         untried = self._cache.table.row_of.keys() if left is None else left
         return untried - failed.domain - too_small
+
+
+def _seat_as_told(
+    cluster: ForkedCluster, left: dict[Pod, str]
+) -> Generator[int, None, Collection[Pod]]:
+    """Returns those that do not fit on their nodes, even in the company of the others."""
+    while True:
+        for pod, node_name in left.items():
+            yield 1
+            cluster.place(pod, within=[node_name])
+        tried, left = left, {pod: n for pod, n in left.items() if pod.uid not in cluster.seats}
+        if len(left) == len(tried):
+            return left
 
 
 def _size(pod: Pod) -> tuple[int, int, int]:
