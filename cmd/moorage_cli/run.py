@@ -4,12 +4,14 @@ import os
 import signal
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
 from moorage.config import load_config
 from moorage.plugin.discovery import Registry
 from moorage.telemetry.logs import configure_logging
+from moorage_cli.kube_scheduler_flags import check, client_with, kube_scheduler_options, lease_with
 from moorage_cli.options import config_option, plugin_option
 
 _SECONDS = click.FloatRange(min=1, max=86_400)
@@ -24,7 +26,12 @@ def _verbosity(context: click.Context, option: click.Parameter, text: str) -> in
     return int(level)
 
 
-@click.command("run", context_settings={"show_default": True})
+@click.command(
+    "run",
+    # kube-scheduler reads --leader_elect as --leader-elect.
+    context_settings={"show_default": True, "token_normalize_func": lambda n: n.replace("_", "-")},
+    epilog="kube-scheduler's other flags are honoured, ignored with a warning, or refused.",
+)
 @config_option
 @plugin_option
 @click.option(
@@ -79,6 +86,7 @@ def _verbosity(context: click.Context, option: click.Parameter, text: str) -> in
     metavar="N",
     help="4 and up logs every attempt.",
 )
+@kube_scheduler_options
 def command(
     config_path: Path | None,
     plugin_files: tuple[Path, ...],
@@ -95,11 +103,13 @@ def command(
     stall_timeout: float,
     logging_format: str,
     verbosity: int,
+    **flags: Any,
 ) -> None:
     """Schedule a cluster's pods."""
     # As a container's PID 1, we would never see a signal that has no handler yet.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     configure_logging(as_json=logging_format == "json", verbosity=verbosity)
+    check(flags)
     config = load_config(config_path, Registry(files=plugin_files))
     elect = config.lease.leader_elect if leader_elect is None else leader_elect
     lease = replace(
@@ -108,11 +118,14 @@ def command(
         resource_name=lease_name or config.lease.resource_name,
         resource_namespace=lease_namespace or config.lease.resource_namespace,
     )
+    client = client_with(flags, config.client, has_config=config_path is not None)
+    config = replace(config, lease=lease_with(flags, lease), client=client)
 
     # Imported late, so that `moorage --help` does not load the Kubernetes client.
-    from moorage.service.https.options import HttpsOptions
+    from moorage.service.https.options import HttpsOptions, TlsLimits
     from moorage.service.process import Options, run
 
-    https = HttpsOptions(secure_port, bind_address, tls_cert_file, tls_private_key_file)
+    limits = TlsLimits(flags["tls_min_version"] or "", flags["tls_cipher_suites"] or "")
+    https = HttpsOptions(secure_port, bind_address, tls_cert_file, tls_private_key_file, limits)
     options = Options(kubeconfig, https, watch_timeout, stall_timeout)
-    raise SystemExit(run(replace(config, lease=lease), options))
+    raise SystemExit(run(config, options))

@@ -36,3 +36,21 @@ spec:
           resources: [leases]
           verbs: [create, get, update]
           namespaces: [kube-system, moorage-system]
+---
+# Its other requests get kube-scheduler's level, and not the one that every operator shares.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: moorage
+spec:
+  matchingPrecedence: 800
+  priorityLevelConfiguration: {name: workload-high}
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: moorage, namespace: moorage-system}
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+      nonResourceRules:
+        - {nonResourceURLs: ["*"], verbs: ["*"]}

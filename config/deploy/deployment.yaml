@@ -42,9 +42,8 @@ spec:
             matchLabels:
               app.kubernetes.io/name: moorage
       securityContext:
+        # The image's user is 65532. It is not fixed here, because OpenShift assigns its own.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: moorage

@@ -216,17 +216,25 @@ def test_the_pods_are_admitted_spread_over_nodes_and_rolled_by_a_new_config(live
     assert len({pod["spec"]["volumes"][0]["configMap"]["name"] for pod in pods}) == 2
 
 
-def test_lease_calls_have_the_priority_of_leader_election(live):
+def test_calls_have_the_priority_levels_of_kube_schedulers(live):
     apply(live, ROOT / BASE)
     plane = live.control_plane
-    level = "/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations/leader-election"
-    uid = plane.call("GET", level)["metadata"]["uid"]
-    lease = f"{plane.url}/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/moorage"
+    levels = live.list("flowcontrol.apiserver.k8s.io/v1", "PriorityLevelConfiguration")
+    names = {level["metadata"]["uid"]: level["metadata"]["name"] for level in levels}
+    wanted = {
+        "GET /apis/coordination.k8s.io/v1/namespaces/kube-system/leases/moorage": "leader-election",
+        "POST /api/v1/namespaces/default/pods/web/binding": "workload-high",
+        "GET /api/v1/nodes": "workload-high",
+        "GET /apis": "workload-high",
+    }
     headers = {"Authorization": f"Bearer {token_of(live, NAMESPACE, 'moorage')}"}
+
+    def level_of(method, path):
+        reply = http.request(method, plane.url + path)
+        return names[reply.headers["X-Kubernetes-PF-PriorityLevel-UID"]]
+
     with urllib3.PoolManager(ca_certs=str(plane.certificate), headers=headers) as http:
-        live.until(
-            lambda: http.request("GET", lease).headers["X-Kubernetes-PF-PriorityLevel-UID"] == uid
-        )
+        live.until(lambda: {line: level_of(*line.split()) for line in wanted} == wanted)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ STABLE = [
     "scheduler_pending_pods",
     "scheduler_queue_incoming_pods",
     "scheduler_pod_scheduling_attempts",
+    "scheduler_pod_scheduling_sli_duration_seconds",
     "scheduler_preemption_attempts",
     "scheduler_preemption_victims",
     "scheduler_plugin_execution_duration_seconds",
@@ -146,6 +147,10 @@ def test_metrics_have_kube_schedulers_names_labels_and_buckets(live):
     assert ours.value("scheduler_preemption_victims", "_sum") == 1
     assert ours.value("rest_client_requests", "_total", code="201", method="POST") >= 150
     assert ours.value("leader_election_master_status") == 1
+    for each in (ours, theirs):
+        added = {"queue": "active", "event": "UnschedulablePodAdd"}
+        assert each.value("scheduler_queue_incoming_pods", "_total", **added) == 151
+        assert each.value("scheduler_pod_scheduling_sli_duration_seconds", "_count") == 150
 
 
 def test_health_is_open_and_the_rest_needs_an_allowed_token(live, plugin_flag):

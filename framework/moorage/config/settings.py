@@ -49,6 +49,10 @@ def read_duration(written: Any, default: float, path: str, report: Report) -> fl
 def resolve_client(written: ClientConnection, report: Report) -> ClientConfig:
     if written.burst < 0:
         report.problem("clientConnection.burst", "must be non-negative.")
+    return client_config(written)
+
+
+def client_config(written: ClientConnection) -> ClientConfig:
     if written.qps <= 0:
         return ClientConfig(written.kubeconfig)
     return ClientConfig(written.kubeconfig, written.qps, written.burst or _DEFAULT_BURST)
@@ -68,7 +72,7 @@ def resolve_lease(written: LeaderElection, first_profile: str, report: Report) -
         seconds(written.retry_period, usual.retry_period, "retryPeriod"),
     )
     if lease.leader_elect:
-        for field, text in _lease_problems(lease, written.resource_lock).items():
+        for field, text in lease_problems(lease, written.resource_lock).items():
             report.problem(f"leaderElection.{field}", text)
     return lease
 
@@ -81,7 +85,7 @@ def _lease_name(profile: str) -> str:
     return "-".join(re.findall("[a-z0-9]+", profile.lower())) or OWN_PROFILE
 
 
-def _lease_problems(lease: LeaseConfig, lock: str) -> dict[str, str]:
+def lease_problems(lease: LeaseConfig, lock: str = "") -> dict[str, str]:
     durations = {
         "leaseDuration": lease.lease_duration,
         "renewDeadline": lease.renew_deadline,

@@ -65,6 +65,8 @@ class Entry:
     message: str = ""
     reasons: Sequence[str] = ()
     """The message's causes, without the number of nodes for each."""
+    admitted_at: float | None = None
+    """When it first became active, which leaves out its time behind gates."""
     attempts: int = 0
     rejections: int = 0
     errors_in_a_row: int = 0

@@ -34,6 +34,8 @@ class ClusterEvent(NamedTuple):
     @property
     def label(self) -> str:
         subject = self.source.value if isinstance(self.source, Source) else self.kind
+        if self.source in (Source.PENDING_POD, Source.OWN_POD):
+            subject = "UnschedulablePod"  # kube-scheduler's word for any pod without a node.
         verb = {Change.ADD: "Add", Change.DELETE: "Delete"}.get(self.change, "Update")
         return subject + verb
 

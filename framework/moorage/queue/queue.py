@@ -77,7 +77,7 @@ class SchedulingQueue:
         for entry in sorted(waiting, key=lambda e: e.pod.metadata.get("creationTimestamp") or ""):
             if entry.queue is QueueName.NEW:
                 entry.queued_at = entry.first_queued_at = self._clock.now()
-                self._enqueue(entry, Wake.NOW, "UnscheduledPodAdd")
+                self._enqueue(entry, Wake.NOW, "UnschedulablePodAdd")
 
     def close(self) -> None:
         self._open = False
@@ -94,7 +94,7 @@ class SchedulingQueue:
         now = self._clock.now()
         entry = self.entries[pod.uid] = Entry(pod, profile, now, now)
         if self._open:
-            self._enqueue(entry, Wake.NOW, "UnscheduledPodAdd")
+            self._enqueue(entry, Wake.NOW, "UnschedulablePodAdd")
 
     def update(self, entry: Entry, pod: Pod, change: Change) -> None:
         event = ClusterEvent(Source.OWN_POD, change, entry.pod, pod)
@@ -288,6 +288,8 @@ class SchedulingQueue:
             elif entry.queue is QueueName.NEW:
                 self._active.push(entry, *self._hooks.order(entry))
                 entry.queue = QueueName.ACTIVE
+                if entry.admitted_at is None:
+                    entry.admitted_at = self._clock.now()
                 self._observer.pod_queued("active", cause)
                 self._on_ready()
         except EnqueueError:

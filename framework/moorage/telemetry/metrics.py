@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from operator import mul
 
@@ -13,7 +14,7 @@ from prometheus_client import CollectorRegistry, GCCollector, ProcessCollector, 
 
 from moorage.telemetry.observer import AttemptReport
 from moorage.telemetry.points import by_point
-from moorage.telemetry.sdk import resource
+from moorage.telemetry.sdk import forgiving, resource
 
 Readings = Mapping[tuple[str, ...], int]
 """A value for each combination of label values."""
@@ -28,7 +29,10 @@ class Metrics:
         GCCollector(registry=self._registry)
         readers = [
             PrometheusMetricReader(scope_info_enabled=False, registry=self._registry),
-            *map(PeriodicExportingMetricReader, exporters),
+            *(
+                forgiving("OTEL_METRIC_EXPORT_", partial(PeriodicExportingMetricReader, exporter))
+                for exporter in exporters
+            ),
         ]
         self._provider = MeterProvider(
             readers, resource(), AlwaysOffExemplarFilter(), shutdown_on_exit=False
@@ -62,6 +66,13 @@ class Metrics:
         self._attempts_a_pod = self._histogram(
             "pod_scheduling_attempts", "Attempts that it took to bind a pod.", 1, 2, 5
         )
+        self._pod_seconds = self._histogram(
+            "pod_scheduling_sli_duration_seconds",
+            "From a pod's first entry into the active queue until it is bound.",
+            0.01,
+            2,
+            20,
+        )
         self._victims = self._histogram("preemption_victims", "Victims of a preemption.", 1, 2, 7)
 
     def gauge(self, name: str, about: str, read: Callable[[], Readings], *labels: str) -> None:
@@ -84,6 +95,10 @@ class Metrics:
         self._attempt_seconds.record((report.end - report.start) / 1e9, labels)
         if report.result == "scheduled":
             self._attempts_a_pod.record(report.attempts)
+            if report.admitted_at is not None:
+                seconds = max(0, report.end / 1e9 - report.admitted_at)
+                attempts = str(report.attempts) if report.attempts < 15 else "15+"
+                self._pod_seconds.record(seconds, {"attempts": attempts})
 
     def count_timings(self, report: AttemptReport) -> None:
         for point, status, start, end, plugins in by_point(report.timings):

@@ -30,6 +30,8 @@ class AttemptReport(NamedTuple):
     start: int
     end: int
     timings: Sequence[Timing]
+    admitted_at: float | None
+    """When the pod first entered the active queue, in epoch seconds."""
 
 
 class Observer:

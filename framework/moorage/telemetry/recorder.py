@@ -69,7 +69,7 @@ class Recorder(Observer):
             self._traces.record(report)
         if report.timings and (not self._traces or self._takes_sample()):
             self.metrics.count_timings(report)
-        pod, profile, result, node_name, message, plugins, attempts, start, end, _ = report
+        pod, profile, result, node_name, message, plugins, attempts, start, end, _, _ = report
         self.decisions.pop(pod.key, None)
         self.decisions[pod.key] = Decision(
             pod.uid, profile, result, node_name, message, tuple(plugins), attempts, start, end

@@ -1,22 +1,26 @@
 """A trace per attempt, built from its timings once it is over: the cycle itself makes no spans."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from opentelemetry import trace
+from opentelemetry import metrics, trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace import Span, StatusCode, set_span_in_context
 
 from moorage.telemetry.observer import AttemptReport, Timing
 from moorage.telemetry.points import PointTiming, by_point
-from moorage.telemetry.sdk import resource
+from moorage.telemetry.sdk import forgiving, resource
 
 
 class Traces:
     def __init__(self, exporters: Sequence[SpanExporter]) -> None:
-        self._provider = TracerProvider(resource=resource(), shutdown_on_exit=False)
+        forgiving("OTEL_PYTHON_METER_PROVIDER", metrics.get_meter_provider)  # The SDK will ask.
+        provider = partial(TracerProvider, resource=resource(), shutdown_on_exit=False)
+        self._provider = forgiving("OTEL_.*_LIMIT", provider)
         for exporter in exporters:
-            self._provider.add_span_processor(BatchSpanProcessor(exporter))
+            batches = forgiving("OTEL_BSP_", partial(BatchSpanProcessor, exporter))
+            self._provider.add_span_processor(batches)
         trace.set_tracer_provider(self._provider)  # For plugins that make spans of their own.
         self._tracer = self._provider.get_tracer("moorage")
 

@@ -3,7 +3,6 @@ import sys
 
 import pytest
 
-from moorage.model.errors import InputError
 from moorage.telemetry.sdk import exporters
 
 ENDPOINT = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318"}
@@ -18,6 +17,7 @@ def python(code):
     [
         ({}, 0, 0),
         (ENDPOINT, 1, 0),
+        (ENDPOINT | {"OTEL_EXPORTER_OTLP_PROTOCOL": "HTTP/PROTOBUF"}, 1, 0),
         (ENDPOINT | {"OTEL_TRACES_EXPORTER": "none", "OTEL_METRICS_EXPORTER": "otlp"}, 0, 1),
         (ENDPOINT | {"OTEL_SDK_DISABLED": "true"}, 0, 0),
         ({"OTEL_TRACES_EXPORTER": "console", "OTEL_METRICS_EXPORTER": "prometheus"}, 1, 0),
@@ -29,11 +29,27 @@ def test_the_standard_variables_choose_the_exporters(monkeypatch, variables, tra
     assert (len(exporters("traces")), len(exporters("metrics"))) == (traces, metrics)
 
 
-def test_a_missing_exporter_names_its_package(monkeypatch):
+def test_a_missing_exporter_names_its_package(monkeypatch, caplog):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "otlp")
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
-    with pytest.raises(InputError, match="Install opentelemetry-exporter-otlp-proto-grpc"):
-        exporters("traces")
+    assert exporters("traces") == []
+    assert "Install opentelemetry-exporter-otlp-proto-grpc" in caplog.text
+
+
+def test_bad_values_are_warnings_and_tracing_goes_on(monkeypatch):
+    bad = {
+        "OTEL_TRACES_EXPORTER": "jaeger,OTLP",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+        "OTEL_BSP_MAX_QUEUE_SIZE": "100",
+        "OTEL_METRIC_EXPORT_INTERVAL": "-5",
+        "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": "many",
+        "OTEL_PYTHON_METER_PROVIDER": "absent",
+    }
+    for name, value in (bad | {"OTEL_METRICS_EXPORTER": "console"}).items():
+        monkeypatch.setenv(name, value)
+    done = python("from moorage.telemetry.recorder import Recorder; print(Recorder()._traces)")
+    assert "Traces object" in done.stdout
+    assert [name for name in bad if name not in done.stderr] == []
 
 
 def test_tracing_that_is_off_is_not_even_imported():

@@ -90,5 +90,6 @@ class Outcomes:
                 attempt.start,
                 time.time_ns(),
                 attempt.cycle.timings or (),
+                attempt.entry.admitted_at,
             )
         )

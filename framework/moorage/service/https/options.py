@@ -2,6 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
+
+
+class TlsLimits(NamedTuple):
+    """As in kube-scheduler's flags: `VersionTLS13`, and IANA's names with commas between."""
+
+    min_version: str = ""
+    cipher_suites: str = ""
+
+
+NO_LIMITS = TlsLimits()
 
 
 @dataclass(frozen=True)
@@ -12,3 +23,4 @@ class HttpsOptions:
     address: str | None = None
     certificate: Path | None = None
     key: Path | None = None
+    limits: TlsLimits = NO_LIMITS

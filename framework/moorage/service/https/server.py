@@ -34,10 +34,8 @@ def serve(
     credentials: Credentials,
     alive: Callable[[], bool],
 ) -> Iterator[None]:
-    tls, scheduler_loop = (
-        server_context(options.certificate, options.key),
-        asyncio.get_running_loop(),
-    )
+    tls = server_context(options.certificate, options.key, options.limits)
+    scheduler_loop = asyncio.get_running_loop()
     stop: Future[None] = Future()
 
     async def run(listener: socket.socket) -> None:
