@@ -43,7 +43,7 @@ def options_for_pod(controller: Controller, pod: Pod, changes: Changes) -> Optio
         return _within(required, pod, changes) if required else _missing(controller, pod, name)
     options = Options()
     for replicas in controller.owned_by(pod):
-        if replicas.keeps_owners_waiting:
+        if replicas.placing.is_undecided:
             return _being_placed(replicas)
         _add_holds(options, replicas, pod, changes)
     return options if options.holds else None
@@ -81,7 +81,7 @@ def _within(replicas: Replicas, pod: Pod, changes: Changes) -> Options | Status:
         return Status.pending(f"{replicas} is invalid: {replicas.spec.problem}")
     if not replicas.stored.is_for(pod):
         return Status.pending(f"{replicas} does not list this pod among its owners")
-    if replicas.keeps_owners_waiting:
+    if replicas.placing.is_undecided:
         return _being_placed(replicas)
     recorded = [hold for hold in replicas.holds.values() if hold.phase is Phase.RECORDED]
     if not recorded:

@@ -76,7 +76,7 @@ class Reservation(Plugin):
         if hold := self._holds.of_placeholder(pod):
             options = options_for_placeholder(hold)
             # Back on a node that it had to leave, it takes in the consumers that stayed.
-            for placement in self._holds.takers_of(hold):
+            for placement in () if hold.spec.single_use else self._holds.takers_of(hold):
                 state.offer_hold(placement.pod)
         elif not pod.placeholder:
             options = options_for_pod(self._controller, pod, changes)

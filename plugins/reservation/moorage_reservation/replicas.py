@@ -3,17 +3,16 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from moorage import Group, Handle, Index, Placement, Pod, Quorum, Timer, WorkQueue
+from moorage import Handle, Index, Placement, Pod, Quorum, Timer, WorkQueue
 from moorage_reservation.args import ReservationArgs
 from moorage_reservation.hold import Hold, Phase
 from moorage_reservation.holds import Holds
-from moorage_reservation.names import GROUP_KIND
 from moorage_reservation.pause import PausePods, Wish
 from moorage_reservation.pause_pod import pause_pod
+from moorage_reservation.placing import Placing
 from moorage_reservation.stored import FAILED, FINAL, PENDING, SUCCEEDED, HoldRecord, Slot, Stored
 from moorage_reservation.template import Classes, Template, is_closed_to
 
-_PLACING_SECONDS = 30
 # Each status carries every hold, so a large Reservation gathers the news that can wait.
 _LARGE = 32
 _SECONDS_PER_HOLD = 0.002
@@ -44,32 +43,17 @@ class Replicas:
         self.phase = PENDING
         """As last stored, or final as soon as that is known."""
         self.holds: dict[Slot, Hold] = {}
-        self.unplaced: set[Hold] = set()
         self.problem = ""
         """Why no replica can be placed: the spec is wrong, or names a class that is missing."""
-        self.failure = ""
-        """Why a replica last failed to find a node."""
-        self._awaited: set[Hold] = set()
-        """Those whose first try has yet to fail or be recorded."""
-        self._retrying: set[Hold] = set()
-        """Those that failed at PreBind. Their group has let them through, and counts them."""
-        self._timers: list[Timer] = []
+        self.placing = Placing(self.handle, stored, self.holds.values(), self._wake_owners)
+        self._expiry: Timer | None = None
 
     def __str__(self) -> str:
-        return f'reservation "{self.stored.name}"'
-
-    @property
-    def placed(self) -> int:
-        return len(self.holds) - len(self.unplaced)
+        return str(self.stored)
 
     @property
     def has_quorum(self) -> bool:
-        return self.placed >= self.spec.min_available
-
-    @property
-    def keeps_owners_waiting(self) -> bool:
-        """An owner that ran ahead of placement would leave its hold idle, or take that room."""
-        return bool(self._awaited)
+        return self.placing.placed >= self.spec.min_available
 
     # The stored object
 
@@ -86,9 +70,14 @@ class Replicas:
 
     def apply_spec(self, records: Mapping[Slot, HoldRecord] | None = None) -> None:
         """With `records`, the holds go where those say."""
-        deadline = self.spec.deadline
-        if self.phase not in FINAL and deadline is not None and deadline <= self.handle.now():
-            self.phase = FAILED
+        deadline, now = self.spec.deadline, self.handle.now()
+        if self._expiry:
+            self._expiry.cancel()
+        if deadline is not None and self.phase not in FINAL:
+            if deadline <= now:
+                self.phase = FAILED
+            else:
+                self._expiry = self.handle.call_later(deadline - now, self._expire)
         if self.phase == FAILED:
             self.close(f"{self} has expired")
         elif self.stored.phase == SUCCEEDED:
@@ -98,12 +87,16 @@ class Replicas:
             for hold in list(self.holds.values()):
                 self.refresh(hold)
                 self.check_overrun(hold)
-            self._start_placing()
+            if self.handle.leading:
+                self.placing.start()
+                self._wake_owners()
         self._write_status()
 
     def close(self, why: str) -> None:
         """Let go of all the room. Consumers that are bound keep running."""
-        self._cancel_timers()
+        if self._expiry:
+            self._expiry.cancel()
+        self.placing.stop()
         while self.holds:
             self._drop(next(reversed(self.holds)), why)
         self._wake_owners()
@@ -111,18 +104,20 @@ class Replicas:
     def status_stored(self, phase: str, records: list[HoldRecord]) -> None:
         if self.phase not in FINAL:
             self.phase = phase
-        recorded = [
-            hold
-            for record in records
-            if (hold := self.holds.get(record.slot))
-            and (hold.phase, hold.node) == (Phase.LANDED, record.node_name)
-        ]
-        for hold in recorded:
+        named = ((self.holds.get(record.slot), record.node_name) for record in records)
+        stored = [hold for hold, node_name in named if hold and hold.node == node_name]
+        fresh = [hold for hold in stored if hold.phase is Phase.LANDED]
+        for hold in fresh:
             hold.note_recorded()
-            self._awaited.discard(hold)
             self._show(hold)
-        if recorded:
+        self.placing.decided(stored)
+        if fresh:
             self._wake_owners()
+
+    def _expire(self) -> None:
+        if self.phase not in FINAL:
+            self.phase = FAILED
+        self.apply_spec()
 
     def _match_holds(self, records: Mapping[Slot, HoldRecord] | None) -> None:
         templates = self._read_templates()
@@ -137,7 +132,6 @@ class Replicas:
             if (hold := self.holds.get(slot)) is None:
                 hold = self.holds[slot] = Hold(self.stored, slot)
                 self._all_holds.add(hold)
-                self.unplaced.add(hold)
             hold.configure(self.stored, self.handle.profile, templates.get(hold.task))
             if records and slot in records:
                 former_node = hold.node
@@ -161,100 +155,37 @@ class Replicas:
         self._all_holds.remove(hold)
         self._pause_pods.forget(hold.key)
         self._vacate(hold, why)
-        self.unplaced.discard(hold)
-        self._awaited.discard(hold)
 
-    # Placing. The queued placeholders are a group, so the scheduler places all or nothing.
+    # Placing
 
     def quorum(self) -> Quorum:
-        return Quorum(
-            self.spec.min_available + len(self._retrying),
-            done={"": self.placed},
-            timeout=_PLACING_SECONDS,
-            evict_whole=False,
-            title=str(self),
-        )
+        return self.placing.quorum(self.spec.min_available)
 
     def landed(self, hold: Hold, placeholder: Pod) -> None:
         hold.land(placeholder)
         self._moved(hold, "")
         self.refresh(hold)
         self._give_back_if_too_few()
-        if not self.unplaced:
-            self.failure = ""
-        self._write_status()
 
     def failed(self, hold: Hold, placeholder: Pod, message: str) -> None:
-        group = self._group()
-        if group and placeholder in group.placed:
-            self._retrying.add(hold)
-            self.handle.regroup(group)
-        if hold in self._retrying or not (group and group.message):
-            self.failure = f'task "{hold.task}": {message}'
-        elif not self._retrying:
-            self.failure = self._in_terms_of_tasks(group.message)
+        self.placing.failed(hold, placeholder, message)
         self._give_back_if_too_few()
-        self._stop_awaiting({hold} if self._is_quorum_in_sight() else self._awaited)
-        self._write_status()
-
-    def _group(self) -> Group | None:
-        return self.handle.groups.get(f"{GROUP_KIND}/{self.stored.key}")
-
-    def _in_terms_of_tasks(self, message: str) -> str:
-        """A group's message blames a placeholder, which no user can see."""
-        name, _, why = message.partition("; pod ")[2].partition(": ")
-        hold = self._all_holds.named(f"{self.stored.namespace}/{name}")
-        if hold is None:
-            return message
-        return f'task "{hold.task}": 0/{len(self.handle.nodes)} nodes are available: {why}.'
-
-    def _is_quorum_in_sight(self) -> bool:
-        group = self._group()
-        about_to_land = len(group.placed) - len(self._retrying) if group else 0
-        return self.placed + about_to_land >= self.spec.min_available
 
     def _give_back_if_too_few(self) -> None:
         """A pod cannot be unbound when a sibling fails after Permit, but a placeholder can."""
-        if not self._is_quorum_in_sight():
-            for hold in [hold for hold in self.holds.values() if hold.phase is Phase.LANDED]:
-                self._vacate(hold, f"{self} has too few replicas")
-                self._show(hold)
-
-    def _start_placing(self) -> None:
-        if not self.handle.leading:
-            return
-        self._cancel_timers()
-        handle, deadline = self.handle, self.spec.deadline
-        if deadline is not None:
-            self._timers.append(handle.call_later(deadline - handle.now(), self._expire))
-        self.failure, self._awaited = "", set() if self.problem else set(self.unplaced)
-        if group := self._group():
-            handle.regroup(group)
-            handle.activate(group.members.values())
-            timer = handle.call_later(_PLACING_SECONDS, lambda: self._stop_awaiting(self._awaited))
-            self._timers.append(timer)
-        self._wake_owners()
-
-    def _stop_awaiting(self, holds: set[Hold]) -> None:
-        if self._awaited:
-            self._awaited -= holds
-            if not self._awaited:
-                self._wake_owners()
+        if self.placing.in_sight < self.spec.min_available:
+            self.placing.give_up()
+            for hold in self.holds.values() if self.placing.placed else ():
+                if hold.phase is Phase.LANDED:
+                    self._vacate(hold, f"{self} has too few replicas")
+                    self._show(hold)
+        self._write_status()
 
     def _wake_owners(self) -> None:
         """No trigger covers this: an owner may have been turned away by any other plugin."""
         if self.handle.leading:
             pending = self._pending[self.stored.namespace]
             self.handle.activate(list(filter(self.stored.concerns, pending)))
-
-    def _expire(self) -> None:
-        if self.phase not in FINAL:
-            self.phase = FAILED
-        self.apply_spec()
-
-    def _cancel_timers(self) -> None:
-        while self._timers:
-            self._timers.pop().cancel()
 
     # Keeping each hold
 
@@ -289,7 +220,9 @@ class Replicas:
         if node is None:
             return "has lost its node"
         # A claimant may be bound at any moment, and would then have used a hold that has moved.
-        if template and not hold.claimants and is_closed_to(node, template.tolerations):
+        if self.problem or hold.claimants or template is None:
+            return None
+        if is_closed_to(node, template.tolerations):
             return "was drained from its node"
         return "has a new template" if hold.is_outdated and not hold.consumers else None
 
@@ -304,12 +237,9 @@ class Replicas:
 
     def _moved(self, hold: Hold, former_node: str) -> None:
         self._all_holds.moved(hold, former_node)
-        self._retrying.discard(hold)
-        (self.unplaced.discard if hold.node else self.unplaced.add)(hold)
+        self.placing.moved(hold)
         for placement in filter(hold.owes_room_to, self._all_holds.takers_of(hold)):
             hold.add_consumer(placement)
-        if group := self._group():
-            self.handle.regroup(group)
 
     def _show(self, hold: Hold) -> None:
         self._ask_for_pause_pod(hold)
@@ -317,10 +247,6 @@ class Replicas:
             hold.withdraw(self.handle)
         else:
             hold.show(self.handle, self._pause_pods.standing_for(hold.key))
-        if hold in self._retrying:
-            group, placeholder = self._group(), self.handle.pods.get(hold.uid)
-            if not (group and placeholder in group.placed):  # An edit has replaced it.
-                self._retrying.discard(hold)
 
     def _ask_for_pause_pod(self, hold: Hold) -> None:
         is_claimed = bool(hold.claimants)

@@ -27,21 +27,21 @@ def summary_of(replicas: Replicas) -> Summary:
         return Summary(SUCCEEDED, "AllUsed", "every replica was taken by an owner")
     if replicas.spec.problem or (replicas.problem and not replicas.has_quorum):
         return Summary(PENDING, "Invalid", replicas.problem, warning=True)
-    total = len(replicas.holds)
+    total, placing = len(replicas.holds), replicas.placing
     if not replicas.has_quorum:
         wanted = f"{replicas.spec.min_available} of {total} replicas must be placed at once"
-        if replicas.failure:
-            return Summary(PENDING, "Unschedulable", f"{wanted}; {replicas.failure}", warning=True)
+        if placing.failure:
+            return Summary(PENDING, "Unschedulable", f"{wanted}; {placing.failure}", warning=True)
         return Summary(PENDING, "Placing", wanted)
     phase = AVAILABLE if replicas.phase == AVAILABLE else PENDING
     if refusal := replicas.pause_pod_problem():
         return Summary(phase, "PausePodFailed", refusal, warning=True)
     if phase == PENDING and replicas.lacks_pause_pods():
         return Summary(PENDING, "CreatingPausePods", "its pause pods are being created")
-    placed = f"{replicas.placed} of {total} replicas are placed"
-    if not replicas.unplaced:
+    placed = f"{placing.placed} of {total} replicas are placed"
+    if placing.placed == total:
         return Summary(AVAILABLE, "AllPlaced", placed)
-    obstacle = replicas.problem or replicas.failure
+    obstacle = replicas.problem or placing.failure
     return Summary(AVAILABLE, "PartlyPlaced", f"{placed}; {obstacle}" if obstacle else placed)
 
 

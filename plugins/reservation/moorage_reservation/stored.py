@@ -62,6 +62,9 @@ class Stored:
     phase: str
     holds: list[HoldRecord]
 
+    def __str__(self) -> str:
+        return f'reservation "{self.name}"'
+
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"

@@ -114,6 +114,21 @@ async def test_an_invalid_spec_keeps_its_room_until_it_is_mended():
     assert held_on(h) == ["n2"]
 
 
+async def test_it_keeps_its_room_when_the_class_that_tolerated_a_taint_is_deleted():
+    kata = {
+        "apiVersion": "node.k8s.io/v1",
+        "kind": "RuntimeClass",
+        "metadata": {"name": "kata"},
+        "handler": "kata",
+        "scheduling": {"tolerations": [{"key": "repair", "operator": "Exists"}]},
+    }
+    h = await started(
+        kata, reservation(task(runtimeClassName="kata")), nodes=[tainted("NoSchedule")]
+    )
+    await h.delete(kata)
+    assert (status(h)["phase"], held_on(h)) == ("Available", ["n1"])
+
+
 @either_way
 @pytest.mark.parametrize(("allow", "held"), [(True, []), (False, ["n2"])])
 async def test_an_owner_that_is_on_its_way_goes_first(hold_with, allow, held):
