@@ -1,6 +1,5 @@
 """`moorage compare`."""
 
-import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,11 +7,11 @@ import click
 
 from moorage.config import Config, load_config
 from moorage.offline.simulate.outcome import Outcome
-from moorage.offline.simulate.simulation import simulate
 from moorage.plugin.discovery import Registry
 from moorage_cli import offline
+from moorage_cli.interruption import Interruption
 from moorage_cli.options import output_option, plugin_option
-from moorage_cli.progress import progress_bar
+from moorage_cli.progress import simulate_in_view
 
 _DEFAULT = "default"
 
@@ -30,6 +29,7 @@ _DEFAULT = "default"
 @offline.seed_option
 @offline.replay_option
 @offline.report_option
+@offline.group_by_option
 @output_option
 def command(
     files: tuple[str, ...],
@@ -38,6 +38,7 @@ def command(
     seed: int,
     replay: bool,
     report: Path | None,
+    group_nodes_by: str | None,
     output: str,
 ) -> None:
     """Simulate one input under several configs, side by side.
@@ -48,10 +49,15 @@ def command(
     with offline.stdout_kept_for_results():
         configs = _configs(config_names, plugin_files)
         manifests = offline.read_manifests(files)
-        for name, config in configs.items():
-            with progress_bar(name) as progress:
-                run = simulate(manifests, config, seed=seed, replay=replay, progress=progress)
-                outcomes[name] = asyncio.run(run)
+        with Interruption() as interruption:
+            for name, config in configs.items():
+                outcomes[name] = simulate_in_view(
+                    name, manifests, config, seed, replay, interruption
+                )
+                if interruption.came():
+                    break
+    if skipped := [name for name in configs if name not in outcomes]:
+        offline.print_notes([f"interrupted before these were run: {', '.join(skipped)}"])
     everywhere = set.intersection(*(set(outcome.notes) for outcome in outcomes.values()))
     offline.print_notes(
         note if note in everywhere else f"{name}: {note}"
@@ -68,7 +74,8 @@ def command(
     if report:
         from moorage_cli.report import write_report
 
-        write_report(report, outcomes)
+        write_report(report, outcomes, group_nodes_by)
+    interruption.exit_if_it_came()
 
 
 def _configs(names: Sequence[str], plugin_files: Sequence[Path]) -> dict[str, Config]:

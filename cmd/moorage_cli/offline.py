@@ -22,7 +22,8 @@ def files_option(*, required: bool = True) -> Callable[[Any], Any]:
         multiple=True,
         required=required,
         metavar="PATH",
-        help="A YAML or JSON file, a folder of them, or - for standard input. May be repeated.",
+        help="A YAML or JSON file, a folder of them, a CSV of jobs, or - for standard input. "
+        "May be repeated.",
     )
 
 
@@ -41,6 +42,11 @@ report_option = click.option(
     type=click.Path(path_type=Path, dir_okay=False, writable=True),
     metavar="FILE.html",
     help="Also write a self-contained page with pictures of the result.",
+)
+group_by_option = click.option(
+    "--group-nodes-by",
+    metavar="LABEL",
+    help="The node label by which the report groups nodes.  [default: a rack, pool or zone label]",
 )
 kubeconfig_option = click.option(
     "--kubeconfig",

@@ -4,7 +4,15 @@ from collections.abc import Mapping
 
 from moorage.offline.simulate.outcome import Outcome
 from moorage.wording import some_of
-from moorage_cli.figures import duration, figures, headline, side_by_side
+from moorage_cli.figures import (
+    breakdowns,
+    caveats,
+    duration,
+    figures,
+    harmed_jobs,
+    headline,
+    side_by_side,
+)
 from moorage_cli.tables import Printer
 
 _FEW = 20
@@ -25,7 +33,9 @@ def print_outcome(outcome: Outcome) -> None:
         ]
         out.table(["Pending", "Why", "Pods"], causes, numbers=[0], most=_FEW)
     out.table(["Warning about", "Reason", "Message"], outcome.warnings)
-    out.table(["Cluster", ""], list(figures(outcome).items()), numbers=[1], most=200)
+    out.table(["Job", "Ended", "Why"], harmed_jobs(outcome))
+    _print_breakdowns(out, {"": outcome})
+    out.table(["Cluster", ""], figures([outcome]), numbers=[1], most=200)
     out.line(headline(outcome), "bold")
 
 
@@ -34,10 +44,10 @@ def _print_bound(out: Printer, outcome: Outcome) -> None:
     columns = {"Bound": [b.pod.key for b in bound], "Node": [b.pod.node_name for b in bound]}
     if outcome.replay:
         columns["Arrived"] = [duration(b.arrived) for b in bound]
-        columns["Waited"] = [duration(b.seconds - b.arrived) for b in bound]
+        columns["Waited"] = [duration(b.waited) for b in bound]
     if any(b.annotations for b in bound):
         columns["Annotations"] = [
-            ", ".join(f"{key.rpartition('/')[2]}={value}" for key, value in b.annotations.items())
+            ", ".join(f"{k.rpartition('/')[2]}={v}" for k, v in (b.annotations or {}).items())
             for b in bound
         ]
     rows = list(zip(*columns.values(), strict=True))
@@ -45,5 +55,16 @@ def _print_bound(out: Printer, outcome: Outcome) -> None:
 
 
 def print_comparison(outcomes: Mapping[str, Outcome]) -> None:
-    rows = side_by_side(outcomes)
-    Printer().table(["", *outcomes], rows, numbers=range(1, len(outcomes) + 1), most=len(rows))
+    out, rows = Printer(), side_by_side(outcomes)
+    out.table(["", *outcomes], rows, numbers=range(1, len(outcomes) + 1), most=len(rows))
+    _print_breakdowns(out, outcomes)
+    harmed = [(name, *row) for name, outcome in outcomes.items() for row in harmed_jobs(outcome)]
+    out.table(["Config", "Job", "Ended", "Why"], harmed, most=_FEW)
+    for caveat in caveats(outcomes):
+        out.line(caveat, "bold")
+
+
+def _print_breakdowns(out: Printer, outcomes: Mapping[str, Outcome]) -> None:
+    for headers, rows in breakdowns(outcomes):
+        numbers = range(headers.index("Jobs"), len(headers))
+        out.table(headers, rows, numbers=numbers, most=_FEW * len(outcomes))

@@ -1,15 +1,30 @@
-"""A progress bar for simulations, on a terminal only."""
+"""A simulation that can be interrupted, with a progress bar on a terminal."""
 
+import asyncio
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from moorage.offline.simulate.simulation import Progress
+from moorage.config import Config
+from moorage.offline.manifests import Manifests
+from moorage.offline.simulate.outcome import Outcome
+from moorage.offline.simulate.simulation import Progress, simulate
 from moorage_cli.escaping import printable
+from moorage_cli.interruption import Interruption
+
+
+def simulate_in_view(
+    label: str, manifests: Manifests, config: Config, seed: int, replay: bool, stop: Interruption
+) -> Outcome:
+    with _progress_bar(label) as progress:
+        run = simulate(
+            manifests, config, seed=seed, replay=replay, progress=progress, should_stop=stop.came
+        )
+        return asyncio.run(run)
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Progress]:
+def _progress_bar(label: str) -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield lambda bound, total: None
         return

@@ -1,16 +1,15 @@
 """`moorage simulate`."""
 
-import asyncio
 from pathlib import Path
 
 import click
 
 from moorage.config import load_config
-from moorage.offline.simulate.simulation import simulate
 from moorage.plugin.discovery import Registry
 from moorage_cli import offline
+from moorage_cli.interruption import Interruption
 from moorage_cli.options import config_option, output_option, plugin_option
-from moorage_cli.progress import progress_bar
+from moorage_cli.progress import simulate_in_view
 
 
 @click.command()
@@ -21,6 +20,7 @@ from moorage_cli.progress import progress_bar
 @offline.seed_option
 @offline.replay_option
 @offline.report_option
+@offline.group_by_option
 @click.option("--fail-on-pending", is_flag=True, help="Exit with 1 if any pod stays pending.")
 @output_option
 def command(
@@ -31,6 +31,7 @@ def command(
     seed: int,
     replay: bool,
     report: Path | None,
+    group_nodes_by: str | None,
     fail_on_pending: bool,
     output: str,
 ) -> None:
@@ -38,9 +39,8 @@ def command(
     with offline.stdout_kept_for_results():
         config = load_config(config_path, Registry(plugin_files))
         manifests = offline.read_manifests(files + more_files)
-        with progress_bar("Simulating") as progress:
-            run = simulate(manifests, config, seed=seed, replay=replay, progress=progress)
-            outcome = asyncio.run(run)
+        with Interruption() as interruption:
+            outcome = simulate_in_view("Simulating", manifests, config, seed, replay, interruption)
     offline.print_notes(outcome.notes)
     if output == "json":
         click.echo(offline.as_json(outcome.as_json()))
@@ -51,6 +51,8 @@ def command(
     if report:
         from moorage_cli.report import write_report
 
-        write_report(report, {config_path.name if config_path else "default": outcome})
+        name = config_path.name if config_path else "default"
+        write_report(report, {name: outcome}, group_nodes_by)
+    interruption.exit_if_it_came()
     if fail_on_pending and outcome.pending:
         raise SystemExit(1)

@@ -1,111 +1,85 @@
 """What held room where, and who waited, as a simulation went on."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from moorage.model.objects import NODE, POD
+from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
 from moorage.offline.cluster import OfflineCluster
 from moorage.offline.scheduler import awaits_a_node
-from moorage.offline.simulate.owners import JobId, Owners
+from moorage.offline.simulate.lives import Lives
 from moorage.plugin.records import Placement
 from moorage.runtime import Scheduler
 
 
 class Change(NamedTuple):
-    """`pod` took (+1) or freed (-1) room, or, if `queue`, began or ceased to wait."""
+    """A node came (+1) or went (-1), a pod took or freed room, or began or ceased to `queue`."""
 
     seconds: float
-    pod: Pod
+    subject: Pod | NodeInfo
     sign: int
-    queue: bool
-
-
-@dataclass(slots=True)
-class Bound:
-    pod: Pod
-    arrived: float
-    seconds: float
-    annotations: dict[str, str]
-    """Those that plugins added with the Binding."""
-
-
-End = Literal["finished", "preempted", "lost"]
-
-
-@dataclass(slots=True)
-class Stay:
-    pod: Pod
-    job: JobId
-    bound: float
-    ended: float | None = None
-    end: End | None = None
+    queue: bool = False
 
 
 class History:
-    """Times are seconds from the start. The first `given` changes are the input's own state."""
+    """Times are seconds from the start. The first `given` changes are the input's own state.
+
+    A pod takes room only while its node is there.
+    """
 
     def __init__(
         self, scheduler: Scheduler, cluster: OfflineCluster, on_bound: Callable[[], object]
     ) -> None:
-        clock = cluster.clock
-        self.stays: dict[str, Stay] = {}
-        self._cluster, self._owners = cluster, Owners(cluster)
-        self._groups = scheduler.cache.groups.by_member
         self.changes: list[Change] = []
-        self.bound: list[Bound] = []
-        self._clock, self._start, self._on_bound = clock, clock.now(), on_bound
-        self._arrived: dict[str, float] = {}
+        self._clock, self._start = cluster.clock, cluster.clock.now()
+        self._nodes: set[str] = set()
+        self._on_node: dict[str, dict[str, Pod]] = defaultdict(dict)
+        self.lives = Lives(scheduler, cluster, self._seconds, on_bound)
+        scheduler.cache.nodes.subscribe(self._node_changed)
         scheduler.ledger.subscribe(self._placement_changed)
         scheduler.pods.subscribe(self._pod_changed)
         self.given = len(self.changes)
 
+    def only_holds(self, pod: Pod) -> bool:
+        return pod.placeholder or self.lives.by_uid[pod.uid].holds
+
     def _seconds(self) -> float:
         return round(self._clock.now() - self._start, 3)
 
+    def _node_changed(self, old: NodeInfo | None, new: NodeInfo | None) -> None:
+        if old and new and (old.allocatable, old.labels) == (new.allocatable, new.labels):
+            return
+        now = self._seconds()
+        if old:
+            self._nodes.remove(old.name)
+            self.changes += [Change(now, pod, -1) for pod in self._on_node[old.name].values()]
+            self.changes.append(Change(now, old, -1))
+        if new:
+            self._nodes.add(new.name)
+            self.changes.append(Change(now, new, 1))
+            self.changes += [Change(now, pod, 1) for pod in self._on_node[new.name].values()]
+
     def _placement_changed(self, old: Placement | None, new: Placement | None) -> None:
-        before, after = (entry.pod if entry and not entry.assumed else None for entry in (old, new))
+        before = old.pod if old and not old.assumed else None
+        after = new.pod if new and not new.assumed else None
         if (
             before
             and after
             and (before.node_name, before.requests) == (after.node_name, after.requests)
         ):
             return
-        for pod, sign in ((before, -1), (after, 1)):
-            if pod:
-                self.changes.append(Change(self._seconds(), pod, sign, queue=False))
+        if before:
+            self._note_room(self._on_node[before.node_name].pop(before.uid), -1)
+        if after:
+            self._on_node[after.node_name][after.uid] = after
+            self._note_room(after, 1)
 
-        if after and not after.placeholder and after.uid not in self.stays:
-            self.stays[after.uid] = Stay(after, self._job_of(after), self._seconds())
-
-    def _job_of(self, pod: Pod) -> JobId:
-        if owner := self._owners.topmost(self._cluster.stored(POD).get(pod.key) or pod.raw):
-            return owner
-        group = self._groups.get(pod.uid)
-        return JobId(group.kind, group.key) if group else JobId("Pod", pod.key)
-
-    def _end_of(self, pod: Pod) -> End:
-        if pod.phase == "Succeeded":
-            return "finished"
-        for condition in pod.status.get("conditions") or ():
-            if (condition.get("type"), condition.get("status")) == ("DisruptionTarget", "True"):
-                return "preempted" if condition.get("reason") == "PreemptionByScheduler" else "lost"
-        return "finished" if pod.node_name in self._cluster.stored(NODE) else "lost"
+    def _note_room(self, pod: Pod, sign: int) -> None:
+        if pod.node_name in self._nodes:
+            self.changes.append(Change(self._seconds(), pod, sign))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and (new is None or new.finished):
-            stay = self.stays.get(old.uid)
-            if stay and not stay.end:
-                stay.ended, stay.end = self._seconds(), self._end_of(new or old)
         waited, waits = bool(old and awaits_a_node(old)), bool(new and awaits_a_node(new))
-        if new and waits and not waited:
-            self._arrived[new.uid] = self._seconds()
-            self.changes.append(Change(self._seconds(), new, 1, queue=True))
-        elif old and waited and not waits:
-            self.changes.append(Change(self._seconds(), old, -1, queue=True))
-            arrived = self._arrived.pop(old.uid)
-            if new and new.node_name:
-                annotations = dict(sorted(new.annotations.items() - old.annotations.items()))
-                self.bound.append(Bound(new, arrived, self._seconds(), annotations))
-                self._on_bound()
+        if waited != waits and (pod := new or old):
+            self.changes.append(Change(self._seconds(), pod, waits - waited, queue=True))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from moorage.model.objects import Obj
-from moorage.offline.simulate.history import Bound, Stay
+from moorage.offline.simulate.job_figures import JobFigures, Spread
+from moorage.offline.simulate.lives import Life
 from moorage.offline.simulate.usage import Usage
 
 
@@ -41,14 +42,16 @@ class WarningEvent(NamedTuple):
 class Outcome:
     """`bound` has the pods that this run bound and did not evict again, in order."""
 
-    bound: list[Bound]
+    bound: list[Life]
     pending: list[Pending]
     preempted: list[Victim]
-    placements: list[Stay]
+    placements: list[Life]
     placeholders: list[Placeholder]
     warnings: list[WarningEvent]
     usage: Usage
+    jobs: JobFigures
     replay: bool
+    interrupted: bool
     notes: list[str]
 
     def causes(self) -> list[tuple[tuple[str, ...], list[Pending]]]:
@@ -60,6 +63,7 @@ class Outcome:
 
     def summary(self) -> Obj:
         usage = self.usage
+        pod_waits = Spread.of([life.waited for life in self.placements if life.queued])
         return {
             "bound": len(self.bound),
             "pending": len(self.pending),
@@ -68,16 +72,18 @@ class Outcome:
             "nodesInUse": sum(node.requested["pods"] > 0 for node in usage.nodes),
             "seconds": usage.seconds,
             "busiestAt": usage.busiest.seconds,
-            "utilisation": usage.utilisation(),
-            "waitSeconds": usage.waits,
+            "utilisation": usage.utilisation,
+            "used": usage.used,
+            "held": usage.held,
+            "waitSeconds": pod_waits.figures(),
             "gpus": {name: gpus._asdict() for name, gpus in usage.gpus.items()},
-        }
+        } | self.jobs.summary()
 
     def as_json(self) -> Obj:
         return {
             "bound": [
                 {"pod": bound.pod.key, "node": bound.pod.node_name}
-                | ({"arrivedAt": bound.arrived, "boundAt": bound.seconds} if self.replay else {})
+                | ({"arrivedAt": bound.arrived, "boundAt": bound.bound} if self.replay else {})
                 for bound in self.bound
             ],
             "pending": [{"pod": each.pod, "message": each.message} for each in self.pending],
@@ -93,7 +99,9 @@ class Outcome:
                 }
                 for stay in self.placements
             ],
+            "jobs": [job.as_json() for job in self.jobs.all],
             "placeholders": [placeholder._asdict() for placeholder in self.placeholders],
             "warnings": [warning._asdict() for warning in self.warnings],
+            "interrupted": self.interrupted,
             "summary": self.summary(),
         }

@@ -13,13 +13,23 @@ class JobId(NamedTuple):
     key: str
 
 
+class Owner(NamedTuple):
+    """An object's own owner, and the last above it that can be named.
+
+    `acts` if the owner is a workload whose controller runs here, and so makes pods again.
+    """
+
+    direct: JobId
+    topmost: JobId
+    acts: bool
+
+
 class Owners:
     def __init__(self, cluster: OfflineCluster) -> None:
         self._cluster = cluster
-        self._topmost: dict[JobId, JobId] = {}
+        self._known: dict[JobId, Owner] = {}
 
-    def topmost(self, obj: Obj) -> JobId | None:
-        """The last owner that can be named: it need not be in the input itself."""
+    def of(self, obj: Obj) -> Owner | None:
         metadata = obj["metadata"]
         owner = controller_of(obj) or next(iter(metadata.get("ownerReferences") or ()), None)
         if owner is None or owner.get("kind") == "Node":
@@ -27,8 +37,10 @@ class Owners:
         kind, name = owner.get("kind", ""), owner.get("name", "")
         namespace = metadata.get("namespace", "")
         direct = JobId(kind, f"{namespace}/{name}")
-        if direct not in self._topmost:
-            self._topmost[direct] = direct  # First, so that a circle of owners ends.
+        if direct not in self._known:
+            self._known[direct] = Owner(direct, direct, False)  # So that a circle of owners ends.
             if found := self._cluster.find(kind, name, namespace):
-                self._topmost[direct] = self.topmost(found) or direct
-        return self._topmost[direct]
+                above = self.of(found)
+                acts = found["apiVersion"] in ("v1", "apps/v1", "batch/v1")
+                self._known[direct] = Owner(direct, above.topmost if above else direct, acts)
+        return self._known[direct]

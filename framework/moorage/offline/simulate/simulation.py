@@ -1,6 +1,7 @@
 """`simulate`: the pending pods scheduled until nothing can change."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Coroutine
 
 from moorage.config import Config
 from moorage.model.objects import POD, key_of
@@ -10,6 +11,8 @@ from moorage.offline.controllers.volumes import VolumeController
 from moorage.offline.manifests import Manifests
 from moorage.offline.scheduler import awaits_a_node, config_notes, synced_scheduler, why_not_taken
 from moorage.offline.simulate.history import History
+from moorage.offline.simulate.job_figures import JobFigures
+from moorage.offline.simulate.jobs import jobs_of
 from moorage.offline.simulate.outcome import Outcome, Pending, Placeholder, Victim, WarningEvent
 from moorage.offline.simulate.replay import Replay
 from moorage.offline.simulate.usage import measure
@@ -19,6 +22,8 @@ from moorage.wording import counted, some_of
 
 Progress = Callable[[int, int], object]
 """Hears how many pods have been bound, and of how many."""
+
+_POLL_SECONDS = 0.1
 
 
 class _Preemptions(Observer):
@@ -36,7 +41,9 @@ async def simulate(
     seed: int = 0,
     replay: bool = False,
     progress: Progress = lambda bound, total: None,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> Outcome:
+    """Once `should_stop` says so, the outcome is that of the run so far."""
     cluster = OfflineCluster(manifests, replay=replay)
     volumes = VolumeController(cluster)
     preemptions = _Preemptions()
@@ -48,17 +55,28 @@ async def simulate(
 
     driver = Driver(scheduler, cluster.clock)
     try:
-        await (Replay(cluster).run(driver) if replay else driver.run_to_rest())
+        run = Replay(cluster).run(driver) if replay else driver.run_to_rest()
+        interrupted = not await _ran_to_its_end(run, should_stop)
+        if interrupted:
+            notes.append("the run was interrupted, and this is only what it had come to")
+        usage, placed = measure(history, replay=replay), history.lives.placed
+        jobs = jobs_of(history.lives, usage, interrupted=interrupted)
         present = {pod["metadata"]["uid"] for pod in cluster.stored(POD).values()}
         pending = scheduler.pending()
         messages = {pod.uid: message for pod, message, _ in pending}
         reasons = {pod.uid: tuple(causes) for pod, _, causes in pending}
         return Outcome(
-            bound=[bound for bound in history.bound if bound.pod.uid in present],
+            bound=[
+                life
+                for life in placed
+                if life.queued
+                and life.end not in ("preempted", "lost")
+                and (life.pod.uid in present or not life.cut_short)
+            ],
             pending=[
                 Pending(
                     pod.key,
-                    why_not_taken(scheduler, pod) or messages.get(pod.uid, ""),
+                    why_not_taken(scheduler, pod) or messages.get(pod.uid) or "not tried yet",
                     reasons.get(pod.uid, ()),
                 )
                 for pod in filter(awaits_a_node, scheduler.pods.values())
@@ -69,15 +87,30 @@ async def simulate(
                 # One that waited at Permit only went back to the queue.
                 if not victim.placeholder and _was_evicted(scheduler, victim)
             ],
-            placements=list(history.stays.values()),
+            placements=placed,
             placeholders=_placeholders(scheduler, messages),
             warnings=_warnings(cluster),
-            usage=measure(history, list(scheduler.nodes), replay=replay),
+            usage=usage,
+            jobs=JobFigures(jobs, usage),
             replay=replay,
+            interrupted=interrupted,
             notes=notes + volumes.notes() + _untaken(scheduler),
         )
     finally:
         await driver.stop()
+
+
+async def _ran_to_its_end(
+    run: Coroutine[None, None, None], should_stop: Callable[[], bool]
+) -> bool:
+    task = asyncio.create_task(run)
+    while not task.done():
+        if should_stop():
+            task.cancel()
+        await asyncio.wait([task], timeout=_POLL_SECONDS)
+    if not task.cancelled():
+        task.result()
+    return not task.cancelled()
 
 
 def _untaken(scheduler: Scheduler) -> list[str]:

@@ -1,33 +1,46 @@
-"""A simulation's figures: utilisation, waiting times and stranded GPUs."""
+"""A simulation's room over time: utilisation, held room and stranded GPUs."""
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from itertools import pairwise
+from operator import mul
+from typing import NamedTuple, TypeVar
 
 from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
 from moorage.offline.simulate.history import Change, History
 
+T = TypeVar("T")
+
+_BASIC = ("cpu", "memory")
 _GPU_ENDINGS = ("gpu", "gpu-count", "gpu.intel.com/i915", "gpu.intel.com/xe")
 _SMALLEST_POD = (("cpu", 1), ("memory", 1), ("pods", 1))
 
 
+Amounts = tuple[int, ...]
+"""In the order of `Usage.resources`."""
+
+
 class Sample(NamedTuple):
-    """The cluster after that many `changes`. `requested` is in the order of `Usage.allocatable`."""
+    """The cluster after that many `changes`. `held` is the part of `requested` that nobody uses."""
 
     changes: int
     seconds: float
     placed: int
     waiting: int
-    requested: tuple[int, ...]
+    allocatable: Amounts
+    requested: Amounts
+    held: Amounts
 
 
 class NodeFill(NamedTuple):
     name: str
+    labels: Mapping[str, str]
     allocatable: Mapping[str, int]
     requested: Counter[str]
+    held: Counter[str]
 
     def has_room_for(self, requests: Iterable[tuple[str, int]]) -> bool:
         return all(self.free(name) >= amount for name, amount in requests if amount)
@@ -42,105 +55,145 @@ class Gpus(NamedTuple):
     stranded: int
 
 
+Shares = dict[str, dict[str, float]]
+
+
 @dataclass(frozen=True)
 class Usage:
-    """`nodes` and `gpus` are as of `busiest`: in a replay the fullest moment, else the end."""
+    """`nodes` and `gpus` are as of `busiest`: in a replay the fullest moment, else the end.
 
-    allocatable: dict[str, int]
+    `moments` has the last sample of each moment. `main` is the resource that measures a job.
+    """
+
+    resources: list[str]
+    main: str
     samples: list[Sample]
+    moments: list[Sample]
     busiest: Sample
     nodes: list[NodeFill]
     gpus: dict[str, Gpus]
-    waits: dict[str, float]
 
     @property
     def seconds(self) -> float:
         return self.samples[-1].seconds
 
-    def shares(self, sample: Sample) -> dict[str, float]:
+    @cached_property
+    def offered(self) -> dict[str, float]:
+        """Per resource, allocatable times seconds."""
         return {
-            name: amount / total
-            for (name, total), amount in zip(
-                self.allocatable.items(), sample.requested, strict=True
-            )
+            name: self._area([moment.allocatable[index] for moment in self.moments])
+            for index, name in enumerate(self.resources)
         }
 
-    def utilisation(self) -> dict[str, dict[str, float]]:
-        """Per resource, the share that is requested: at the end, at its peak, and over time."""
-        moments, figures = settled(self.samples), {}
-        for index, (name, total) in enumerate(self.allocatable.items()):
-            amounts = [moment.requested[index] for moment in moments]
-            area = sum(
-                amount * (later.seconds - moment.seconds)
-                for amount, moment, later in zip(amounts, moments, moments[1:], strict=False)
-            )
-            mean = area / self.seconds if self.seconds else amounts[-1]
-            shares = {"final": amounts[-1], "peak": max(amounts), "mean": mean}
-            figures[name] = {label: round(amount / total, 4) for label, amount in shares.items()}
+    @cached_property
+    def utilisation(self) -> Shares:
+        return self._shares(lambda moment, index: moment.requested[index])
+
+    @cached_property
+    def used(self) -> Shares:
+        return self._shares(lambda moment, index: moment.requested[index] - moment.held[index])
+
+    @cached_property
+    def held(self) -> Shares:
+        return self._shares(lambda moment, index: moment.held[index])
+
+    @cached_property
+    def _spans(self) -> list[float]:
+        return [later.seconds - moment.seconds for moment, later in pairwise(self.moments)]
+
+    def _area(self, amounts: list[int]) -> float:
+        return float(sum(map(mul, amounts, self._spans)))
+
+    def _shares(self, read: Callable[[Sample, int], int]) -> Shares:
+        """Per resource, a share of what was there: at the end, at its peak, and over time."""
+        figures = {}
+        for index, name in enumerate(self.resources):
+            amounts = [read(moment, index) for moment in self.moments]
+            shares = list(map(share, amounts, (m.allocatable[index] for m in self.moments)))
+            mean = share(self._area(amounts), self.offered[name]) if self.seconds else shares[-1]
+            found = {"final": shares[-1], "peak": max(shares), "mean": mean}
+            figures[name] = {label: round(value, 4) for label, value in found.items()}
         return figures
+
+
+def share(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0
 
 
 def is_gpu(resource: str) -> bool:
     return resource.endswith(_GPU_ENDINGS)
 
 
-def settled(samples: Sequence[Sample]) -> list[Sample]:
-    """Of the samples at each moment, the last."""
-    return list({sample.seconds: sample for sample in samples}.values())
-
-
-def measure(history: History, nodes: Sequence[NodeInfo], *, replay: bool) -> Usage:
-    totals: Counter[str] = Counter()
-    for node in nodes:
-        totals.update(node.allocatable)
-    asked = {name for change in history.changes for name in change.pod.requests} | {"cpu", "memory"}
-    names = [name for name in totals if totals[name] and (name in asked or is_gpu(name))]
-    names.sort(key=lambda name: (name not in ("cpu", "memory"), name))
-    allocatable = {name: totals[name] for name in names}
-    samples = _samples(history, names, {node.name for node in nodes})
+def measure(history: History, *, replay: bool) -> Usage:
+    subjects = [change.subject for change in history.changes if change.sign > 0]
+    everyone = [pod for pod in subjects if isinstance(pod, Pod)]
+    nodes = (node for node in subjects if isinstance(node, NodeInfo))
+    offered = {name for node in nodes for name, amount in node.allocatable.items() if amount}
+    asked = Counter(name for pod in everyone for name in pod.requests)
+    names = [name for name in offered if name in asked or name in _BASIC or is_gpu(name)]
+    names.sort(key=lambda name: (name not in _BASIC, name))
+    samples = _samples(history, names)
+    moments = list({sample.seconds: sample for sample in samples}.values())
 
     def fullness(sample: Sample) -> tuple[float, int]:
-        shares = (
-            amount / totals[name] for name, amount in zip(names, sample.requested, strict=True)
-        )
-        return max(shares, default=0), sample.waiting
+        return max(map(share, sample.requested, sample.allocatable), default=0), sample.waiting
 
-    busiest = max(settled(samples), key=fullness) if replay else samples[-1]
-    fills, waiting = _state_after(history.changes[: busiest.changes], nodes)
-    everyone = [change.pod for change in history.changes]
+    busiest = max(moments, key=fullness) if replay else samples[-1]
+    fills, waiting = _state_after(history, history.changes[: busiest.changes])
     gpus = {name: _gpus(name, fills, waiting, everyone) for name in names if is_gpu(name)}
-    waits = sorted(bound.seconds - bound.arrived for bound in history.bound)
-    return Usage(allocatable, samples, busiest, fills, gpus, _spread(waits))
+    main = next((name for name, _ in asked.most_common() if name in gpus), "cpu")
+    return Usage(names, main, samples, moments, busiest, fills, gpus)
 
 
-def _samples(history: History, resources: list[str], nodes: set[str]) -> list[Sample]:
-    requested, placed, waiting = (0,) * len(resources), 0, 0
-    samples = [Sample(0, 0, 0, 0, requested)]
-    for count, (seconds, pod, sign, queue) in enumerate(history.changes, start=1):
+def _samples(history: History, resources: list[str]) -> list[Sample]:
+    def plus(totals: Amounts, sign: int, amounts: Mapping[str, int]) -> Amounts:
+        pairs = zip(resources, totals, strict=True)
+        return tuple([total + sign * amounts.get(name, 0) for name, total in pairs])
+
+    allocatable = requested = held = (0,) * len(resources)
+    placed = waiting = 0
+    samples = [Sample(0, 0, 0, 0, allocatable, requested, held)]
+    for count, (seconds, subject, sign, queue) in enumerate(history.changes, start=1):
         if queue:
             waiting += sign
-        elif pod.node_name in nodes:
-            amounts = zip(resources, requested, strict=True)
-            requested = tuple([total + sign * pod.requests.get(name, 0) for name, total in amounts])
-            placed += sign > 0 and count > history.given and not pod.placeholder
-        samples.append(Sample(count, seconds, placed, waiting, requested))
+        elif isinstance(subject, NodeInfo):
+            allocatable = plus(allocatable, sign, subject.allocatable)
+        else:
+            requested = plus(requested, sign, subject.requests)
+            placed += sign > 0 and count > history.given and not subject.placeholder
+            if history.only_holds(subject):
+                held = plus(held, sign, subject.requests)
+        samples.append(Sample(count, seconds, placed, waiting, allocatable, requested, held))
     return samples[history.given :]
 
 
-def _state_after(
-    changes: Sequence[Change], nodes: Sequence[NodeInfo]
-) -> tuple[list[NodeFill], list[Pod]]:
-    fills = {node.name: NodeFill(node.name, node.allocatable, Counter()) for node in nodes}
+def _state_after(history: History, changes: Sequence[Change]) -> tuple[list[NodeFill], list[Pod]]:
+    nodes: dict[str, NodeInfo] = {}
     waiting: dict[str, Pod] = {}
-    for _, pod, sign, queue in changes:
-        if queue and sign > 0:
-            waiting[pod.uid] = pod
-        elif queue:
-            del waiting[pod.uid]
-        elif fill := fills.get(pod.node_name):
-            for name, amount in (*pod.requests.items(), ("pods", 1)):
-                fill.requested[name] += sign * amount
+    placed: dict[str, Pod] = {}
+    for _, subject, sign, queue in changes:
+        if isinstance(subject, NodeInfo):
+            _note(nodes, subject.name, subject, sign)
+        else:
+            _note(waiting if queue else placed, subject.uid, subject, sign)
+    fills = {
+        name: NodeFill(name, node.labels, node.allocatable, Counter(), Counter())
+        for name, node in nodes.items()
+    }
+    for pod in placed.values():
+        fill = fills[pod.node_name]
+        fill.requested.update(pod.requests)
+        fill.requested["pods"] += 1
+        if history.only_holds(pod):
+            fill.held.update(pod.requests)
     return list(fills.values()), list(waiting.values())
+
+
+def _note(present: dict[str, T], key: str, subject: T, sign: int) -> None:
+    if sign > 0:
+        present[key] = subject
+    else:
+        del present[key]
 
 
 def _gpus(resource: str, nodes: list[NodeFill], waiting: list[Pod], everyone: list[Pod]) -> Gpus:
@@ -158,11 +211,3 @@ def _gpus(resource: str, nodes: list[NodeFill], waiting: list[Pod], everyone: li
         free=sum(node.free(resource) for node in spare),
         stranded=max(out_of_reach(everyone), min(out_of_reach(waiting), wanted)),
     )
-
-
-def _spread(ordered: list[float]) -> dict[str, float]:
-    ordered = ordered or [0]
-    ranks = {"median": 0.5, "p95": 0.95, "max": 1}
-    figures = {name: ordered[math.ceil(rank * len(ordered)) - 1] for name, rank in ranks.items()}
-    figures = {"mean": sum(ordered) / len(ordered)} | figures
-    return {name: round(seconds, 3) for name, seconds in figures.items()}
