@@ -41,6 +41,8 @@ class Quorum:
     """Whether an eviction that would cost the running group its quorum takes all of it."""
     title: str = ""
     """What messages call the group."""
+    indivisible: bool = False
+    """Whether any eviction takes all of it, quorum or not, or else does not take place."""
 
 
 class Group(Protocol):

@@ -1,4 +1,4 @@
-"""The three ways to declare a gang: two PodGroup APIs, and annotations on its pods."""
+"""How a pod joins a gang, and what scheduler-plugins' and Volcano's PodGroups ask of one."""
 
 import re
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ MIN_MEMBERS = "scheduling.moorage.dev/gang-min-members"
 # The kinds of group. A pod with a malformed annotation is alone in one, which never starts.
 SIG = "podgroup.scheduling.x-k8s.io"
 VOLCANO = "podgroup.scheduling.volcano.sh"
+NATIVE = "podgroup.scheduling.k8s.io"
+WORKLOAD = "workload.scheduling.k8s.io"
 ANNOTATED = "gang"
 MALFORMED = "malformed-gang"
 
@@ -36,13 +38,19 @@ class Rules(NamedTuple):
     min_resources: Mapping[str, int] = {}
     timeout: int = 0
     unsupported: str = ""
+    disruption: str = ""
+    """`single` or `all`, if the group says how it is to be evicted."""
+    priority: int | None = None
+    never_preempts: bool = False
 
 
 class PodGroup(NamedTuple):
-    """A PodGroup of either API. `id` is its group's key in `handle.groups`."""
+    """A PodGroup of any API. `id` is its group's key in `handle.groups`."""
 
     id: str
+    api_version: str
     uid: str
+    generation: int
     created: float | None
     rules: Rules
     status: Mapping[str, Any]
@@ -75,10 +83,22 @@ def membership_of(pod: Pod) -> Membership | None:
         task = annotations.get(VOLCANO_TASK) or pod.labels.get(VOLCANO_TASK, "")
         return Membership(VOLCANO, f"{pod.namespace}/{name}", task)
     if GANG not in annotations and MIN_MEMBERS not in annotations:
-        return None
+        return _native_membership(pod)
     if isinstance(pod.derived(declared_size), str):
         return Membership(MALFORMED, pod.key)
     return Membership(ANNOTATED, f"{pod.namespace}/{annotations[GANG]}")
+
+
+def _native_membership(pod: Pod) -> Membership | None:
+    """It comes last, since the Job controller may give any Job's pods a `basic` group."""
+    spec = pod.spec
+    if (joins := spec.get("schedulingGroup")) and (name := joins.get("podGroupName")):
+        return Membership(NATIVE, f"{pod.namespace}/{name}")
+    if joins := spec.get("workloadRef"):
+        key = f"{pod.namespace}/{joins.get('name')}/{joins.get('podGroup')}"
+        replica = joins.get("podGroupReplicaKey")
+        return Membership(WORKLOAD, f"{key}/{replica}" if replica else key)
+    return None
 
 
 def declared_size(pod: Pod) -> int | str:
@@ -94,7 +114,7 @@ def declared_size(pod: Pod) -> int | str:
 def parse_pod_group(obj: Obj) -> PodGroup:
     """Raises ValueError, naming the field."""
     parsed = msgspec.convert(obj, _Object)
-    spec, metadata = parsed.spec or _Spec(), obj["metadata"]
+    spec = parsed.spec or _Spec()
     is_volcano = obj["apiVersion"] == POD_GROUPS[VOLCANO].api_version
     min_members, per_task = spec.min_member or 0, spec.min_task_member or {}
     rules = Rules(
@@ -105,14 +125,25 @@ def parse_pod_group(obj: Obj) -> PodGroup:
         spec.schedule_timeout_seconds or 0,
         _unsupported(spec),
     )
-    created = metadata.get("creationTimestamp")
+    return pod_group(VOLCANO if is_volcano else SIG, obj, rules, parsed.status)
+
+
+def pod_group(kind: str, obj: Obj, rules: Rules, status: Obj | None) -> PodGroup:
+    metadata = obj["metadata"]
     return PodGroup(
-        f"{VOLCANO if is_volcano else SIG}/{key_of(obj)}",
+        f"{kind}/{key_of(obj)}",
+        obj["apiVersion"],
         metadata.get("uid", ""),
-        parse_time(created) if created else None,
+        metadata.get("generation", 1),
+        created_at(obj),
         rules,
-        parsed.status or {},
+        status or {},
     )
+
+
+def created_at(obj: Obj) -> float | None:
+    created = obj["metadata"].get("creationTimestamp")
+    return parse_time(created) if created else None
 
 
 def _resources(listed: Mapping[str, Any]) -> dict[str, int]:

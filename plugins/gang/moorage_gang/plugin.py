@@ -4,31 +4,28 @@ from collections import Counter
 
 from moorage import (
     Group,
-    Handle,
     Membership,
     Plugin,
     Pod,
     QueuedPod,
     Quorum,
     Status,
-    Store,
     Trigger,
     hookimpl,
-    parse_time,
 )
 from moorage_gang.args import CoschedulingArgs
 from moorage_gang.declarations import (
+    ANNOTATED,
     MALFORMED,
     MIN_MEMBERS,
-    POD_GROUPS,
     VOLCANO,
-    PodGroup,
     Rules,
+    created_at,
     declared_size,
     membership_of,
-    parse_pod_group,
 )
 from moorage_gang.status import StatusWriter
+from moorage_gang.watched import Watched
 
 _DEFAULT_TIMEOUT = 60
 
@@ -40,7 +37,7 @@ class Coscheduling(Plugin):
     also_listed_at = ("preEnqueue", "preFilter", "postFilter", "reserve", "permit", "postBind")
 
     def __init__(self) -> None:
-        self._pod_groups = self.handle.shared(_watch_pod_groups)
+        self._watched = self.handle.shared(Watched)
         status = self.handle.shared(StatusWriter)
         status.enabled |= self.args.write_status
         status.enqueue_volcano_groups |= self.args.enqueue_volcano_groups
@@ -62,7 +59,8 @@ class Coscheduling(Plugin):
             timeout=rules.timeout or args.permit_waiting_time_seconds or _DEFAULT_TIMEOUT,
             backoff=args.pod_group_backoff_seconds or args.denied_seconds,
             may_lack=rules.min_members * args.pod_group_reject_percentage // 100,
-            evict_whole=args.evict_whole_gangs,
+            evict_whole=args.evict_whole_gangs and rules.disruption != "single",
+            indivisible=rules.disruption == "all",
             title=f"gang {group.key}",
         )
 
@@ -83,7 +81,7 @@ class Coscheduling(Plugin):
 
     def _rules(self, group: Group) -> Rules | str:
         """What the gang needs, or why that is not known."""
-        if group.kind not in POD_GROUPS:
+        if group.kind in (ANNOTATED, MALFORMED):
             members = [pod for pod in group.members.values() if not pod.finished]
             sizes = [pod.derived(declared_size) for pod in members or group.members.values()]
             if group.kind == MALFORMED:
@@ -92,38 +90,11 @@ class Coscheduling(Plugin):
             if largest := int(max(sizes, default=0)):
                 return Rules(largest)
             return f"gang {group.key} has no size; add the annotation {MIN_MEMBERS} to its pods"
-        store, name = self._pod_groups[group.kind], f"PodGroup {group.key}"
-        if declared := store.get(group.key):
-            unsupported = declared.rules.unsupported
-            return (
-                f"{name} has {unsupported}, which cannot be enforced"
-                if unsupported
-                else declared.rules
-            )
-        if problem := store.malformed.get(group.key):
-            return f"{name} is malformed: {problem}"
-        return f"{name} ({POD_GROUPS[group.kind].group}) not found"
+        return self._watched.rules(group)
 
     def _created(self, group: Group, pod: QueuedPod) -> float:
-        declared = self._pod_groups[group.kind].get(group.key) if group.kind in POD_GROUPS else None
-        if declared and declared.created is not None:
-            return declared.created
-        created = pod.metadata.get("creationTimestamp")
-        return parse_time(created) if created else pod.first_queued_at
-
-
-def _watch_pod_groups(handle: Handle) -> dict[str, Store[PodGroup]]:
-    def changed(old: PodGroup | None, new: PodGroup | None) -> None:
-        if old and new and (old.uid, old.rules) == (new.uid, new.rules):
-            return  # Only its status changed.
-        if (declared := new or old) and (group := handle.groups.get(declared.id)):
-            handle.regroup(group)
-            handle.resort(group.pending)
-
-    stores = {kind: handle.watch(api, parse_pod_group) for kind, api in POD_GROUPS.items()}
-    for store in stores.values():
-        store.subscribe(changed)
-    return stores
+        created = self._watched.created(group) or created_at(pod.raw)
+        return pod.first_queued_at if created is None else created
 
 
 def _done(group: Group) -> Counter[str]:

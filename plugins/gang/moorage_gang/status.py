@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from moorage import ApiError, Group, Handle, Obj, Quorum, WorkQueue, format_time
-from moorage_gang.declarations import POD_GROUPS, SIG, PodGroup, parse_pod_group
+from moorage import ApiError, Group, Handle, Kind, Obj, Quorum, WorkQueue, format_time
+from moorage_gang.declarations import NATIVE, SIG, VOLCANO, PodGroup
+from moorage_gang.watched import Watched
 
 
 class StatusWriter:
@@ -14,16 +15,18 @@ class StatusWriter:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._stores = {
-            kind: handle.watch(api, parse_pod_group) for kind, api in POD_GROUPS.items()
+        self._watched = handle.shared(Watched)
+        self._status_of = {
+            SIG: self._sig_status,
+            VOLCANO: self._volcano_status,
+            NATIVE: self._native_status,
         }
         self._queue: WorkQueue[str] = WorkQueue(handle, self._write, interval=1)
         self._ours: set[str] = set()
         """The UIDs of the PodGroups for which this scheduler was ever asked to place a member."""
         self.enabled = False
         self.enqueue_volcano_groups = False
-        for store in self._stores.values():
-            store.subscribe(self._on_pod_group)
+        self._watched.subscribe(self._on_pod_group)
         handle.groups.subscribe(self._on_group)
 
     def _on_pod_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
@@ -33,25 +36,26 @@ class StatusWriter:
             self._ours.discard(old.uid)
 
     def _on_group(self, old: Group | None, new: Group | None) -> None:
-        if (group := new or old) and group.kind in POD_GROUPS:
+        if (group := new or old) and group.kind in self._status_of:
             self._queue.add(f"{group.kind}/{group.key}")
 
     async def _write(self, group_id: str) -> None:
         kind, _, key = group_id.partition("/")
-        declared, group = self._stores[kind].get(key), self._handle.groups.get(group_id)
+        declared, group = self._watched.pod_group(kind, key), self._handle.groups.get(group_id)
         if declared is None or not self.enabled:
             return
         if group and any(map(self._handle.profile_of, group.members.values())):
             self._ours.add(declared.uid)
-        wanted = (self._sig_status if kind == SIG else self._volcano_status)(declared, group)
+        wanted = self._status_of[kind](declared, group)
         if _has(declared.status, wanted):
             return
         namespace, _, name = key.rpartition("/")
         change = {"metadata": {"uid": declared.uid}, "status": wanted}
-        patch = partial(self._handle.api.patch, POD_GROUPS[kind], name, namespace, patch=change)
+        api = Kind(declared.api_version, "PodGroup")
+        patch = partial(self._handle.api.patch, api, name, namespace, patch=change)
         try:
             # Volcano's CRD has no status subresource, but where it has one this would be lost.
-            if kind == SIG or not _has((await patch()).get("status") or {}, wanted):
+            if kind != VOLCANO or not _has((await patch()).get("status") or {}, wanted):
                 await patch(subresource="status")
         except ApiError as error:
             if error.status != 404:
@@ -84,9 +88,10 @@ class StatusWriter:
             enqueue = self.enqueue_volcano_groups and phase == "Pending" and not group
             return {"phase": "Inqueue"} if enqueue else {}
         status = _counts(group)
-        if group and not group.shortfall():
-            done = status["succeeded"] + status["failed"] == len(group.members)
-            status["phase"] = "Completed" if done and status["succeeded"] else "Running"
+        ended = status["succeeded"] + status["failed"]
+        has_ended = group and declared.rules.min_members <= ended == len(group.members)
+        if has_ended or (group and not group.shortfall()):
+            status["phase"] = "Completed" if has_ended else "Running"
             condition = {"type": "Scheduled", "reason": "tasks in gang are ready to be scheduled"}
         elif phase == "Completed":
             return {}
@@ -104,10 +109,33 @@ class StatusWriter:
         status["conditions"] = [self._dated(condition | {"status": "True"}, declared.status)]
         return status
 
+    def _native_status(self, declared: PodGroup, group: Group | None) -> Obj:
+        is_1_36 = declared.api_version.endswith("/v1alpha2")
+        name = "PodGroupScheduled" if is_1_36 else "PodGroupInitiallyScheduled"
+        before = declared.status.get("conditions") or ()
+        has_started = any((c.get("type"), c.get("status")) == (name, "True") for c in before)
+        if has_started or group is None or declared.uid not in self._ours:
+            return {}
+        condition: Obj = {"type": name, "observedGeneration": declared.generation}
+        if not group.shortfall():
+            if not group.placed:
+                return {}
+            condition |= {
+                "status": "True",
+                "reason": "Scheduled",
+                "message": "the group has started",
+            }
+        elif message := _why_not(declared, group)[1]:
+            condition |= {"status": "False", "reason": "Unschedulable", "message": message}
+        else:
+            return {}
+        others = [c for c in before if c.get("type") != name]
+        return {"conditions": [*others, self._dated(condition, declared.status)]}
+
     def _dated(self, condition: Obj, status: Mapping[str, Any]) -> Obj:
         since = format_time(self._handle.now())
         for old in status.get("conditions") or ():
-            if (old.get("type"), old.get("status")) == (condition["type"], "True"):
+            if (old.get("type"), old.get("status")) == (condition["type"], condition["status"]):
                 since = old.get("lastTransitionTime") or since
         return condition | {"lastTransitionTime": since}
 

@@ -33,6 +33,21 @@ def volcano_member(gang, index, task="worker", cpu="1", **kwargs):
     return make_pod(f"{gang}-{index}", cpu=cpu, annotations=annotations, **kwargs)
 
 
+def native_group(name, min_count, version="v1beta1", **spec):
+    """With a `min_count` of None, a `basic` one."""
+    policy = {"basic": {}} if min_count is None else {"gang": {"minCount": min_count}}
+    return {
+        "apiVersion": f"scheduling.k8s.io/{version}",
+        "kind": "PodGroup",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"schedulingPolicy": policy, **spec},
+    }
+
+
+def native_member(gang, index, cpu="1", **kwargs):
+    return make_pod(f"{gang}-{index}", cpu=cpu, schedulingGroup={"podGroupName": gang}, **kwargs)
+
+
 def annotated(gang, index, size, cpu="1", **kwargs):
     return make_pod(f"{gang}-{index}", cpu=cpu, annotations={GANG: gang, SIZE: str(size)}, **kwargs)
 

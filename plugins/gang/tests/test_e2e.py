@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import yaml
+
 from moorage.testing import make_node, make_pod
 from plugins.gang.tests.gangs import (
     VOLCANO,
@@ -95,3 +97,17 @@ def test_all_or_nothing_and_preemption_across_kill_9(live):
     live.create(late)
     assert live.wait_bound(late)
     assert "Traceback" not in scheduler.log()
+
+
+def test_starts_without_the_native_rules_where_those_kinds_are_absent(live, tmp_path):
+    """The API server answers 403 for such a kind, not 404."""
+    role, binding = yaml.safe_load_all((HERE.parent / "deploy/rbac.yaml").read_text())
+    for rule in role["rules"]:
+        rule["apiGroups"] = [group for group in rule["apiGroups"] if group != "scheduling.k8s.io"]
+    role["rules"] = [rule for rule in role["rules"] if rule["apiGroups"]]
+    (rbac := tmp_path / "rbac.yaml").write_text(yaml.safe_dump_all([role, binding]))
+    pods = [annotated("a", i, 2) for i in range(2)]
+    live.create(*nodes(2), *pods)
+    scheduler = live.start_moorage(CONFIG, rbac=[rbac])
+    assert all(live.wait_bound(pod) for pod in pods)
+    assert "scheduling.k8s.io: " not in scheduler.log()

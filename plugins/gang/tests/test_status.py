@@ -81,6 +81,14 @@ async def test_a_volcano_pod_group_completes():
     assert (await status(h))["phase"] == "Completed"
 
 
+@pytest.mark.parametrize("ends", [("Succeeded", "Failed"), ("Failed", "Failed")])
+async def test_a_volcano_pod_group_completes_however_its_pods_end(ends):
+    h = harness(nodes=nodes(2))
+    await h.submit(pod_group("a", 2, VOLCANO), volcano_member("a", 0), volcano_member("a", 1))
+    ended = await after(h, *ends)
+    assert (ended["phase"], ended["conditions"][0]["type"]) == ("Completed", "Scheduled")
+
+
 @pytest.mark.parametrize(
     ("objects", "args", "want"),
     [

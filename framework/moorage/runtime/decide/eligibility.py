@@ -1,7 +1,7 @@
 """Who may be evicted for a pod, who first, and who goes with whom."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -69,27 +69,48 @@ def harm(cycle: Cycle, plan: Preemption) -> tuple[float, ...]:
 def with_whole_groups(cycle: Cycle, plan: Preemption) -> Preemption:
     """The plan, with the rest of each group that it would leave without a quorum.
 
-    The rest stays if any of it may not be evicted, or would break a budget.
+    The rest stays if any of it may not be evicted or, unless the group is indivisible, would
+    break a budget.
     """
-    cache, victims = cycle.cache, plan.victims
-    losses: dict[GroupInfo, list[Pod]] = {}
-    for victim in victims if cache.groups.by_member else ():
-        if group := cache.groups.by_member.get(victim.uid):
+    budgets = cycle.cache.budgets
+    for group, rest in _broken_groups(cycle, plan):
+        if len(outranked(cycle, rest)) == len(rest):
+            spent = dict(cycle.shown.spent)
+            budgets.charge(plan.victims, spent)
+            violations = len(budgets.charge(rest, spent))
+            if not violations or _is_indivisible(group):
+                violations += plan.budget_violations
+                plan = replace(plan, victims=(*plan.victims, *rest), budget_violations=violations)
+    return plan
+
+
+def divides_a_group(cycle: Cycle, plan: Preemption) -> bool:
+    """Whether the plan evicts only a part of an indivisible group."""
+    return any(rest and _is_indivisible(group) for group, rest in _broken_groups(cycle, plan))
+
+
+def _broken_groups(cycle: Cycle, plan: Preemption) -> Iterator[tuple[GroupInfo, list[Pod]]]:
+    """Each group that the plan's victims take down, and its members that are not among them."""
+    groups, losses = cycle.cache.groups.by_member, dict[GroupInfo, list[Pod]]()
+    for victim in plan.victims if groups else ():
+        if group := groups.get(victim.uid):
             losses.setdefault(group, []).append(victim)
     for group, lost in losses.items():
         if _breaks(cycle, group, lost):
             gone = {victim.uid for victim in lost}
             staying = (cycle.table.pod(pod.uid) for pod in group.placed if pod.uid not in gone)
-            rest, spent = list(filter(None, staying)), dict(cycle.shown.spent)
-            cache.budgets.charge(victims, spent)
-            if len(outranked(cycle, rest)) == len(rest) and not cache.budgets.charge(rest, spent):
-                victims += tuple(rest)
-    return plan if victims is plan.victims else replace(plan, victims=victims)
+            yield group, list(filter(None, staying))
+
+
+def _is_indivisible(group: GroupInfo) -> bool:
+    return isinstance(quorum := group.quorum, Quorum) and quorum.indivisible
 
 
 def _breaks(cycle: Cycle, group: GroupInfo, lost: Sequence[Pod]) -> bool:
     """Whether the group goes whole, and has a quorum but for these members."""
     quorum = group.quorum
+    if _is_indivisible(group):
+        return any(group.is_placed(pod.uid) for pod in lost)
     if not (isinstance(quorum, Quorum) and quorum.evict_whole):
         return False
     counts = group.counts(quorum)

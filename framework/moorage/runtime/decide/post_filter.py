@@ -9,7 +9,7 @@ from moorage.model.preemption import Preemption
 from moorage.model.status import Code, Status
 from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.decide.diagnosis import Diagnosis
-from moorage.runtime.decide.eligibility import harm, with_whole_groups
+from moorage.runtime.decide.eligibility import divides_a_group, harm, with_whole_groups
 from moorage.runtime.decide.filter import without_holds
 from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.profile.calls import Call
@@ -17,6 +17,7 @@ from moorage.runtime.profile.faults import PluginError, log_fault
 from moorage.table.nodes import Nodes
 
 _STATIC_VICTIM = Status.unschedulable("preemption: static pods cannot be evicted")
+_DIVIDES = Status.unschedulable("preemption: a victim's group cannot be evicted whole")
 _IN_VAIN = Status.unschedulable("preemption: the evictions would not make room")
 
 
@@ -75,6 +76,8 @@ def review(cycle: Cycle, plan: Preemption) -> Preemption | Status:
             return result
         if result is not None:
             plan = with_whole_groups(cycle, result)
+    if divides_a_group(cycle, plan):
+        return _DIVIDES
     return _STATIC_VICTIM if any(victim.static for victim in plan.victims) else plan
 
 

@@ -1,0 +1,105 @@
+"""Kubernetes' own groups: Workload in 1.35, and PodGroup from 1.36."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from moorage import Kind, Obj, key_of
+from moorage_gang.declarations import NATIVE, PodGroup, Rules, created_at, pod_group
+
+WORKLOAD_API = Kind("scheduling.k8s.io/v1alpha1", "Workload")
+POD_GROUP_APIS = [
+    Kind(f"scheduling.k8s.io/{version}", "PodGroup")
+    for version in ("v1beta1", "v1alpha3", "v1alpha2")
+]
+
+
+class Workload(NamedTuple):
+    key: str
+    created: float | None
+    pod_groups: Mapping[str, Rules]
+
+
+class _Gang(msgspec.Struct, rename="camel"):
+    min_count: Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _Policy(msgspec.Struct):
+    basic: dict[str, Any] | None = None
+    gang: _Gang | None = None
+
+
+class _PodGroupSpec(msgspec.Struct, rename="camel"):
+    scheduling_policy: _Policy
+    disruption_mode: str | dict[str, Any] | None = None
+    priority: int | None = None
+    preemption_policy: str | None = None
+    scheduling_constraints: dict[str, Any] | None = None
+    parent_composite_pod_group_name: str | None = None
+    resource_claims: list[Any] | None = None
+
+
+class _PodGroup(msgspec.Struct):
+    spec: _PodGroupSpec
+    status: dict[str, Any] | None = None
+
+
+class _Entry(msgspec.Struct):
+    name: str
+    policy: _Policy
+
+
+class _WorkloadSpec(msgspec.Struct, rename="camel"):
+    pod_groups: list[_Entry] | None = None
+
+
+class _Workload(msgspec.Struct):
+    spec: _WorkloadSpec
+
+
+def parse_workload(obj: Obj) -> Workload:
+    """Later versions have only templates, and so no groups. Raises ValueError, naming the field."""
+    entries = msgspec.convert(obj, _Workload).spec.pod_groups or ()
+    return Workload(key_of(obj), created_at(obj), {one.name: _rules(one.policy) for one in entries})
+
+
+def parse_native_pod_group(obj: Obj) -> PodGroup:
+    """Of any version. Raises ValueError, naming the field."""
+    parsed = msgspec.convert(obj, _PodGroup)
+    spec = parsed.spec
+    rules = _rules(spec.scheduling_policy)
+    rules = rules._replace(
+        unsupported=rules.unsupported or _unsupported(spec),
+        disruption=_disruption(spec),
+        priority=spec.priority,
+        never_preempts=spec.preemption_policy == "Never",
+    )
+    return pod_group(NATIVE, obj, rules, parsed.status)
+
+
+def _rules(policy: _Policy) -> Rules:
+    if policy.gang:
+        return Rules(policy.gang.min_count)
+    if policy.basic is None:
+        return Rules(0, unsupported="a policy that is neither basic nor gang")
+    return Rules(0)
+
+
+def _disruption(spec: _PodGroupSpec) -> str:
+    """`single`, `all`, or empty for a mode that is not known."""
+    mode = spec.disruption_mode or "Pod"
+    if isinstance(mode, str):
+        return {"Pod": "single", "PodGroup": "all"}.get(mode, "")
+    return next((name for name in ("all", "single") if mode.get(name) is not None), "")
+
+
+def _unsupported(spec: _PodGroupSpec) -> str:
+    for name, constraint in (spec.scheduling_constraints or {}).items():
+        if constraint:
+            return f"spec.schedulingConstraints.{name}"
+    if spec.parent_composite_pod_group_name:
+        return "spec.parentCompositePodGroupName"
+    if spec.resource_claims:
+        return "spec.resourceClaims"
+    return "" if _disruption(spec) else "an unknown spec.disruptionMode"
