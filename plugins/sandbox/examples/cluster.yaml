@@ -23,12 +23,19 @@ spec:
   template:
     spec:
       schedulerName: moorage
+      shareProcessNamespace: true
       containers:
         - name: main
           image: example.com/sandbox:1
+          command: [sleep, infinity]
+          env: [{name: SANDBOX_MAIN_CONTAINER, value: main}]
           resources: {requests: {cpu: "1"}}
+        - name: task-executor
+          image: example.com/opensandbox/task-executor:1  # Build it from OpenSandbox's repository.
+          env: [{name: ENABLE_SIDECAR_MODE, value: "true"}]
+          securityContext: {capabilities: {add: [SYS_PTRACE, SYS_ADMIN]}}
 ---
-# In a cluster, OpenSandbox's controller creates the pods.
+# In a cluster, OpenSandbox's controller creates the pods. These leave out the executor.
 apiVersion: v1
 kind: Pod
 metadata:

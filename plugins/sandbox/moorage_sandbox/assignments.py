@@ -1,28 +1,17 @@
 """Which pod has which task: from Reserve until the Binding, then from the pod's annotation."""
 
 from collections import ChainMap
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
-from enum import Enum
-from itertools import filterfalse
 from typing import NamedTuple
 
 from moorage import Handle, Placement, Pod, WhatIf
+from moorage_sandbox.results import Results, State
 from moorage_sandbox.sandboxes import KIND, Sandbox, parse_sandbox
 
 TASK = "scheduling.moorage.dev/task"
 _NAME_LABEL = "batch-sandbox.sandbox.opensandbox.io/name"
 _INDEX_LABEL = "batch-sandbox.sandbox.opensandbox.io/pod-index"
-
-
-class State(Enum):
-    """The values are the counters in a BatchSandbox's status."""
-
-    PENDING = "taskPending"
-    RUNNING = "taskRunning"
-    SUCCEEDED = "taskSucceed"
-    FAILED = "taskFailed"
-    UNKNOWN = "taskUnknown"
 
 
 class Owner(NamedTuple):
@@ -43,6 +32,8 @@ class Assignment:
     state: State = State.PENDING
     asked: bool = False
     """Whether this process has asked the pod's executor yet."""
+    refusals: int = 0
+    """How often in a row the executor has failed to start the task."""
 
 
 def owner_of(pod: Pod) -> Owner | None:
@@ -62,6 +53,8 @@ class Assignments:
         self.by_pod: dict[str, Assignment] = {}
         self.on_change: Callable[[Assignment], None] = lambda _: None
         self._by_owner: dict[Owner, dict[int, Assignment]] = {}
+        self._results = handle.shared(Results)
+        self._finished = handle.pods.index(finished_in)
         handle.ledger.subscribe(self._on_placement)
 
     def sandbox_of(self, owner: Owner) -> Sandbox | None:
@@ -74,21 +67,33 @@ class Assignments:
         tasks = self._tasks(sandbox)
         return {index: one for index, one in tasks.items() if index < sandbox.replicas}
 
+    def states(self, sandbox: Sandbox) -> list[State]:
+        """Of each task. OpenSandbox does not replace a pod that has finished."""
+        states = [State.PENDING] * sandbox.replicas
+        for index, pod in self._finished_pods(sandbox):
+            states[index] = State.FAILED if pod.phase == "Failed" else State.UNKNOWN
+        for index, state in self._ended(sandbox).items():
+            states[index] = state
+        for index, assignment in self.of(sandbox).items():
+            states[index] = assignment.state
+        return states
+
     def free_task(self, sandbox: Sandbox, pod: Pod, what_if: WhatIf | None) -> int | None:
         """A replica's own task or, for a pod that is not numbered, the first that is free."""
         tasks = self._tasks(sandbox)
         taken = self._taken_in(what_if, sandbox) if what_if else tasks
+        ended = self._ended(sandbox)
         own = _number(pod.labels.get(_INDEX_LABEL, ""))
         if own is None:
             own = _index_in(pod.name, sandbox.key)
         if own is not None and own < sandbox.replicas:
-            if own not in taken:
+            if own not in taken and own not in ended:
                 return own
             if own in tasks and tasks[own].pod.terminating:
                 return None
         elif own is not None and _INDEX_LABEL in pod.labels:
             return None  # We have yet to see the scale-out that made it.
-        return next(filterfalse(taken.__contains__, range(sandbox.replicas)), None)
+        return next((i for i in range(sandbox.replicas) if i not in taken and i not in ended), None)
 
     def plan(self, what_if: WhatIf, owner: Owner, index: int, pod: Pod) -> None:
         """`assign`, in a what-if."""
@@ -114,6 +119,17 @@ class Assignments:
         owned = self._by_owner.get(Owner(sandbox.key, sandbox.uid), {})
         labelled = self._by_owner.get(Owner(sandbox.key, ""))
         return ChainMap(owned, labelled) if labelled else owned
+
+    def _finished_pods(self, sandbox: Sandbox) -> Iterator[tuple[int, Pod]]:
+        for pod in self._finished[sandbox.key]:
+            record = pod.derived(_record_on)
+            if record and record[0].is_(sandbox) and record[1] < sandbox.replicas:
+                yield record[1], pod
+
+    def _ended(self, sandbox: Sandbox) -> dict[int, State]:
+        """The tasks that ended before their pods did. No other pod is to run them again."""
+        results = ((index, self._results.of(pod)) for index, pod in self._finished_pods(sandbox))
+        return {index: state for index, state in results if state}
 
     def _taken_in(self, what_if: WhatIf, sandbox: Sandbox) -> Container[int]:
         tasks = self._tasks(sandbox)
@@ -142,6 +158,7 @@ class Assignments:
             self.unassign(pod.uid)  # Someone else bound it.
         elif assignment := assignment or self._recorded(pod):
             assignment.pod = pod
+            assignment.state = self._results.of(pod) or assignment.state
             assignment.address = "" if pod.terminating else pod.status.get("podIP", "")
             self.on_change(assignment)
 
@@ -151,6 +168,12 @@ class Assignments:
             if index not in self._by_owner.get(owner, ()):
                 return self.assign(owner, index, pod)
         return None
+
+
+def finished_in(pod: Pod) -> list[str]:
+    """The key of the BatchSandbox, if the pod had one of its tasks and has finished."""
+    record = pod.derived(_record_on) if pod.finished else None
+    return [record[0].key] if record else []
 
 
 def _record_on(pod: Pod) -> tuple[Owner, int] | None:

@@ -6,13 +6,14 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from moorage import ApiError, Args, Handle, Obj, WorkQueue
+from moorage import ApiError, Args, Handle, Obj, Pod, WorkQueue
 from moorage_sandbox import executor
-from moorage_sandbox.assignments import Assignment, Assignments, State
+from moorage_sandbox.assignments import Assignment, Assignments, finished_in
+from moorage_sandbox.results import ENDED, Results, State
 from moorage_sandbox.sandboxes import KIND, TEMPLATE, Sandbox
 
-_ENDED = (State.SUCCEEDED, State.FAILED)
 _MAX_CALLS = 128
+_TRIES_TO_START = 3
 _STATUS_WRITERS = 16
 _STATUS_PAUSE_SECONDS = 1
 _REQUIRED_COUNTS = ("replicas", "allocated", "ready")
@@ -29,12 +30,14 @@ class Dispatcher:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self._assignments = handle.shared(Assignments)
+        self._results = handle.shared(Results)
         self._polls: dict[str | None, WorkQueue[Assignment]] = {}
         self._statuses = WorkQueue(
             handle, self._write_status, workers=_STATUS_WRITERS, interval=_STATUS_PAUSE_SECONDS
         )
         self._assignments.on_change = self._on_assignment
         self._assignments.sandboxes.subscribe(self._on_sandbox)
+        handle.pods.subscribe(self._on_pod)
 
     def serve(self, profile: str, args: BatchSandboxArgs) -> None:
         """Follow the tasks of this profile's pods. Offline there is no executor to ask."""
@@ -57,6 +60,11 @@ class Dispatcher:
         elif old:
             self._statuses.discard(old.key)
 
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if pod := new or old:
+            for key in finished_in(pod):
+                self._statuses.add(key)
+
     def _on_assignment(self, assignment: Assignment) -> None:
         self._report(assignment)
         self._poll_if_needed(assignment)
@@ -75,7 +83,7 @@ class Dispatcher:
     def _has_work(self, assignment: Assignment) -> Sandbox | None:
         sandbox = self._assignments.sandbox_of(assignment.owner)
         is_ours = self._handle.profile_of(assignment.pod) in self._polls
-        if sandbox and is_ours and assignment.address and assignment.state not in _ENDED:
+        if sandbox and is_ours and assignment.address and assignment.state not in ENDED:
             return sandbox if assignment.index < sandbox.replicas else None
         return None
 
@@ -97,16 +105,26 @@ class Dispatcher:
             known = await executor.get_state(url, name)
             if known is None and not self._has_work(assignment):
                 return
+            if sandbox.paused:
+                if known:
+                    await executor.stop_tasks(url)
+                known = State.PENDING, 0
             state, code = known or await executor.set_task(url, sandbox.task(assignment.index))
-            note = (
-                f"Task {name} exited with code {code}" if state in _ENDED else f"Task {name} runs"
-            )
+            assignment.refusals = 0
+            note = f"Task {name} exited with code {code}" if state in ENDED else f"Task {name} runs"
+        except executor.CannotStartError as error:
+            # Until the pod runs, the container in which the task is to run may be missing.
+            assignment.refusals += assignment.pod.phase == "Running"
+            state = State.FAILED if assignment.refusals >= _TRIES_TO_START else State.UNKNOWN
+            note = f"Task {name} cannot start: {error}"
         except executor.ExecutorError as error:
             state, note = State.UNKNOWN, f"No word of task {name} from the executor: {error}"
         except ValueError as error:
             state, note = State.UNKNOWN, f"Task {name} cannot be built: {error}"
         if state is not assignment.state:
             assignment.state = state
+            if state in ENDED:
+                self._results.record(assignment.pod, state, note)
             self._report(assignment)
             if state is not State.PENDING:
                 bad = state in (State.FAILED, State.UNKNOWN)
@@ -121,8 +139,7 @@ class Dispatcher:
         assignments = self._assignments.of(sandbox).values()
         if any(not one.asked and self._has_work(one) for one in assignments):
             return  # Else a new leader would first report every task as pending.
-        states = Counter(assignment.state for assignment in assignments)
-        states[State.PENDING] += sandbox.replicas - len(assignments)
+        states = Counter(self._assignments.states(sandbox))
         current = sandbox.status or {}
         status: Obj = {state.value: states[state] for state in State}
         if all(current.get(field) == count for field, count in status.items()):

@@ -7,14 +7,19 @@ from typing import Any
 import msgspec
 
 from moorage import Obj
-from moorage_sandbox.assignments import State
+from moorage_sandbox.results import State
 
 _TIMEOUT_SECONDS = 3
 _MAX_REPLY_BYTES = 4 * 2**20
+_SYNC_FAILED = "failed to sync tasks: "
 
 
 class ExecutorError(Exception):
     """The message never quotes a reply: it ends up in an Event."""
+
+
+class CannotStartError(ExecutorError):
+    """It quotes only the cause, and only from a reply in the executor's own form."""
 
 
 class _Terminated(msgspec.Struct, rename="camel"):
@@ -29,6 +34,10 @@ class _ProcessStatus(msgspec.Struct):
 class _Task(msgspec.Struct, rename="camel"):
     name: str = ""
     process_status: _ProcessStatus | None = None
+
+
+class _Failure(msgspec.Struct):
+    message: str
 
 
 def base_url(pod_ip: str, port: int) -> str:
@@ -53,6 +62,20 @@ async def set_task(url: str, task: Obj) -> tuple[State, int]:
     return _state_in(reply, task["name"]) or (State.PENDING, 0)
 
 
+async def stop_tasks(url: str) -> None:
+    await _call("POST", f"{url}/setTasks", [])
+
+
+def _cause_in(reply: bytes) -> str:
+    try:
+        message = msgspec.json.decode(reply, type=_Failure).message
+    except (msgspec.DecodeError, RecursionError):
+        message = ""
+    if message.startswith(_SYNC_FAILED):
+        return f"{message.removeprefix(_SYNC_FAILED)!r:.400}"
+    return "it answered POST with HTTP 500"
+
+
 def _state_in(reply: bytes, name: str) -> tuple[State, int] | None:
     try:
         tasks = msgspec.json.decode(reply or b"null", type=list[_Task] | None)
@@ -75,13 +98,16 @@ async def _call(method: str, url: str, body: object = None) -> bytes:
             asyncio.timeout(_TIMEOUT_SECONDS),
             aiohttp.request(method, url, json=body, allow_redirects=False) as response,
         ):
-            if response.status != 200:
+            refuses_task = bool(body) and response.status == 500
+            if response.status != 200 and not refuses_task:
                 raise ExecutorError(f"it answered {method} with HTTP {response.status}")
             reply = bytearray()
             async for chunk in response.content.iter_any():
                 reply += chunk
                 if len(reply) > _MAX_REPLY_BYTES:
                     raise ExecutorError("its reply is too long")
+            if refuses_task:
+                raise CannotStartError(_cause_in(bytes(reply)))
             return bytes(reply)
     except TimeoutError:
         raise ExecutorError(f"it did not answer in {_TIMEOUT_SECONDS}s") from None

@@ -3,6 +3,7 @@
 from moorage import Change, CycleState, Plugin, Pod, Source, Status, Trigger, hookimpl
 from moorage_sandbox.assignments import TASK, Assignments, Owner, owner_of
 from moorage_sandbox.dispatch import BatchSandboxArgs, Dispatcher
+from moorage_sandbox.results import State
 from moorage_sandbox.sandboxes import Sandbox
 
 _SKIP = Status.skip()
@@ -48,7 +49,7 @@ class BatchSandbox(Plugin):
     @hookimpl
     def triggers(self) -> list[Trigger]:
         return [
-            Trigger(self._assignments.sandboxes, hint=_is_own_sandbox_edited),
+            Trigger(self._assignments.sandboxes, hint=_may_free_a_task),
             Trigger(Source.PLACED_POD, Change.DELETE, _is_sibling),
         ]
 
@@ -74,10 +75,13 @@ class BatchSandbox(Plugin):
             return Status.pending(f"{subject} is malformed: {invalid}")
 
 
-def _is_own_sandbox_edited(pod: Pod, old: Sandbox | None, new: Sandbox | None) -> bool:
+def _may_free_a_task(pod: Pod, old: Sandbox | None, new: Sandbox | None) -> bool:
     sandbox, owner = new or old, owner_of(pod)
     if old and new and old._replace(status=None) == new._replace(status=None):
-        return False
+        # Deleting a finished pod frees its task, but no room: only the counts tell of that.
+        before, after = ((box.status or {}).get(State.PENDING.value, 0) for box in (old, new))
+        if after <= before:
+            return False
     return bool(sandbox and owner and sandbox.key == owner.key)
 
 

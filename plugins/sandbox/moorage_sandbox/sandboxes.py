@@ -37,6 +37,7 @@ class _Template(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 class _Spec(msgspec.Struct, rename="camel"):
     replicas: Annotated[int, msgspec.Meta(ge=0)] = 1
     shard_task_patches: list[Any] | None = None
+    pause: bool | None = None
 
 
 class _Object(msgspec.Struct):
@@ -55,6 +56,7 @@ class Sandbox(NamedTuple):
     replicas: int = 0
     patches: tuple[Any, ...] = ()
     status: Mapping[str, Any] | None = None
+    paused: bool = False
 
     @property
     def reference(self) -> Obj:
@@ -94,7 +96,15 @@ def parse_sandbox(obj: Obj) -> Sandbox:
         replicas=spec.replicas,
         patches=tuple(spec.shard_task_patches or ()),
         status=obj.get("status"),
+        paused=_is_paused(obj, spec),
     )
+
+
+def _is_paused(obj: Obj, spec: _Spec) -> bool:
+    """OpenSandbox pauses only a lone replica, and leaves `spec.pause` set when it fails."""
+    conditions = (obj.get("status") or {}).get("conditions") or ()
+    failed = any((c.get("type"), c.get("status")) == ("PauseFailed", "True") for c in conditions)
+    return bool(spec.pause) and spec.replicas == 1 and not failed
 
 
 def _read_template(text: str) -> Obj:

@@ -38,11 +38,15 @@ def shards(count):
 
 
 class Executor(ThreadingHTTPServer):
-    """One pod's executor. `reply` is a (status, headers, body) that overrides every answer."""
+    """One pod's executor. `reply` is a (status, headers, body) that overrides every answer.
+
+    With a `refusal`, it cannot start a task, and answers with that body.
+    """
 
     def __init__(self, address, port):
         super().__init__((address, port), _Handler)
         self.tasks, self.posts, self.paths, self.reply = [], [], [], None
+        self.refusal = None
 
     def finish(self, exit_code):
         self.tasks = [
@@ -57,13 +61,16 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         tasks = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.posts.append(tasks)
+        if self.server.refusal:
+            self._answer("/setTasks", (500, {}, self.server.refusal))
+            return
         self.server.tasks = [task | {"processStatus": {"running": {}}} for task in tasks]
         self._answer("/setTasks")
 
-    def _answer(self, path):
+    def _answer(self, path, reply=None):
         self.server.paths.append(self.path)
         usual = (200 if self.path == path else 404), {}, json.dumps(self.server.tasks).encode()
-        status, headers, body = self.server.reply or usual
+        status, headers, body = reply or self.server.reply or usual
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)

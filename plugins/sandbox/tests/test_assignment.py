@@ -167,6 +167,39 @@ async def test_a_status_that_was_refused_is_written_later():
     assert h.cluster.find("BatchSandbox", "job", "default")["status"]["taskPending"] == 2
 
 
+def finished(pod, phase, succeeded=None):
+    result = {"type": "scheduling.moorage.dev/TaskSucceeded", "status": str(succeeded)}
+    return pod | {"status": {"phase": phase, "conditions": [] if succeeded is None else [result]}}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    ("phase", "succeeded", "counter"),
+    [
+        ("Succeeded", True, "taskSucceed"),
+        ("Failed", True, "taskSucceed"),
+        ("Succeeded", False, "taskFailed"),
+        ("Failed", None, "taskFailed"),
+        ("Succeeded", None, "taskUnknown"),
+    ],
+)
+async def test_the_task_of_a_finished_pod(phase, succeeded, counter, restart):
+    h, box = harness(sandbox(1))
+    await h.submit(replica(box, "a"))
+    await h.submit(finished(h.cluster.find("Pod", "job-a", "default"), phase, succeeded))
+    if restart:
+        await h.restart()
+    await h.advance(3)
+    status = h.cluster.find("BatchSandbox", "job", "default")["status"]
+    assert (status[counter], status["taskPending"]) == (1, 0)
+
+    await h.submit(replica(box, "heir"))
+    assert ("job-heir" in tasks(h)) is (succeeded is None)
+    await h.delete(replica(box, "a"))
+    await h.advance(3)
+    assert tasks(h) == {"job-heir": "job-0"}
+
+
 def test_the_example():
     moorage = Path(sysconfig.get_path("scripts"), "moorage")
     argv = [moorage, "simulate", "--config", "profile.yaml", "-f", "cluster.yaml", "-o", "json"]

@@ -87,3 +87,35 @@ def test_late_crd_scale_out_kill_9_and_replacement(live):
         live.until(lambda: servers[0].posts == sent(0) * 2)
         assert "Traceback" not in scheduler.log()
         scheduler.kill()
+
+
+def test_results_outlive_pods_and_the_scheduler_and_a_pause_stops_the_task(live):
+    with executors(3) as (good, refusing, pausing):
+        refusing.refusal = b'{"message": "failed to sync tasks: no such directory"}'
+        live.create_from(HERE / "crds/sandbox.opensandbox.io_batchsandboxes.yaml")
+        _, box, lone = live.create(make_node(), sandbox(2), sandbox(1, name="lone"))
+        pods = live.create(replica(box, 0), replica(box, 1), replica(lone, 0))
+        scheduler = start(live, good.server_port)
+        for pod, server in zip(pods, (good, refusing, pausing), strict=True):
+            run(live, pod, server)
+        live.until(lambda: good.tasks and pausing.tasks)
+        good.finish(0)
+        wait_for_counts(live, box, 0, 0, 1, 1, 0)
+        assert len(refusing.posts) == 3
+        live.until(lambda: any("no such directory" in e["note"] for e in live.events(pods[1])))
+
+        live.patch(lone, {"spec": {"pause": True}})
+        wait_for_counts(live, lone, 1, 0, 0, 0, 0)
+        assert pausing.tasks == []
+        live.patch(lone, {"spec": {"pause": False}})
+        wait_for_counts(live, lone, 0, 1, 0, 0, 0)
+
+        live.until(lambda: all("TaskSucceeded" in str(live.get(pod)) for pod in pods[:2]))
+        assert "Traceback" not in scheduler.log()
+        scheduler.kill()
+        live.patch(pods[0], {"status": {"phase": "Failed", "reason": "Evicted"}}, "status")
+        live.patch(box, {"status": {"taskSucceed": 0, "taskPending": 1}}, "status")
+        scheduler = start(live, good.server_port)
+        wait_for_counts(live, box, 0, 0, 1, 1, 0)
+        assert len(refusing.posts) == 3
+        scheduler.kill()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from moorage_sandbox.assignments import State
-from moorage_sandbox.executor import ExecutorError, base_url, get_state, set_task
+from moorage_sandbox.executor import CannotStartError, ExecutorError, base_url, get_state, set_task
+from moorage_sandbox.results import State
 from moorage_sandbox.sandboxes import parse_sandbox
 from plugins.sandbox.tests.sandboxes import executors, sandbox
 
@@ -95,3 +95,25 @@ async def test_bad_replies(executor, reply, message):
     with pytest.raises(ExecutorError, match=message):
         await get_state(executor.url, "job-0")
     assert executor.paths == ["/getTasks"]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (b'{"message": "failed to sync tasks: no such directory"}', "^'no such directory'$"),
+        (b'{"message": "secret"}', "HTTP 500$"),
+        (b"secret", "HTTP 500$"),
+    ],
+)
+async def test_only_an_executors_own_cause_is_quoted(executor, body, message):
+    executor.refusal = body
+    with pytest.raises(CannotStartError, match=message):
+        await set_task(executor.url, {"name": "job-0"})
+
+
+@pytest.mark.parametrize(
+    ("replicas", "failed", "paused"), [(1, "False", True), (1, "True", False), (2, "False", False)]
+)
+def test_only_a_pause_that_opensandbox_carries_out_counts(replicas, failed, paused):
+    status = {"conditions": [{"type": "PauseFailed", "status": failed}]}
+    assert parse_sandbox(sandbox(replicas, pause=True) | {"status": status}).paused is paused
