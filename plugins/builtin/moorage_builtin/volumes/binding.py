@@ -48,7 +48,7 @@ class VolumeBindingArgs(Args):
             )
         if self.shape is not None:
             raise ValueError(
-                "shape belongs to the alpha feature StorageCapacityScoring, which is off; remove it"
+                "shape belongs to StorageCapacityScoring, which moorage does not have; remove it"
             )
 
 

@@ -21,7 +21,14 @@ from moorage import (
 )
 from moorage_builtin.volumes.in_tree import DRIVER_OF_PLUGIN, PORTWORX, Attachable
 from moorage_builtin.volumes.mounts import NO_MOUNTS, Mounts, read_mounts
-from moorage_builtin.volumes.objects import ATTACHMENT, Claim, Volume, parse_attachment
+from moorage_builtin.volumes.objects import (
+    ATTACHMENT,
+    CSI_DRIVER,
+    Claim,
+    Volume,
+    must_be_installed,
+    parse_attachment,
+)
 from moorage_builtin.volumes.storage import Storage, UnusableError, check_owner, is_own_claim
 
 T = TypeVar("T")
@@ -36,6 +43,7 @@ class Slots:
     def __init__(self, handle: Handle) -> None:
         self.storage = storage = handle.shared(Storage)
         self.attachments = handle.watch(ATTACHMENT, parse_attachment)
+        self.must_be_installed = handle.watch(CSI_DRIVER, must_be_installed)
         self._attachments_on = self.attachments.index(lambda a: [a.node_name])
         self._attachments_of = self.attachments.index(lambda a: [a.volume_name])
         self._claims_of = storage.claims.index(lambda claim: [claim.volume_name])
@@ -90,6 +98,7 @@ class Slots:
         follow(self.storage.volumes, self._nodes_using_volume)
         follow(self.storage.classes, lambda _: [None])
         follow(self.storage.csi_nodes, lambda csi_node: [csi_node.name])
+        follow(self.must_be_installed, lambda _: [None])  # False is passed over, like None.
         follow(self.attachments, lambda attachment: [attachment.node_name])
 
     def _behind(self, claim_key: str, what_if: WhatIf | None) -> tuple[Attachable | None, str]:
@@ -145,10 +154,16 @@ class NodeVolumeLimits(Plugin):
         if problem := self._check_claims(pod):
             return problem
         csi_node = self._storage.csi_nodes.get(node.name)
+        portworx = bool(csi_node and PORTWORX.plugin in csi_node.migrated_plugins)
+        needed = self._slots.needed_by(pod.derived(read_mounts), portworx, state.what_if)
+        missing = {volume.driver for volume in needed}.difference(
+            csi_node.drivers if csi_node else ()
+        )
+        if required := min(filter(self._slots.must_be_installed.get, missing), default=None):
+            # No eviction installs a driver, though kube-scheduler tries.
+            return Status.unresolvable(f"{required} CSI driver is not installed on the node")
         if not (csi_node and csi_node.limits):
             return None
-        portworx = PORTWORX.plugin in csi_node.migrated_plugins
-        needed = self._slots.needed_by(pod.derived(read_mounts), portworx, state.what_if)
         mounted = self._slots.mounted_on(node, portworx, state.what_if)
         taken = Counter(volume.driver for volume in mounted | self._slots.attached_to(node))
         for driver, count in Counter(volume.driver for volume in needed - mounted).items():
@@ -160,6 +175,7 @@ class NodeVolumeLimits(Plugin):
     def triggers(self) -> list[Trigger]:
         return [
             Trigger(self._storage.csi_nodes),
+            Trigger(self._slots.must_be_installed, Change.UPDATE | Change.DELETE),
             Trigger(Source.PLACED_POD, Change.DELETE, _had_volumes),
             Trigger(self._storage.claims, Change.ADD | Change.UPDATE, is_own_claim),
             Trigger(self._slots.attachments, Change.DELETE),

@@ -164,17 +164,23 @@ class CsiNode(NamedTuple):
     name: str
     limits: Mapping[str, int]
     migrated_plugins: tuple[str, ...]
+    drivers: frozenset[str]
 
 
 def parse_csi_node(obj: Obj) -> CsiNode:
-    metadata = obj["metadata"]
+    metadata, drivers = obj["metadata"], (obj.get("spec") or {}).get("drivers") or ()
     limits = {
         driver["name"]: int(count)
-        for driver in (obj.get("spec") or {}).get("drivers") or ()
+        for driver in drivers
         if (count := (driver.get("allocatable") or {}).get("count")) is not None
     }
     migrated = (metadata.get("annotations") or {}).get(_MIGRATED_PLUGINS)
-    return CsiNode(metadata["name"], limits, tuple(migrated.split(",")) if migrated else ())
+    plugins = tuple(migrated.split(",")) if migrated else ()
+    return CsiNode(metadata["name"], limits, plugins, frozenset(one["name"] for one in drivers))
+
+
+def must_be_installed(driver: Obj) -> bool:
+    return bool((driver.get("spec") or {}).get("preventPodSchedulingIfMissing"))
 
 
 def tracks_capacity(driver: Obj) -> bool:

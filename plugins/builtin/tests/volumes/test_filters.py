@@ -152,3 +152,22 @@ def test_kept_limit_answers_never_go_stale(changes):
     final = [obj for kind in sorted(kinds) for obj in harness.cluster.objects(kind)]
     fresh = Harness("NodeVolumeLimits", defaults=False, nodes=zoned_nodes(), objects=final)
     assert answers == [fresh.verdicts(probe) for probe in probes]
+
+
+def driver(required):
+    return make("CSIDriver", DRIVER, spec={"preventPodSchedulingIfMissing": required})
+
+
+@pytest.mark.parametrize(
+    "remedy", [csi_node("n1", None), driver(False)], ids=["installed", "waived"]
+)
+async def test_a_driver_can_demand_to_be_installed(remedy):
+    others = make("CSINode", "n2", spec={"drivers": [{"name": "other", "nodeID": "n2"}]})
+    harness = Harness(nodes=zoned_nodes(), objects=[others, *bound_pair("data")])
+    assert harness.verdicts(pod_with("db", "data")) == {"n1": None, "n2": None}
+
+    await harness.submit(driver(True), pod_with("db", "data"), make_pod("plain"))
+    assert f"2 {DRIVER} CSI driver is not installed on the node" in harness.message("db")
+    await harness.submit(remedy)
+    await harness.advance(1)
+    assert harness.bindings.keys() == {"db", "plain"}
