@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := $(addprefix plugins/,gang numa reservation sandbox)
 INSTALLED := .venv/.installed
+OLDEST := 1.31.4
 
-.PHONY: demo test lint bench soak pins
+.PHONY: demo test test-oldest lint bench soak pins
 
 demo: $(INSTALLED)
 	$(BIN)/moorage simulate -f config/examples/cluster.yaml
@@ -13,6 +14,11 @@ demo: $(INSTALLED)
 test: lint
 	$(BIN)/python -m moorage.testing.binaries
 	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+
+# Scheduling on the oldest Kubernetes that moorage supports.
+test-oldest: $(INSTALLED)
+	assets=$$($(BIN)/python -m moorage.testing.binaries $(OLDEST)) && KUBEBUILDER_ASSETS=$$assets \
+		$(BIN)/pytest -q $(addprefix tests/e2e/test_,scheduling.py preemption.py volumes.py) plugins/gang/tests/test_e2e.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,10 +1,14 @@
 """snapshot and explain --kubeconfig, on a real API server."""
 
+import asyncio
 import json
 
 import pytest
 
+from moorage import Kind, Plugin, hookimpl
+from moorage.offline.snapshot.listing import read_cluster
 from moorage.testing import make_node, make_pod
+from tests.unit.config.support import profile, resolve
 from tests.unit.offline.support import answer, bound, make, moorage, run, simulated, workload
 
 AWKWARD = {"a": "y", "b": "1e3", "c": "010", "d": "2026-01-01", "e": "0o7", "env": "no"}
@@ -74,3 +78,20 @@ def test_kubectls_own_dump_is_read_without_a_note(live, kubeconfig):
     result = run("simulate", live.kubectl("get", "nodes,pods,deploy,rs,ds,svc", "-A", "-o", "yaml"))
     assert (result.exit_code, result.stderr) == (0, "")
     assert "5 pods bound" in result.stdout
+
+
+def test_a_snapshot_has_whichever_watched_version_is_served(live):
+    class Versions(Plugin):
+        def __init__(self):
+            for version in ("v9", "v1", "v8"):
+                self.handle.watch(Kind(f"coordination.k8s.io/{version}", "Lease"))
+
+        @hookimpl
+        def pre_filter(self): ...
+
+    live.create(
+        {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "a"}}
+    )
+    config = resolve(profile("plugins: {multiPoint: {enabled: [{name: Versions}]}}"), Versions)
+    objects, _ = asyncio.run(read_cluster(live.control_plane.kubeconfig, config))
+    assert [o["metadata"]["name"] for o in objects if o["kind"] == "Lease"].count("a") == 1
