@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 
 from moorage import ApiError
 from moorage.backend.cluster import Event
-from moorage.kube import connect
+from moorage.kube import connect, discovery
 from moorage.kube.decoding import decode_object
 from moorage.kube.transport import REPLIES
 from moorage.model.errors import InputError
@@ -30,14 +31,17 @@ def event_about(obj, note="no room"):
     return Event("moorage", "Warning", "FailedScheduling", "Scheduling", note, reference)
 
 
-async def test_lists_are_paged_and_start_over_when_a_page_expires(kubeconfig, live, proxy):
+async def test_lists_are_paged_and_start_over_unpaged_when_a_page_expires(kubeconfig, live, proxy):
     live.create(*(make_node(f"n{i}") for i in range(5)))
-    expired = proxy.refuse(".*continue=", 410, times=1)
+    expired = proxy.refuse(".*continue=", 410)
 
     async with connect(kubeconfig, page_size=2) as cluster:
         assert len((await mirror(cluster, NODE)).objects) == 5
-        assert (expired.hits, len(proxy.seen("GET /api/v1/nodes.limit"))) == (1, 5)
+        assert len(proxy.seen("GET /api/v1/nodes.limit")) == 3
         assert len(await cluster.list(NODE)) == 5
+        expired.end()
+        assert len(await cluster.list(NODE)) == 5
+        assert (expired.hits, len(proxy.seen(".*continue="))) == (2, 4)
 
 
 def test_of_the_servers_fields_pods_and_nodes_lose_only_managed_fields(live):
@@ -60,6 +64,31 @@ async def test_a_kind_comes_and_goes_with_its_crd(cluster, live):
     live.delete(WIDGET_CRD)
     await eventually(lambda: not widgets.served)
     assert widgets.objects == {}
+
+
+async def test_absent_kinds_share_one_poll_whatever_rbac_says_of_them(live, monkeypatch):
+    monkeypatch.setattr(discovery, "_POLL_SECONDS", 0.05)
+    plane = live.control_plane
+    absent = [Kind(f"scheduling.k8s.io/v1alpha{n}", "PodGroup") for n in (7, 8, 9)]
+    absent += [Kind("resource.k8s.io/v1", "Absent"), Kind("v1", "Absent"), WIDGET]
+
+    def replies(*codes):
+        return sum(REPLIES[code, "GET", f"127.0.0.1:{plane.port}"] for code in codes)
+
+    async with connect(plane.write_kubeconfig({"token": live.service_account_token()})) as cluster:
+        assert [(await mirror(cluster, kind)).served for kind in absent] == [False] * len(absent)
+        refusals, unchanged, began = replies("403", "404"), replies("304"), time.monotonic()
+        await eventually(lambda: replies("304") >= unchanged + 20)
+        assert replies("304") - unchanged <= 2 + (time.monotonic() - began) / 0.05
+        assert replies("403", "404") == refusals
+
+
+async def test_a_kind_is_noticed_even_if_discovery_fails(cluster, live, proxy, monkeypatch):
+    monkeypatch.setattr(discovery, "_POLL_SECONDS", 0.01)
+    proxy.refuse("GET /apis$", 500)
+    widgets = await mirror(cluster, WIDGET)
+    await asyncio.to_thread(live.create, WIDGET_CRD)
+    await eventually(lambda: widgets.served)
 
 
 async def test_a_load_balancers_404_does_not_empty_the_cache(cluster, live, proxy):

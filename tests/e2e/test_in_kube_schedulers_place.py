@@ -31,4 +31,7 @@ def test_kubeadms_flags_start_a_default_scheduler(live):
     assert live.wait_bound(*live.create(make_pod(schedulerName="default-scheduler"))) == "n1"
     assert live.get(LEASE)["spec"]["leaseDurationSeconds"] == 137
     assert "--authentication-kubeconfig is ignored" in moorage.log()
+    assert f"Connected to {plane.url}, Kubernetes v1.3" in moorage.log()
+    assert f"the context 'test' of kubeconfig {conf}" in moorage.log()
+    assert "is newer than" not in moorage.log()
     assert "forbidden" not in moorage.log()

@@ -1,5 +1,6 @@
 """HTTP calls to one extender."""
 
+import json
 import os
 from contextlib import suppress
 from typing import Any
@@ -41,12 +42,12 @@ class Client:
             )
             if reply.status != 200:
                 raise self.error(verb, f"code {reply.status}")
-            return msgspec.json.decode(reply.body)
+            return _first_value(reply.body)
         except TimeoutError:
             raise self.error(verb, f"no reply within {seconds:g}s") from None
         except OSError as error:
             raise self.error(verb, str(error)) from None
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             raise self.error(verb, f"the reply is not JSON: {error}") from None
 
     def error(self, verb: str, what: str) -> ExtenderError:
@@ -77,3 +78,13 @@ class Client:
             if (stamps := self._stamp_files()) != self._stamps:
                 self._endpoint = self._load_endpoint()
                 self._stamps = stamps
+
+
+def _first_value(body: bytes) -> Any:
+    """As in Go, whatever follows it is not read."""
+    try:
+        return msgspec.json.decode(body)
+    except msgspec.DecodeError:
+        body = body.lstrip()
+        _, end = json.JSONDecoder().raw_decode(body.decode("latin-1"))  # A character per byte.
+        return msgspec.json.decode(body[:end])

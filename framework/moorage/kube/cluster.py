@@ -13,8 +13,9 @@ from moorage.backend.cluster import Event, Sink
 from moorage.config.resolved import ClientConfig
 from moorage.kube.credentials import Credentials
 from moorage.kube.decoding import UNDECODABLE, decode_object
+from moorage.kube.discovery import Discovery, is_api_server, is_unserved, server_version
 from moorage.kube.events import EventWriter
-from moorage.kube.listing import is_api_server, is_unserved, pages
+from moorage.kube.listing import pages, unpaged_if_expired
 from moorage.kube.paths import collection_path, object_path, resource_name, segment
 from moorage.kube.throttle import Throttle
 from moorage.kube.transport import MERGE_PATCH, STRATEGIC_PATCH, Transport
@@ -47,6 +48,7 @@ class KubeCluster:
         self.fence: Fence | None = None
         self.credentials = transport.credentials
         self._transport = transport
+        self._discovery = Discovery(transport)
         self._watch_seconds = watch_seconds
         self._page_size = page_size
         self._give_up = give_up
@@ -64,11 +66,15 @@ class KubeCluster:
 
     async def list(self, kind: Kind, namespace: str = "", *, label_selector: str = "") -> list[Obj]:
         """A kind that is not served is a 404, whatever our permissions."""
+
+        async def read(size: int) -> list[Obj]:
+            listing = pages(self._transport, kind, size, namespace, label_selector)
+            return [obj async for page in listing for obj in page.objects(kind)]
+
         async with self._call_slots:
             await self._throttle.wait()
             try:
-                listing = pages(self._transport, kind, self._page_size, namespace, label_selector)
-                return [obj async for page in listing for obj in page.objects(kind)]
+                return await unpaged_if_expired(read, self._page_size)
             except ApiError as error:
                 if await is_unserved(self._transport, kind, error):
                     message = f"the server does not have {resource_name(kind)}"
@@ -134,13 +140,24 @@ class KubeCluster:
 
     def watch(self, kind: Kind, sink: Sink) -> None:
         resume = self._nodes_are_current if kind == POD else None
-        watch = Watch(self._transport, kind, sink, self._watch_seconds, self._page_size, resume)
+        watch = Watch(
+            self._transport,
+            self._discovery,
+            kind,
+            sink,
+            self._watch_seconds,
+            self._page_size,
+            resume,
+        )
         task = self._watches[watch] = asyncio.create_task(watch.run(), name=f"watch {kind.name}")
         task.add_done_callback(self._watch_ended)
 
     async def catch_up(self) -> None:
         """Return once every sink has had what happened before this call. It takes a second."""
         await asyncio.gather(*(watch.catch_up() for watch in self._watches))
+
+    async def version(self) -> str:
+        return await server_version(self._transport)
 
     def kubernetes_client(self) -> Any:
         if self._api_client is None:
@@ -206,9 +223,9 @@ async def connect(
 
     A watch that is forbidden from its start ends the block with `InputError` too.
     """
-    credentials = Credentials(
-        kubeconfig or (Path(client.kubeconfig) if client.kubeconfig else None)
-    )
+    kubeconfig = kubeconfig or (Path(client.kubeconfig) if client.kubeconfig else None)
+    # An exec plugin may wait for a person to log in, which is no stall of the loop's.
+    credentials = await asyncio.to_thread(Credentials, kubeconfig)
     owner = asyncio.current_task()
     failures: list[BaseException] = []
 
@@ -238,7 +255,7 @@ async def connect(
 
 async def _greet(transport: Transport, wait_seconds: float) -> None:
     deadline = time.monotonic() + wait_seconds
-    source, server = transport.credentials.source, transport.credentials.access.endpoint.url
+    source, server = transport.credentials.source, transport.credentials.access.endpoint.shown_url
     while True:
         try:
             if await is_api_server(transport):

@@ -1,25 +1,24 @@
-"""Where the API server is and who we are to it, kept fresh. The `kubernetes` package reads both."""
+"""Where the API server is and who we are to it, kept fresh."""
 
 import logging
-import math
-import os
 import threading
 import time
-from copy import copy
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import yaml
-from kubernetes.client import ApiClient, Configuration
-from kubernetes.client.rest import should_bypass_proxies
+from kubernetes.client import Configuration
 from kubernetes.config import load_incluster_config
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from moorage.config.resolved import TlsConfig
+from moorage.kube.kubeconfig import find_kubeconfig, read_context
+from moorage.kube.proxies import proxy_for
+from moorage.kube.python_client import api_client
 from moorage.model.errors import InputError
+from moorage.model.objects import Obj
 from moorage.net.client import JSON
 from moorage.net.endpoint import Endpoint
 from moorage.net.tls import Tls, load_tls
@@ -49,9 +48,9 @@ class Credentials:
     """
 
     def __init__(self, kubeconfig: Path | None) -> None:
-        self._paths = _find_kubeconfig(kubeconfig)
+        self._paths = find_kubeconfig(kubeconfig)
         self.source = f"kubeconfig {self._paths}" if self._paths else "the pod's service account"
-        self._context: str | None = None
+        self.context = ""
         self._lock = threading.Lock()
         self.access = self._read()
 
@@ -75,20 +74,11 @@ class Credentials:
     def api_client(self) -> Any:
         """A `kubernetes.client.ApiClient` whose token follows ours."""
 
-        def follow(configuration: Any) -> None:
-            access = self.refresh() if time.monotonic() > self.access.stale_at else self.access
-            if token := dict(access.endpoint.headers).get("Authorization"):
-                configuration.api_key = {"BearerToken": token}
+        def endpoint() -> Endpoint:
+            stale = time.monotonic() > self.access.stale_at
+            return (self.refresh() if stale else self.access).endpoint
 
-        configuration = copy(self.access.configuration)
-        configuration.proxy = self.access.endpoint.proxy or None
-        configuration.refresh_api_key_hook = follow
-        follow(configuration)
-        client = ApiClient(configuration)
-        for name, value in self.access.endpoint.headers:
-            if name.startswith("Impersonate-"):
-                client.set_default_header(name, value)
-        return client
+        return api_client(self.access.configuration, endpoint)
 
     def _read(self) -> Access:
         try:
@@ -109,58 +99,27 @@ class Credentials:
         return _access(configuration, _REREAD_SECONDS, {}, {})
 
     def _read_kubeconfig(self) -> Access:
-        files = KubeConfigMerger(self._paths)
-        loader = KubeConfigLoader(
-            files.config, self._context, config_base_path=None, config_persister=files.save_changes
-        )
+        context = read_context(self._paths, self.context)
         # Remembered, so that `kubectl config use-context` cannot move a running scheduler.
-        self._context, chosen = loader.current_context["name"], loader.current_context["context"]
-        cluster = _entry(files.config, "cluster", chosen["cluster"])
-        user = _entry(files.config, "user", chosen.get("user"))
-        configuration = Configuration(host="")
-        loader.load_and_set(configuration)
+        self.context = context.name
         lifetime: float = _REREAD_SECONDS
-        if user.get("exec"):
-            if not (configuration.api_key or configuration.cert_file):
-                raise ValueError(f"the exec plugin {user['exec'].get('command')!r} failed")
-            expiry = getattr(loader, "expiry", None)
-            lifetime = 0.8 * (expiry.timestamp() - time.time()) if expiry else math.inf
-        return _access(configuration, lifetime, cluster, user)
+        if context.expires_at is not None:
+            lifetime = 0.8 * (context.expires_at - time.time())
+        return _access(context.configuration, lifetime, context.cluster, context.user)
 
 
-def _find_kubeconfig(given: Path | None) -> str:
-    """Paths joined as in $KUBECONFIG; empty for the pod's service account."""
-    paths = str(given or os.environ.get("KUBECONFIG", ""))
-    if not paths and os.environ.get("KUBERNETES_SERVICE_HOST"):
-        return ""
-    paths = paths or "~/.kube/config"
-    if not any(os.path.exists(os.path.expanduser(path)) for path in paths.split(os.pathsep)):
-        raise InputError(f"kubeconfig {paths} does not exist. Name one with --kubeconfig.")
-    return paths
-
-
-def _entry(config: Any, kind: str, name: str | None) -> dict[str, Any]:
-    for entry in config.value[f"{kind}s"]:
-        if entry["name"] == name:
-            return dict(entry.value.get(kind) or {})
-    return {}
-
-
-def _access(
-    configuration: Any, lifetime: float, cluster: dict[str, Any], user: dict[str, Any]
-) -> Access:
+def _access(configuration: Any, lifetime: float, cluster: Obj, user: Obj) -> Access:
     server = urlsplit(configuration.host)
     if server.scheme not in ("https", "http") or not server.hostname or server.port == 0:
         raise ValueError("the cluster's server must be a URL, such as https://HOST:6443")
-    headers = [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
-    if user.get("as"):
-        headers.append(("Impersonate-User", user["as"]))
+    headers = _impersonation(user)
     if token := configuration.api_key.get("BearerToken", "").strip():
         headers.append(("Authorization", token))
     tls = _tls(configuration) if server.scheme == "https" else Tls()
+    proxy = proxy_for(configuration.host, cluster.get("proxy-url"))
     now = time.monotonic()
     return Access(
-        Endpoint(configuration.host, tls, (*_HEADERS, *headers), _proxy(configuration, cluster)),
+        Endpoint(configuration.host, tls, (*_HEADERS, *headers), proxy),
         configuration=configuration,
         read_at=now,
         stale_at=now + max(lifetime, _MIN_AGE_SECONDS),
@@ -180,13 +139,9 @@ def _tls(configuration: Any) -> Tls:
     )
 
 
-def _proxy(configuration: Any, cluster: dict[str, Any]) -> str:
-    proxy: str | None = configuration.proxy
-    exempt = f"localhost,127.0.0.0/8,::1,{configuration.no_proxy or ''}"
-    if not proxy or (
-        not cluster.get("proxy-url") and should_bypass_proxies(configuration.host, exempt)
-    ):
-        return ""
-    if proxy.startswith("socks"):
-        raise ValueError("SOCKS proxies are not supported; use an http:// or https:// one")
-    return proxy if "://" in proxy else f"http://{proxy}"
+def _impersonation(user: Obj) -> list[tuple[str, str]]:
+    fields = [("User", user.get("as")), ("Uid", user.get("as-uid"))]
+    fields += [("Group", group) for group in user.get("as-groups") or ()]
+    for key, values in (user.get("as-user-extra") or {}).items():
+        fields += [(f"Extra-{quote(key, safe='')}", value) for value in values or ()]
+    return [(f"Impersonate-{name}", str(value)) for name, value in fields if value]

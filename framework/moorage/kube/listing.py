@@ -1,18 +1,21 @@
-"""Paged lists, and whether a kind is served at all."""
+"""Paged lists."""
 
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 
 from moorage.kube.decoding import UNDECODABLE, decode_object
-from moorage.kube.paths import collection_path, group_path
+from moorage.kube.paths import collection_path
 from moorage.kube.transport import Transport
 from moorage.model.errors import ApiError
 from moorage.model.objects import Kind, Obj
 
 log = logging.getLogger("moorage")
+
+T = TypeVar("T")
 
 
 class _ListMeta(msgspec.Struct):
@@ -53,28 +56,12 @@ async def pages(
         query["continue"] = page.metadata.next_page
 
 
-async def is_unserved(transport: Transport, kind: Kind, refusal: ApiError) -> bool:
-    """Whether a request was refused because the cluster does not have the kind.
-
-    Discovery decides: a 403 comes before the kind is looked up, and a 404 may be a load
-    balancer's, which must not empty the cache.
-    """
-    if refusal.status not in (403, 404):
-        return False
+async def unpaged_if_expired(read: Callable[[int], Awaitable[T]], size: int) -> T:
+    """`read` lists with a page size. Paging that was too slow once would be so again."""
     try:
-        resources = msgspec.json.decode(await transport.call("GET", group_path(kind)))["resources"]
-        return all(resource["name"] != kind.plural for resource in resources)
+        return await read(size)
     except ApiError as error:
-        if error.status != 404:
-            return False
-    except UNDECODABLE:
-        return False
-    try:
-        return await is_api_server(transport)
-    except ApiError:
-        return False
-
-
-async def is_api_server(transport: Transport) -> bool:
-    reply = await transport.call("GET", "/api", timeout=10)
-    return b"APIVersions" in reply
+        if error.status != 410:
+            raise
+        log.info("Listing again, in one page: %s", error)
+    return await read(0)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from http.client import responses
 
@@ -48,35 +49,41 @@ class Transport:
     ) -> bytes:
         """The body of a successful reply, not decoded. Anything else raises `ApiError`."""
         data = None if body is None else msgspec.json.encode(body)
-        retries = 0
+        retries, moved = 0, ""
         while True:
             access = self._access()
+            endpoint, path = access.endpoint.redirected(moved) if moved else (access.endpoint, path)
             try:
                 reply = await self._http.request(
-                    access.endpoint, method, path, data, media=media, fence=fence, timeout=timeout
+                    endpoint, method, path, data, media=media, fence=fence, timeout=timeout
                 )
             except OSError as error:
                 raise self._count_failure(method, access, error) from error
             if _count_reply(method, access, reply):
                 return reply.body
             await self._prepare_retry(method, path, reply, access, retries := retries + 1)
+            moved = reply.location or moved
 
-    async def stream(self, path: str, silence: float) -> Stream:
+    async def stream(self, path: str, silence: float, headers: Mapping[str, str]) -> Stream:
         """The successful reply to a GET, not read yet."""
-        retries = 0
+        retries, moved = 0, ""
         while True:
             access = self._access()
+            endpoint, path = access.endpoint.redirected(moved) if moved else (access.endpoint, path)
             try:
-                head, stream = await self._http.stream(access.endpoint, path, silence)
+                head, stream = await self._http.stream(
+                    endpoint.with_headers(headers), path, silence
+                )
             except OSError as error:
                 raise self._count_failure("GET", access, error) from error
             if _count_reply("GET", access, head):
                 return stream
             await self._prepare_retry("GET", path, head, access, retries := retries + 1)
+            moved = head.location or moved
 
     def no_reply(self, error: BaseException) -> ApiError:
         why = str(error) or ("timed out" if isinstance(error, TimeoutError) else repr(error))
-        return ApiError(0, f"no reply from {self.credentials.access.endpoint.url}: {why}")
+        return ApiError(0, f"no reply from {self.credentials.access.endpoint.shown_url}: {why}")
 
     def _access(self) -> Access:
         access = self.credentials.access
@@ -94,6 +101,10 @@ class Transport:
         """Return when the request may be sent again, or raise its refusal."""
         if retry <= _MAX_RETRIES:
             if reply.status == 401 and await asyncio.shield(self._refresh()) != used:
+                return
+            # Other redirects ask for a GET, whose success would pass for the write's.
+            same_request = method == "GET" or reply.status in (307, 308)
+            if reply.location and same_request and used.endpoint.is_same_host(reply.location):
                 return
             asked = reply.retry_after
             if reply.status == 429 or (asked and reply.status >= 500 and method == "GET"):
@@ -124,4 +135,6 @@ def _refusal(method: str, path: str, reply: Reply) -> ApiError:
     # Not the API server's own Status: a load balancer's page, or a path that nothing serves.
     text = " ".join(reply.body[:200].decode(errors="replace").split())
     text = text or responses.get(reply.status, "")
+    if reply.location:
+        text = f"redirected to {reply.location.partition('?')[0]}, which is not followed"
     return ApiError(reply.status, f"{method} {path.partition('?')[0]}: {reply.status} {text}")

@@ -10,7 +10,8 @@ from urllib.parse import urlencode
 
 from moorage.backend.cluster import Sink
 from moorage.kube.decoding import UNDECODABLE, change_decoder, tidy
-from moorage.kube.listing import is_unserved, pages
+from moorage.kube.discovery import Discovery, is_unserved
+from moorage.kube.listing import pages, unpaged_if_expired
 from moorage.kube.paths import collection_path, resource_name
 from moorage.kube.transport import Transport
 from moorage.model.errors import ApiError, InputError
@@ -20,7 +21,6 @@ from moorage.plugin.retry import backoff
 
 log = logging.getLogger("moorage")
 
-_UNSERVED_POLL_SECONDS = 1
 _FIRST_PAUSE_SECONDS = 0.2
 _MAX_PAUSE_SECONDS = 4
 _REPLAY_SECONDS = 0.1  # for a resumed watch to deliver what was missed, or its 410
@@ -34,6 +34,7 @@ class Watch:
     def __init__(
         self,
         transport: Transport,
+        discovery: Discovery,
         kind: Kind,
         sink: Sink,
         period: float,
@@ -43,6 +44,7 @@ class Watch:
         self.current = asyncio.Event()
         self._before_resuming = before_resuming
         self._transport = transport
+        self._discovery = discovery
         self.kind = kind
         self._decode = change_decoder(kind)
         self._sink = sink
@@ -60,7 +62,10 @@ class Watch:
         while True:
             verb = "watch" if self._version else "list"
             try:
-                await (self._watch() if self._version else self._list())
+                if self._version:
+                    await self._watch()
+                else:
+                    await unpaged_if_expired(self._list, self._page_size)
             except ApiError as error:
                 self.current.clear()
                 await self._recover(verb, error)
@@ -76,14 +81,14 @@ class Watch:
                 stream.close()
             await caught_up.wait()
 
-    async def _list(self) -> None:
+    async def _list(self, page_size: int) -> None:
         keys: set[str] = set()
 
         def put(obj: Obj) -> None:
             keys.add(key_of(obj))
             self._sink.put(obj)
 
-        async for page in pages(self._transport, self.kind, self._page_size):
+        async for page in pages(self._transport, self.kind, page_size):
             self._sink.relisting()
             for obj in page.objects(self.kind):
                 self._deliver(put, obj)
@@ -103,7 +108,7 @@ class Watch:
         silence = seconds + max(1, self._period / 4)
         began = time.monotonic()
         path = f"{collection_path(self.kind)}?{urlencode(query)}"
-        stream = await self._transport.stream(path, silence)
+        stream = await self._transport.stream(path, silence, {})
         self._started = True
         replayed = asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self.current.set)
         try:
@@ -176,7 +181,7 @@ class Watch:
                 if self._catching_up:
                     self._catching_up.set()
                     self._catching_up = None
-                await asyncio.sleep(_UNSERVED_POLL_SECONDS)
+                await self._discovery.wait_for(self.kind)
                 return
         elif error.status == 410:
             log.info("Listing %s again: %s", resource, error)

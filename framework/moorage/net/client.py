@@ -24,11 +24,12 @@ class UntrustedError(ConnectionError):
 
 
 class Reply(NamedTuple):
-    """`retry_after` is in seconds, and 0 if the server named none."""
+    """`retry_after` is in seconds, and 0 if the server named none. `location` is a redirect's."""
 
     status: int
     retry_after: int
     body: bytes
+    location: str = ""
 
 
 class _Transfer:
@@ -82,7 +83,9 @@ class _Transfer:
         return body
 
     def take_reply(self) -> Reply:
-        return Reply(self.status, self.curl.getinfo(pycurl.RETRY_AFTER), self.take_body())
+        status, info = self.status, self.curl.getinfo
+        location = info(pycurl.REDIRECT_URL) if 300 <= status < 400 else None
+        return Reply(status, info(pycurl.RETRY_AFTER), self.take_body(), location or "")
 
     def ended_by_hanging_up(self, error: BaseException) -> bool:
         """A body of no stated length may end without TLS's close_notify, which Go allows too.
@@ -132,11 +135,12 @@ class Stream:
     """A reply that is read as it comes. Waiting raises TimeoutError after `silence` seconds."""
 
     def __init__(self, multi: pycurl.AsyncCurlMulti, transfer: _Transfer, silence: float) -> None:
+        self.etag = ""
         self._multi = multi
         self._transfer = transfer
         self._silence = silence
         self._news = asyncio.Event()
-        transfer.curl.setopt(pycurl.HEADERFUNCTION, lambda _: self._news.set())
+        transfer.curl.setopt(pycurl.HEADERFUNCTION, self._header)
         transfer.curl.setopt(pycurl.WRITEFUNCTION, self._received)
         self._ended = multi.add_handle(transfer.curl)
         self._ended.add_done_callback(lambda _: self._news.set())
@@ -159,6 +163,12 @@ class Stream:
         self._transfer.abandon(self._multi)
         if not self._ended.cancelled():
             self._ended.exception()  # Or asyncio would log a failure that nobody read.
+
+    def _header(self, line: bytes) -> None:
+        name, _, value = line.decode("latin-1").partition(":")
+        if name.lower() == "etag" and value.strip().isprintable():
+            self.etag = value.strip()
+        self._news.set()
 
     def _received(self, chunk: bytes) -> None:
         self._transfer.chunks.append(chunk)

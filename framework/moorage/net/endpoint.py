@@ -1,7 +1,8 @@
 """A server and the way to it, and what that is in libcurl's options."""
 
 import ssl
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import urlsplit
 
@@ -33,6 +34,11 @@ class Endpoint:
         """With the port, if the URL has one."""
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
+    @property
+    def shown_url(self) -> str:
+        """Without any password."""
+        return urlsplit(self.url)._replace(netloc=self.host).geturl()
+
     @cached_property
     def curl_url(self) -> str:
         """libcurl verifies the URL's host, so a TLS server name goes there."""
@@ -41,6 +47,21 @@ class Endpoint:
             user = url.netloc.removesuffix(self.host)
             url = url._replace(netloc=f"{user}{_bracketed(name)}:{url.port or 443}")
         return url.geturl().rstrip("/")
+
+    def with_headers(self, headers: Mapping[str, str]) -> "Endpoint":
+        kept = (header for header in self.headers if header[0] not in headers)
+        return replace(self, headers=(*kept, *headers.items()))
+
+    def is_same_host(self, location: str) -> bool:
+        """Whether a redirect keeps our credentials on this host, and no less protected."""
+        here, there = urlsplit(self.curl_url), urlsplit(location)
+        return there.hostname == here.hostname and there.scheme in ("https", here.scheme)
+
+    def redirected(self, location: str) -> tuple["Endpoint", str]:
+        """The endpoint and the path for a location on the same host."""
+        there, host = urlsplit(location), _bracketed(urlsplit(self.url).hostname or "")
+        url = f"{there.scheme}://{host}" + (f":{there.port}" if there.port else "")
+        return replace(self, url=url), there._replace(scheme="", netloc="").geturl()
 
     def header_lines(self, media: str) -> list[bytes]:
         # An empty header is left out. With Expect, a large body would wait for a round trip.

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -35,6 +36,7 @@ T = TypeVar("T")
 
 log = logging.getLogger("moorage")
 
+_NEWEST_KNOWN = (1, 37)
 _CONNECT_SECONDS = 10
 _CATCH_UP_SECONDS = 10
 _GRACE_SECONDS = 10
@@ -77,6 +79,7 @@ async def _serve(config: Config, options: Options) -> None:
                 watch_seconds=options.watch_seconds,
             )
         )
+        await say_where(cluster)
         election = None
         if config.lease.leader_elect:
             election = Election(config.lease, cluster.credentials, watchdog.alive)
@@ -105,6 +108,24 @@ async def _serve(config: Config, options: Options) -> None:
             await _win(election, cluster)
         log.info("Scheduling for %s", ", ".join(profile.name for profile in config.profiles))
         await _lead(scheduler, election)
+
+
+async def say_where(cluster: KubeCluster) -> None:
+    credentials, version = cluster.credentials, await cluster.version()
+    log.info(
+        "Connected to %s, Kubernetes %s, with %s%s",
+        credentials.access.endpoint.shown_url,
+        version or "of unknown version",
+        f"the context {credentials.context!r} of " if credentials.context else "",
+        credentials.source,
+    )
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) > _NEWEST_KNOWN:
+        log.warning(
+            "Kubernetes %s is newer than %d.%d, the newest that this moorage knows. It may place "
+            "pods without regard to fields added since.",
+            version,
+            *_NEWEST_KNOWN,
+        )
 
 
 async def _win(election: Election, cluster: KubeCluster) -> None:

@@ -59,6 +59,12 @@ async def test_a_failed_filter_fails_the_attempt_unless_ignorable(serve, connect
     assert await connect(server.entry(ignorable=True)).filter(POD, NODES) == {}
 
 
+async def test_what_follows_the_first_json_value_is_not_read(serve, connect):
+    server = serve(filter=lambda _: ' {"Error": "défaut"}\n{"more": 1} '.encode() + b"\xff")
+    with pytest.raises(ExtenderError, match=r"défaut$"):
+        await connect(server.entry()).filter(POD, NODES)
+
+
 async def test_a_silent_extender_times_out_and_its_password_is_not_shown(serve, connect, stack):
     release = threading.Event()
     server = serve(filter=lambda _: release.wait(60))

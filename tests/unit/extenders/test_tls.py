@@ -11,6 +11,7 @@ from moorage import Pod
 from moorage.extenders.client import ExtenderError
 from moorage.model.errors import InputError
 from moorage.testing import make_pod
+from tests.unit.net.chain import intermediate_authority
 
 POD = Pod(make_pod())
 
@@ -55,6 +56,12 @@ async def test_the_server_is_verified_unless_the_config_says_not(serve, connect,
     for tls in ({}, {**trusting, "serverName": "other"}):
         with pytest.raises(ExtenderError, match="certificate verify failed"):
             await connect(server.entry(tlsConfig=tls)).bind(POD, "a")
+
+
+async def test_the_authority_may_be_an_intermediate(serve, connect, tmp_path):
+    authority, context = intermediate_authority(tmp_path)
+    server = serve(tls=context, bind=lambda _: {})
+    assert await connect(server.entry(tlsConfig={"caFile": str(authority)})).bind(POD, "a")
 
 
 async def test_a_client_certificate_from_data_or_rotating_files(
