@@ -204,7 +204,8 @@ async def test_an_exclusive_hold_keeps_its_zone_under_an_ordinary_consumer(cpu, 
     h = scene(servers=1)
     await h.submit(zone_reservation(1, allocateOnce=False, holdWith=hold_with))
     await h.submit(make_pod("owner", cpu=cpu, memory="1Gi", labels=OWNED))
-    assert (bool(took(h)), await free_zones(h)) == (True, 1)
+    # The other zone is kept for the owner, which is not bound to any.
+    assert (bool(took(h)), await free_zones(h)) == (True, 0)
 
 
 @either_way

@@ -10,11 +10,12 @@ from functools import partial
 
 from moorage import Handle, NodeInfo, Placement, Pod, Store, WhatIf
 from moorage_numa.book import Book
-from moorage_numa.demand import demand_of
+from moorage_numa.demand import Demand, demand_of, ordinary_cpu
 from moorage_numa.fingerprint import Resident
-from moorage_numa.fitting import Rules
 from moorage_numa.katalyst_book import KatalystBook
 from moorage_numa.kubelet_book import KubeletBook
+from moorage_numa.plans import Rules
+from moorage_numa.rejections import has_news
 from moorage_numa.reports import (
     CUSTOM_NODE_RESOURCE,
     NODE_RESOURCE_TOPOLOGY,
@@ -43,6 +44,8 @@ class Accounts:
         self._occupants: dict[str, _Occupants] = {}
         self._follows_pods = False
         self.books: dict[str, list[Book]] = {}
+        self.rejected: dict[str, dict[bytes, str]] = {}
+        """By node, the kubelet's reason for each `Demand.shape` that it has rejected."""
         self.reports: tuple[Store[Report], ...] = (
             handle.watch(CUSTOM_NODE_RESOURCE, read_custom_node_resource),
             handle.watch(NODE_RESOURCE_TOPOLOGY, read_node_resource_topology),
@@ -61,6 +64,12 @@ class Accounts:
         """The zones of a node or a view."""
         return book.room(*self._changes(book, node, what_if)) if node.is_view else book.room()
 
+    def ordinary_cpu(self, book: Book, demand: Demand, node: NodeInfo | None) -> int:
+        """What Katalyst's agent keeps for the node's ordinary pods, if that can matter."""
+        if node is None or not (book.report.layout.katalyst and demand.wishes.binding):
+            return 0
+        return sum(pod.derived(ordinary_cpu) for pod in node.pods)
+
     def plan(self, what_if: WhatIf, pod: Pod) -> None:
         """Note the zones of a pod that the what-if has just placed."""
         placement = self._handle.ledger[pod.uid]
@@ -70,7 +79,8 @@ class Accounts:
         tenant = Tenant(placement, demand, self._rules_of(pod))
         before = node.view(remove=[pod, *placement.holds])
         for book in self.books.get(node.name, ()):
-            tenant.zones = book.predict(tenant, *self._changes(book, before, what_if))
+            ordinary = self.ordinary_cpu(book, demand, before)
+            tenant.assign(book.predict(tenant, ordinary, *self._changes(book, before, what_if)))
             what_if.notes[book, placement.pod] = replace(tenant)
 
     def _changes(
@@ -103,12 +113,16 @@ class Accounts:
         name, katalyst = report.node_name, report.layout.katalyst
         books = self.books.setdefault(name, [])
         book = next((book for book in books if book.report.layout.katalyst == katalyst), None)
+        if not (book and new) or has_news(book.report, new):
+            self.rejected.pop(name, None)
         if book and new:
             book.replace_report(new)
         elif book:
             books.remove(book)
         elif new:
             books.insert(0 if katalyst else len(books), self._open(new))
+            for resident in self._occupants_of(name).residents.values():
+                self._note_rejection(name, resident, witnessed=False)
         if not books:
             del self.books[name]
             self._tidy(name)
@@ -150,7 +164,9 @@ class Accounts:
             if tenant := book.tenants.get(pod.uid):
                 book.update(tenant, placement, demand)
             else:
-                book.admit(Tenant.of(placement, demand, self._rules_of(pod)))
+                node = self._handle.node(pod.node_name) if placement.assumed else None
+                ordinary = self.ordinary_cpu(book, demand, node)
+                book.admit(Tenant.of(placement, demand, self._rules_of(pod)), ordinary)
 
     def _leave(self, pod: Pod) -> None:
         occupants = self._occupants.get(pod.node_name)
@@ -173,11 +189,20 @@ class Accounts:
             book.reconcile()  # While the fingerprint can still be matched.
         if new:
             residents[pod.uid] = Resident.of(new)
+            self._note_rejection(name, residents[pod.uid], witnessed=old is not None)
         else:
             residents.pop(pod.uid, None)
             self._tidy(name)
         if book and book.residents_changed():
             self._changed(name)
+
+    def _note_rejection(self, node_name: str, resident: Resident, *, witnessed: bool) -> None:
+        """A pod that had failed when first seen counts only if the report is still the same."""
+        if rejection := resident.rejection:
+            versions = [book.report.version for book in self.books.get(node_name, ())]
+            if versions and (witnessed or rejection.placed_under in versions):
+                self.rejected.setdefault(node_name, {})[rejection.shape] = rejection.reason
+                self._changed(node_name)
 
     def _occupants_of(self, node_name: str) -> _Occupants:
         occupants = self._occupants.get(node_name)

@@ -17,7 +17,11 @@ class ScoringStrategy(Args, frozen=True):
     resources: tuple[ResourceWeight, ...] = ()
 
     def weight_of(self, resource: str) -> int:
-        return max([1, *(entry.weight for entry in self.resources if entry.name == resource)])
+        weight = 1
+        for entry in self.resources:
+            if entry.name == resource:
+                weight = max(weight, entry.weight)
+        return weight
 
 
 class Cache(Args, frozen=True):

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence, Set
 
 from moorage import Placement, Pod
 from moorage_numa.demand import Demand
-from moorage_numa.fitting import Fit, Plan, fit_in, force, place, plan_for
+from moorage_numa.fitting import Share, force, place
+from moorage_numa.plans import Plan, plan_for
 from moorage_numa.tenant import Tenant, recorded_zones
-from moorage_numa.zones import Free, Report, Room, close
+from moorage_numa.zones import Free, Report, Room, close, copy_of, covers_each, take_each
 
 
 class Book(ABC):
@@ -24,20 +25,26 @@ class Book(ABC):
 
     def replace_report(self, report: Report) -> None:
         self.reconcile()
+        if report.layout is not self.report.layout:
+            for tenant in self.tenants.values():
+                tenant.share = None
         self.report, self._departed, self._room = report, [], None
 
-    def admit(self, tenant: Tenant) -> None:
-        room = None
-        if tenant.placement.assumed and not self.report.problem:
-            if tenant.placement.holds:
-                tenant.zones = self.predict(tenant, {hold.uid for hold in tenant.placement.holds})
-            elif isinstance(fit := fit_in(self.room(), tenant.demand, tenant.rules), Fit):
-                tenant.zones, room = fit.zones, Room(self.report.layout, fit.free).interned()
+    def admit(self, tenant: Tenant, ordinary: int) -> None:
+        room, holds = None, {hold.uid for hold in tenant.placement.holds}
+        if tenant.placement.assumed:
+            tenant.assign(self.predict(tenant, ordinary, holds))
+            if tenant.share and not holds and (plan := self._plan(tenant)):
+                free = copy_of(self.room().free)
+                _charge(tenant, plan, tenant.share, free)
+                room = Room(self.report.layout, free).interned()
         self.tenants[tenant.pod.uid] = tenant
         self._room = room
 
     def update(self, tenant: Tenant, placement: Placement, demand: Demand) -> None:
-        if demand != tenant.demand or placement.holds or tenant.placement.holds:
+        if demand.shape != tenant.demand.shape:
+            tenant.share = self._room = None
+        if placement.holds or tenant.placement.holds or placement.pod.phase != tenant.pod.phase:
             self._room = None
         tenant.placement, tenant.demand = placement, demand
 
@@ -58,16 +65,16 @@ class Book(ABC):
         return self._room
 
     def predict(
-        self, tenant: Tenant, removed: Set[str], added: Sequence[Tenant] = ()
-    ) -> tuple[int, ...]:
-        """Its zones: a hold's if they will do, so that they are still there after a rollback."""
+        self, tenant: Tenant, ordinary: int, removed: Set[str], added: Sequence[Tenant] = ()
+    ) -> Share | None:
+        """In a hold's zones if they will do, so that they are still there after a rollback."""
         plan = self._plan(tenant)
         if plan is None or self.report.problem:
-            return ()
+            return None
         free = self.room(removed, added).free
-        preferences = map(self.zones_of, reversed(tenant.placement.holds))
-        fits = (place(plan, free, among) for among in [*filter(None, preferences), ()])
-        return next((fit.zones for fit in fits if isinstance(fit, Fit)), ())
+        preferences = filter(None, map(self.zones_of, reversed(tenant.placement.holds)))
+        shares = (place(plan, free, among, ordinary) for among in [*preferences, ()])
+        return next(filter(None, shares), None)
 
     def zones_of(self, pod: Pod) -> tuple[int, ...]:
         tenant = self.tenants.get(pod.uid)
@@ -83,6 +90,11 @@ class Book(ABC):
 
     @abstractmethod
     def _reported_zones(self, tenant: Tenant) -> Iterable[int]: ...
+
+    def _charge_unseen(self, tenant: Tenant, plan: Plan, free: Free) -> None:
+        """Take off what a counted pod has beyond what the report shows."""
+        if plan.closes:
+            close(free, free.keys() & self._reported_zones(tenant), plan.closes)
 
     def _known_uids(self) -> Iterable[str]:
         return self.tenants
@@ -102,8 +114,8 @@ class Book(ABC):
             if tenant.pod.uid not in removed and (plan := self._plan(tenant)):
                 if not tenant.reported:
                     charged.append((tenant, plan))
-                elif plan.closes:
-                    close(free, free.keys() & self._reported_zones(tenant), plan.closes)
+                else:
+                    self._charge_unseen(tenant, plan, free)
         planned = [(tenant, plan) for tenant in added if (plan := self._plan(tenant))]
         charged += [pair for pair in planned if pair[0].zones]
 
@@ -111,10 +123,11 @@ class Book(ABC):
         charged.sort(key=lambda pair: pair[0].pod.placeholder)
         displaced = []
         for tenant, plan in charged:
-            fit = place(plan, free, tenant.zones) if tenant.zones else None
-            if isinstance(fit, Fit):
-                free = fit.free
-            elif tenant.zones and tenant.is_remainder:
+            if share := _share_in_own_zones(tenant, plan, free):
+                _charge(tenant, plan, share, free)
+                if remember and not tenant.share:
+                    tenant.share = share
+            elif tenant.zones and tenant.demand.remainder:
                 force(plan, free, tenant.zones)
             else:
                 displaced.append((tenant, plan))
@@ -122,11 +135,26 @@ class Book(ABC):
         displaced.sort(key=lambda pair: (pair[0].pod.placeholder, pair[0].created))
         displaced += [pair for pair in planned if not pair[0].zones]
         for tenant, plan in displaced:
-            fit = place(plan, free)
-            if not isinstance(fit, Fit):
+            if share := place(plan, free):
+                _charge(tenant, plan, share, free)
+                if remember and not tenant.zones:
+                    tenant.assign(share)
+            else:
                 force(plan, free, tenant.zones)
-                continue
-            free = fit.free
-            if remember and not tenant.zones:
-                tenant.zones = fit.zones
         return Room(self.report.layout, free).interned()
+
+
+def _share_in_own_zones(tenant: Tenant, plan: Plan, free: Free) -> Share | None:
+    share = tenant.share
+    if share and not plan.closes and covers_each(free, _parts(tenant, share)):
+        return share
+    return place(plan, free, tenant.zones) if tenant.zones else None
+
+
+def _charge(tenant: Tenant, plan: Plan, share: Share, free: Free) -> None:
+    take_each(free, _parts(tenant, share))
+    close(free, share.zones, plan.closes)
+
+
+def _parts(tenant: Tenant, share: Share) -> list[Free]:
+    return [share.shown, *share.hidden(starting=tenant.is_starting)]

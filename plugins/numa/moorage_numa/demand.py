@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from moorage import Pod, is_extended_resource, is_sidecar, parse_resources
-from moorage_numa.zones import Amounts
+from moorage_numa.enhancements import Enhancements, is_shared, read_enhancements
+from moorage_numa.zones import Amounts, is_memory
 
 ZONES = "scheduling.moorage.dev/numa-zones"
-QOS_LEVEL = "katalyst.kubewharf.io/qos_level"
-MEMORY_ENHANCEMENT = "katalyst.kubewharf.io/memory_enhancement"
 MAIN_CONTAINER = "kubernetes.io/main-container-name"
 
+_REMAINDER = "scheduling.moorage.dev/remainder"
 _ON_EVERY_NODE = frozenset(("cpu", "memory", "ephemeral-storage"))
 _NOTHING: Mapping[str, Any] = {}
 
@@ -34,20 +34,24 @@ class Container(NamedTuple):
 class Demand:
     """`containers` are in starting order, and `main` is the one that Katalyst aligns.
 
-    `holds_zones` marks a placeholder that was given zones. What is left of it once an owner has
-    drawn on it stays in them, though it no longer has the template's annotations.
+    `pinned` says that a kubelet gives the pod CPUs and memory of its own. `holds_zones` marks a
+    placeholder that was given zones. What is left of it once an owner has drawn on it is a
+    `remainder`, and stays in them, though it no longer has the template's containers.
     """
 
     containers: tuple[Container, ...]
     main: Amounts
     requests: Amounts
-    overhead: Amounts
-    guaranteed: bool
-    dedicated: bool
-    binding: bool
-    exclusive: bool
+    pinned: bool
+    wishes: Enhancements
     holds_zones: bool
-    problem: str
+    remainder: bool
+
+    @cached_property
+    def shape(self) -> bytes:
+        """Equal for pods that a node admits or rejects alike."""
+        parts = self.containers, self.main, self.pinned, self.wishes
+        return msgspec.json.encode(parts, order="sorted")
 
     @cached_property
     def scalars(self) -> frozenset[str]:
@@ -55,38 +59,22 @@ class Demand:
         return frozenset(name for name, n in self.requests.items() if n) - _ON_EVERY_NODE
 
     @cached_property
-    def devices(self) -> frozenset[str]:
-        return frozenset(filter(is_extended_resource, self.scalars))
-
-    @cached_property
-    def whole_cpus(self) -> bool:
-        return all(requests.get("cpu", 0) % 1000 == 0 for _, requests in self.containers)
-
-    @cached_property
     def set_aside(self) -> tuple[Amounts, ...]:
         """What a kubelet sets aside for each running container, which is all that reports show."""
-        return tuple(
-            {
-                name: amount
-                for name, amount in container.requests.items()
-                if amount
-                and (is_extended_resource(name) or (self.guaranteed and _is_pinned(name, amount)))
-            }
-            for container in self.containers
-            if container.keeps_running
-        )
+        running = (container for container in self.containers if container.keeps_running)
+        return tuple(self.own_part(container, pinned=self.pinned) for container in running)
 
-
-def is_compute(resource: str) -> bool:
-    return resource in ("cpu", "memory") or resource.startswith("hugepages-")
-
-
-def _is_pinned(resource: str, amount: int) -> bool:
-    return amount % 1000 == 0 if resource == "cpu" else is_compute(resource)
-
-
-def is_dedicated(pod: Pod) -> bool:
-    return pod.annotations.get(QOS_LEVEL) == "dedicated_cores"
+    def own_part(self, container: Container, *, pinned: bool) -> Amounts:
+        """The requests that a kubelet's managers, if on, serve from particular zones."""
+        part = {
+            name: amount
+            for name, amount in container.requests.items()
+            if is_extended_resource(name) or (pinned and (name == "cpu" or is_memory(name)))
+        }
+        if fraction := part.get("cpu", 0) % 1000:
+            # A remainder is a sum, of which the whole CPUs may yet be asked for by themselves.
+            part["cpu"] = part["cpu"] - fraction if self.remainder else 0
+        return {name: amount for name, amount in part.items() if amount > 0}
 
 
 def demand_of(pod: Pod) -> Demand | None:
@@ -94,53 +82,57 @@ def demand_of(pod: Pod) -> Demand | None:
     return pod.derived(_read)
 
 
+def ordinary_cpu(pod: Pod) -> int:
+    """What the pod needs of the zones to which Katalyst has bound no pod."""
+    demand = demand_of(pod)
+    bound = demand is not None and (demand.wishes.binding or demand.holds_zones)
+    return pod.requests.get("cpu", 0) if is_shared(pod.annotations) and not bound else 0
+
+
 def _read(pod: Pod) -> Demand | None:
-    spec, dedicated = pod.spec, is_dedicated(pod)
+    spec, annotations = pod.spec, pod.annotations
     apps = spec.get("containers") or ()
     if not apps:
         return None
+    wishes = read_enhancements(annotations)
+    holds_zones = pod.placeholder and ZONES in annotations
+    marked = wishes.dedicated or wishes.binding or holds_zones
     limits = (apps[0].get("resources") or _NOTHING).get("limits") or _NOTHING
-    holds_zones = pod.placeholder and ZONES in pod.annotations
-    if not (dedicated or holds_zones or "cpu" in limits) and pod.requests.keys() <= _ON_EVERY_NODE:
+    if not (marked or "cpu" in limits) and pod.requests.keys() <= _ON_EVERY_NODE:
         return None
     containers = [
         ("sidecar container" if is_sidecar(init) else "init container", init)
         for init in spec.get("initContainers") or ()
     ] + [("container", app) for app in apps]
-    annotations = pod.annotations
     main = next(
         (app for app in apps if app.get("name") == annotations.get(MAIN_CONTAINER)), apps[0]
     )
-    shape = [
+    pod_level = spec.get("resources") or _NOTHING
+    text = [
         [(role, container.get("resources")) for role, container in containers],
         main.get("resources"),
         pod.requests,
-        spec.get("overhead"),
-        annotations.get(MEMORY_ENHANCEMENT, "") if dedicated else None,
+        bool(pod_level.get("requests") or pod_level.get("limits")),
         holds_zones,
+        pod.placeholder and _REMAINDER in annotations,
     ]
-    return _from_shape(msgspec.json.encode(shape))
+    demand = _parse(msgspec.json.encode(text), wishes)
+    return demand if marked or demand.pinned or demand.scalars else None
 
 
 @lru_cache(maxsize=4096)
-def _from_shape(shape: bytes) -> Demand | None:
-    """Replicas have one shape, so they are parsed once and share the result."""
-    containers, main, requests, overhead, enhancement, holds_zones = msgspec.json.decode(shape)
-    binding, exclusive, problem = _read_enhancement(enhancement)
-    demand = Demand(
+def _parse(text: bytes, wishes: Enhancements) -> Demand:
+    """Replicas have one text, so they are parsed once and share the result."""
+    containers, main, requests, pod_level, holds_zones, remainder = msgspec.json.decode(text)
+    return Demand(
         containers=tuple(Container(role, _requests(resources)) for role, resources in containers),
         main=_requests(main),
         requests=requests,
-        overhead=parse_resources(overhead),
-        guaranteed=all(_is_guaranteed(resources) for _, resources in containers),
-        dedicated=enhancement is not None,
-        binding=binding,
-        exclusive=exclusive,
+        pinned=not pod_level and all(_is_guaranteed(resources) for _, resources in containers),
+        wishes=wishes,
         holds_zones=holds_zones,
-        problem=problem,
+        remainder=remainder,
     )
-    concerned = demand.guaranteed or demand.dedicated or demand.scalars or holds_zones
-    return demand if concerned else None
 
 
 def _requests(resources: Mapping[str, Any] | None) -> Amounts:
@@ -154,14 +146,3 @@ def _limits(resources: Mapping[str, Any] | None) -> dict[str, int]:
 def _is_guaranteed(resources: Mapping[str, Any] | None) -> bool:
     requests, limits = _requests(resources), _limits(resources)
     return all(limits.get(name) and limits[name] == requests[name] for name in ("cpu", "memory"))
-
-
-def _read_enhancement(text: str | None) -> tuple[bool, bool, str]:
-    """Whether the pod is NUMA-binding, whether it is exclusive too, and what is wrong."""
-    try:
-        flags = msgspec.json.decode(str(text or "{}"), type=dict[str, str])
-    except msgspec.DecodeError as error:
-        fix = 'write a JSON object of strings, such as {"numa_binding": "true"}'
-        return False, False, f"annotation {MEMORY_ENHANCEMENT} is malformed ({error}); {fix}"
-    binding = flags.get("numa_binding") == "true"
-    return binding, binding and flags.get("numa_exclusive") == "true", ""

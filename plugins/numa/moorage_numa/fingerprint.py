@@ -8,6 +8,7 @@ from xxhash import xxh64_hexdigest, xxh64_intdigest
 
 from moorage import Pod
 from moorage_numa.demand import Demand, demand_of
+from moorage_numa.rejections import Rejection, rejection_of
 from moorage_numa.zones import Layout, Report
 
 _PREFIX = "pfp0v001"
@@ -24,11 +25,13 @@ class Resident(NamedTuple):
     finished: bool
     start_time: str
     demand: Demand | None
+    rejection: Rejection | None
 
     @classmethod
     def of(cls, pod: Pod) -> "Resident":
         digest = xxh64_intdigest(pod.name.encode(), seed=xxh64_intdigest(pod.namespace.encode()))
-        return cls(pod.uid, digest, pod.phase, pod.finished, pod.start_time, demand_of(pod))
+        demand, rejection = demand_of(pod), rejection_of(pod)
+        return cls(pod.uid, digest, pod.phase, pod.finished, pod.start_time, demand, rejection)
 
 
 def pods_counted_by(report: Report, residents: Collection[Resident]) -> frozenset[str] | None:
@@ -59,7 +62,7 @@ def _as_they_may_have_been(oldest_first: list[Resident]) -> Iterator[list[Reside
 
 
 def _has_exclusive(demand: Demand | None, layout: Layout) -> bool:
-    return demand is not None and (demand.guaranteed or any(map(layout.lists, demand.devices)))
+    return demand is not None and not all(map(layout.listed.isdisjoint, demand.set_aside))
 
 
 def _fingerprint(pods: Iterable[Resident]) -> str:

@@ -1,201 +1,263 @@
-"""Predicts the zones that a node will give a pod."""
+"""Predicts the zones that a node will give a pod, or why it will give none."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
-from itertools import accumulate
 from typing import NamedTuple
 
-from moorage_numa.demand import Demand, is_compute
+from moorage_numa.demand import Demand
+from moorage_numa.plans import (
+    Plan,
+    Rules,
+    Step,
+    ZoneSet,
+    candidate_sets,
+    narrowest_widths,
+    plan_for,
+    surplus_of,
+)
 from moorage_numa.zones import (
     Amounts,
     Free,
-    Layout,
     Policy,
     Room,
     Zone,
     close,
     copy_of,
     covers,
+    is_memory,
+    narrowest,
     pooled,
-    sets_of,
     take,
     total,
 )
 
-_UNKNOWN_DISTANCE = 255
 
+class Share(NamedTuple):
+    """What a pod has of each zone.
 
-class Rules(NamedTuple):
-    """The arguments of one profile that decide what is aligned."""
-
-    native: bool
-    aligned: tuple[str, ...]
-
-
-class Step(NamedTuple):
-    """Requests that the node aligns together: one container's, or the whole pod's."""
-
-    subject: str
-    requests: Amounts
-    keeps_running: bool = True
-
-
-class Plan(NamedTuple):
-    """How one kind of node treats one kind of pod.
-
-    `unchecked` is charged beside the last step, though the node does not align it. `closes`
-    names the resources of which an exclusive pod takes all that its zones have.
+    A kubelet reports what is `shown`. It also keeps what is `unseen` for as long as the pod
+    lives, and `passing`, the memory of init containers, until they have run.
     """
 
-    layout: Layout
-    steps: tuple[Step, ...]
-    unchecked: Amounts
-    aligned: tuple[str, ...]
-    closes: tuple[str, ...]
-
-
-class Fit(NamedTuple):
     zones: tuple[int, ...]
-    free: Free
+    shown: Free
+    unseen: Free
+    passing: Free
 
-
-@lru_cache(maxsize=4096)
-def plan_for(layout: Layout, demand: Demand, rules: Rules) -> Plan | None:
-    """None if the node leaves this pod alone."""
-    binding = demand.binding or (layout.katalyst and demand.holds_zones)
-    compute = demand.guaranteed or binding
-    closes = rules.aligned if demand.exclusive and layout.policy is not Policy.OTHER else ()
-    steps = [Step(c.role, c.requests, c.keeps_running) for c in demand.containers]
-    unchecked = demand.overhead
-    if layout.pod_scope:
-        steps, unchecked = [Step("pod", demand.requests)], {}
-    if not layout.katalyst:
-        applies = compute or bool(demand.scalars)
-    elif rules.native:
-        applies = layout.policy is Policy.SINGLE and demand.guaranteed and demand.whole_cpus
-        closes = ()
-    else:
-        applies = layout.policy is not Policy.OTHER and not layout.pod_scope and binding
-        steps = [Step("container", demand.main)]
-        unchecked = {name: n - demand.main.get(name, 0) for name, n in demand.requests.items()}
-    if not applies:
-        return None
-
-    def in_zones(requests: Amounts) -> Amounts:
-        return {name: n for name, n in requests.items() if n > 0 and lives_in_zones(name)}
-
-    def lives_in_zones(name: str) -> bool:
-        if is_compute(name):
-            return compute and (layout.policy is Policy.SINGLE or layout.lists(name))
-        return layout.lists(name)
-
-    steps = [step._replace(requests=in_zones(step.requests)) for step in steps]
-    needed = [step for step in steps if step.requests] or (steps[-1:] if closes else [])
-    return Plan(layout, tuple(needed), in_zones(unchecked), rules.aligned, closes)
+    def hidden(self, *, starting: bool) -> list[Free]:
+        return [self.unseen, self.passing] if starting else [self.unseen]
 
 
 @lru_cache(maxsize=8192)
-def fit_in(room: Room, demand: Demand, rules: Rules) -> Fit | Step | None:
-    """`place`, for a pod that the node does not leave alone."""
+def refusal_in(room: Room, demand: Demand, rules: Rules, ordinary: int) -> str:
+    """Why the node would reject the pod, or nothing. `ordinary` is as for `place`."""
     plan = plan_for(room.layout, demand, rules)
-    return place(plan, room.free) if plan else None
-
-
-def place(plan: Plan, free: Free, among: Collection[int] = ()) -> Fit | Step:
-    """The pod's zones, from `among` if given, and what is then left; or the step that fails."""
-    usable = [zone for zone in open_zones(plan, free) if not among or zone.id in among]
-    running, lowest = copy_of(free), copy_of(free)
-    used: dict[int, None] = {}
-    chosen: list[int] = []
+    if plan is None:
+        return ""
+    admission = _Admission(plan, room.free, (), ordinary)
     for step in plan.steps:
-        chosen = [zone.id for zone in _choose(plan, usable, running, step.requests)]
+        chosen = admission.choose(step)
         if not chosen:
-            return step
-        used.update(dict.fromkeys(chosen))
-        left = running if step.keeps_running else copy_of(running)
-        take(left, [*chosen, *free], step.requests)
-        # Later containers reuse what an init container had, but the pod does not give it back.
-        _lower(lowest, left)
-    if plan.unchecked:
-        take(running, chosen, plan.unchecked)
-        _lower(lowest, running)
-    close(lowest, used, plan.closes)
-    return Fit(tuple(sorted(used)), lowest)
+            return f"cannot align {step.subject}: {admission.why_not(step)}"
+        if step is not plan.steps[-1]:
+            admission.give(step, chosen)
+    return ""
+
+
+def place(plan: Plan, free: Free, among: Collection[int] = (), ordinary: int = 0) -> Share | None:
+    """The pod's share, from `among` if given. Katalyst keeps `ordinary` CPUs out of bound zones."""
+    admission = _Admission(plan, free, among, ordinary)
+    chosen: ZoneSet = ()
+    for step in plan.steps:
+        if not (chosen := admission.choose(step)):
+            return None
+        admission.give(step, chosen)
+    return admission.share(chosen)
 
 
 def force(plan: Plan, free: Free, zones: Collection[int]) -> None:
     """Charge a pod that does not fit: to these zones, or with none to each zone in full."""
-    wanted = total([plan.unchecked, *(s.requests for s in plan.steps if s.keeps_running)])
+    wanted = total([plan.unchecked, surplus_of(plan.steps), *(step.kept for step in plan.steps)])
     known = [zone for zone in zones if zone in free]
     for group in [known] if known else [[zone] for zone in free]:
         take(free, group, wanted)
         close(free, group, plan.closes)
 
 
-def open_zones(plan: Plan, free: Free) -> list[Zone]:
-    """All zones, or for an exclusive pod the idle ones."""
-    return [
-        zone
+def busy_zones(plan: Plan, free: Free) -> dict[int, str]:
+    """The zones that an exclusive pod cannot have, and why."""
+    return {
+        zone.id: f"{name} already in use"
+        for name in reversed(plan.closes)
         for zone in plan.layout.zones
-        if all(free[zone.id].get(name, 0) >= zone.allocatable.get(name, 0) for name in plan.closes)
-    ]
+        if free[zone.id].get(name, 0) < zone.allocatable.get(name, 0)
+    }
 
 
-def candidate_sets(plan: Plan, usable: Sequence[Zone], requests: Amounts) -> list[tuple[Zone, ...]]:
-    """The zone sets that the policy allows, lowest first, whether or not they have room."""
-    zones = plan.layout.zones
-    if plan.layout.policy is not Policy.NUMERIC or not plan.closes:
-        return [(zone,) for zone in usable]
-    size = max([1, *(_fewest(zones, n, requests[n]) for n in plan.aligned if n in requests)])
-    sockets = [zone.socket for zone in zones]
-    if size > max(map(sockets.count, sockets), default=0):
-        return list(sets_of(usable, size))
-    return [
-        zone_set
-        for socket in dict.fromkeys(sockets)
-        for zone_set in sets_of([zone for zone in usable if zone.socket == socket], size)
-    ]
+class _Admission:
+    """One pod's way through a node's managers, a step at a time."""
 
+    def __init__(self, plan: Plan, free: Free, among: Collection[int], ordinary: int) -> None:
+        self._plan, self._free = plan, free
+        self._room = free
+        """What the next step may have: all that is free, and the surplus."""
+        self._surplus: Free = {}
+        self._shown: Free = {}
+        self._used: set[int] = set()
+        self._memory_sets: dict[int, ZoneSet] = {}
+        self._barred = busy_zones(plan, free) if plan.closes else {}
+        if ordinary and plan.agent:
+            self._barred |= self._kept_for(ordinary)
+        if among:
+            self._barred |= dict.fromkeys(free.keys() - among, "no record")
 
-def narrowest(zones: Sequence[Zone], free: Free, requests: Amounts) -> tuple[Sequence[Zone], bool]:
-    """The fewest and nearest zones with room, and whether no set of that size is nearer."""
-    if zones and covers(pooled(free, zones), requests):
-        for size in range(1, len(zones) + 1):
-            by_distance = sorted(sets_of(zones, size), key=_distance)
-            for zone_set in by_distance:
-                if covers(pooled(free, zone_set), requests):
-                    return zone_set, _distance(zone_set) == _distance(by_distance[0])
-    return (), False
-
-
-def _choose(plan: Plan, usable: Sequence[Zone], free: Free, requests: Amounts) -> Sequence[Zone]:
-    policy = plan.layout.policy
-    if policy is Policy.OTHER:
-        return narrowest(usable, free, requests)[0] or plan.layout.zones
-    candidates = candidate_sets(plan, usable, requests)
-    wishes = [requests]
-    if policy is Policy.NUMERIC and covers(total(free.values()), requests):
-        # What is not aligned may spill into other zones.
-        wishes.append({name: n for name, n in requests.items() if name in plan.aligned})
-    for wanted in wishes:
+    def choose(self, step: Step) -> ZoneSet:
+        plan, requests = self._plan, step.requests
+        if plan.layout.policy is Policy.OTHER:
+            usable = [zone for zone in plan.layout.zones if zone.id not in self._barred]
+            return tuple(narrowest(usable, self._room, requests)[0]) or plan.layout.zones
+        candidates = self._candidates(step)
         for zone_set in candidates:
-            if covers(pooled(free, zone_set), wanted):
+            if not self._obstacle(zone_set, requests):
                 return zone_set
-    return ()
+        essential = self._essential(requests)
+        return next((s for s in candidates if not self._obstacle(s, essential)), ())
+
+    def why_not(self, step: Step) -> str:
+        layout, requests = self._plan.layout, self._essential(step.requests)
+        candidates, fixed = self._candidates(step), self._fixed_zones(step)
+        if not candidate_sets(self._plan, step.requests):
+            if layout.policy is not Policy.RESTRICTED:
+                return "the node has no such set of zones as the pod asks for"
+            widths = sorted(narrowest_widths(layout, requests).items())
+            needs = " and ".join(f"{name} needs {width}" for name, width in widths)
+            return f"{needs} of the zones"
+        if not candidates:
+            return f"it needs fewer than its init container's {_named(fixed)}"
+        obstacles: dict[str, set[int]] = {}
+        for zone_set in candidates:
+            zones = obstacles.setdefault(self._obstacle(zone_set, requests), set())
+            zones.update(zone.id for zone in zone_set)
+        width = len(candidates[0])
+        where = "in" if width == 1 else f"for a set of {width} in"
+        text = " and ".join(f"{what} {where} {_named(zones)}" for what, zones in obstacles.items())
+        return f"{text} (fixed by an init container)" if fixed else text
+
+    def give(self, step: Step, chosen: ZoneSet) -> None:
+        if self._room is self._free:
+            self._room = copy_of(self._free)
+            self._surplus = {zone: {} for zone in self._free}
+            self._shown = copy_of(self._surplus)
+        self._used.update(zone.id for zone in chosen)
+        for container in step.containers or [step]:
+            for name, amount in container.requests.items():
+                self._draw(chosen, name, amount, kept=name in container.kept)
+                if is_memory(name) and self._plan.layout.policy is Policy.RESTRICTED:
+                    self._memory_sets |= {zone.id: chosen for zone in chosen}
+
+    def share(self, last: ZoneSet) -> Share:
+        unseen: Free = {zone: {} for zone in self._surplus}
+        passing: Free = {zone: {} for zone in self._surplus}
+        for zone, surplus in self._surplus.items():
+            memory_set = self._memory_sets.get(zone, ())
+            if len(memory_set) > 1:  # Nobody else may have memory there.
+                surplus.update({k: n for k, n in self._room[zone].items() if is_memory(k)})
+            lasting = len(memory_set) > 1 and any(
+                n and is_memory(name) for z in memory_set for name, n in self._shown[z.id].items()
+            )
+            for name, amount in surplus.items():
+                (passing if is_memory(name) and not lasting else unseen)[zone][name] = amount
+        if last and self._plan.unchecked:
+            room = self._room[last[0].id]
+            unseen[last[0].id] |= {
+                k: min(n, room.get(k, 0)) for k, n in self._plan.unchecked.items()
+            }
+        return Share(tuple(sorted(self._used)), self._shown, unseen, passing)
+
+    def _candidates(self, step: Step) -> Sequence[ZoneSet]:
+        candidates, wishes = candidate_sets(self._plan, step.requests), self._plan.agent
+        if wishes and wishes.binding and not wishes.dedicated:  # The agent spreads shared pods.
+            return sorted(candidates, key=lambda zones: -pooled(self._room, zones).get("cpu", 0))
+        if self._surplus and (fixed := self._fixed_zones(step)):
+            return [zones for zones in candidates if fixed <= {zone.id for zone in zones}]
+        return candidates
+
+    def _fixed_zones(self, step: Step) -> set[int]:
+        """A container must have every zone with CPUs or devices that it could reuse."""
+        return {
+            zone
+            for zone, surplus in self._surplus.items()
+            if any(surplus.get(name) and not is_memory(name) for name in step.requests)
+        }
+
+    def _essential(self, requests: Amounts) -> Amounts:
+        """Under Numeric, what is not aligned may spill into other zones."""
+        if self._plan.layout.policy is Policy.NUMERIC and covers(
+            total(self._room.values()), requests
+        ):
+            return {name: n for name, n in requests.items() if name in self._plan.aligned}
+        return requests
+
+    def _obstacle(self, zone_set: ZoneSet, requests: Amounts) -> str:
+        for zone in zone_set if self._barred else ():
+            if zone.id in self._barred:
+                return self._barred[zone.id]
+        room = pooled(self._room, zone_set)
+        for name, amount in requests.items():
+            if room.get(name, 0) < amount:
+                return f"too little {name}"
+        if (
+            self._plan.layout.policy is Policy.RESTRICTED
+            and any(map(is_memory, requests))
+            and not all(self._may_serve_memory(zone, zone_set) for zone in zone_set)
+        ):
+            return "memory already in use"
+        return ""
+
+    def _may_serve_memory(self, zone: Zone, zone_set: ZoneSet) -> bool:
+        """A zone serves memory by itself or as part of one set, never in two ways at once."""
+        if zone.id in self._memory_sets:
+            return self._memory_sets[zone.id] == zone_set
+        memory = {name: n for name, n in zone.allocatable.items() if is_memory(name)}
+        return len(zone_set) == 1 or covers(self._free[zone.id], memory)
+
+    def _draw(self, chosen: ZoneSet, name: str, amount: int, *, kept: bool) -> None:
+        """In each zone, what an init container had is used first."""
+        for zone in self._drawing_order(chosen, name, amount):
+            room, surplus, shown = self._room[zone], self._surplus[zone], self._shown[zone]
+            drawn = min(amount, room.get(name, 0))
+            amount -= drawn
+            if drawn and kept:
+                room[name] -= drawn
+                shown[name] = shown.get(name, 0) + drawn
+                surplus[name] = max(0, surplus.get(name, 0) - drawn)
+            elif drawn:
+                surplus[name] = max(surplus.get(name, 0), drawn)
+
+    def _drawing_order(self, chosen: ZoneSet, name: str, amount: int) -> list[int]:
+        """Memory comes from the lowest zones; the rest from idle ones, then from the fullest."""
+        order = [zone.id for zone in chosen]
+        if len(chosen) > 1 and not is_memory(name):
+            whole = []
+            for zone in chosen:
+                size = zone.capacity.get(name, 0)
+                if self._room[zone.id].get(name, 0) == size <= amount:
+                    whole.append(zone.id)
+                    amount -= size
+            order.sort(key=lambda zone: (zone not in whole, self._room[zone].get(name, 0)))
+        return order + [zone for zone in self._room if zone not in order]
+
+    def _kept_for(self, ordinary: int) -> dict[int, str]:
+        """The unbound zones without which the others would be too small for ordinary pods."""
+        unbound = {
+            zone.id: cpu
+            for zone in self._plan.layout.zones
+            if (cpu := self._free[zone.id].get("cpu", 0)) >= zone.allocatable.get("cpu", 0)
+        }
+        spare = sum(unbound.values()) - ordinary
+        return {zone: "cpu kept for unbound pods" for zone, cpu in unbound.items() if cpu > spare}
 
 
-def _fewest(zones: Sequence[Zone], resource: str, amount: int) -> int:
-    largest_first = sorted((zone.capacity.get(resource, 0) for zone in zones), reverse=True)
-    return 1 + sum(capacity < amount for capacity in accumulate(largest_first))
-
-
-def _distance(zones: Sequence[Zone]) -> int:
-    return sum(a.costs.get(b.id, _UNKNOWN_DISTANCE) for a in zones for b in zones)
-
-
-def _lower(lowest: Free, level: Free) -> None:
-    for zone, amounts in level.items():
-        floor = lowest[zone]
-        for name, amount in amounts.items():
-            if amount < floor[name]:
-                floor[name] = amount
+def _named(zones: Iterable[int]) -> str:
+    numbers = ",".join(map(str, sorted(zones)))
+    return f"zones {numbers}" if "," in numbers else f"zone {numbers}"

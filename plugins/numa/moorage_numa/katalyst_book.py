@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence, Set
 
 from moorage_numa.book import Book
 from moorage_numa.tenant import Tenant
-from moorage_numa.zones import Free, Report, copy_of, take
+from moorage_numa.zones import Free, Report, copy_of, take_each
 
 
 class KatalystBook(Book):
@@ -21,11 +21,10 @@ class KatalystBook(Book):
         free = copy_of(self.report.available)
         refunded = removed | {tenant.pod.uid for tenant in gone}
         for uid, given in self.report.allocations.items():
-            # Under the dynamic policy, other pods give way to dedicated ones.
+            # Under the dynamic policy, only pods that are bound to zones have any.
             tenant = self.tenants.get(uid)
-            if uid not in refunded and (self._native or (tenant and tenant.demand.dedicated)):
-                for zone, amounts in given.items():
-                    take(free, [zone], amounts)
+            if uid not in refunded and (self._native or (tenant and _is_bound(tenant))):
+                take_each(free, [given])
         return free
 
     def _reported_zones(self, tenant: Tenant) -> Iterable[int]:
@@ -33,3 +32,7 @@ class KatalystBook(Book):
 
     def _known_uids(self) -> Iterable[str]:
         return self.tenants.keys() | self.report.allocations.keys()
+
+
+def _is_bound(tenant: Tenant) -> bool:
+    return tenant.demand.wishes.dedicated or tenant.demand.wishes.binding

@@ -6,8 +6,10 @@ from moorage import Placement, is_extended_resource
 from moorage_numa.book import Book
 from moorage_numa.demand import Demand
 from moorage_numa.fingerprint import Resident, pods_counted_by
+from moorage_numa.plans import Plan
 from moorage_numa.tenant import Tenant, is_leaving
-from moorage_numa.zones import Amounts, Free, Report, Zone, copy_of, covers, total
+from moorage_numa.whereabouts import charge_unseen, in_use, refund, zones_shown
+from moorage_numa.zones import Free, Report, copy_of, covers, total
 
 # A report this much later than a pod's start counts it, even if its fingerprint matches nothing.
 PATIENCE_SECONDS = 300
@@ -41,7 +43,7 @@ class KubeletBook(Book):
         self._stale = True
         return self._counted is None and any(map(self._is_in_doubt, self.tenants.values()))
 
-    def admit(self, tenant: Tenant) -> None:
+    def admit(self, tenant: Tenant, ordinary: int) -> None:
         pod, version = tenant.pod, self.report.version
         tenant.has_namesake = pod.key in self._former_names
         if tenant.placement.assumed or tenant.has_namesake:
@@ -49,7 +51,7 @@ class KubeletBook(Book):
         elif pod.phase != "Pending":
             tenant.found_running = True
             self._note_start(tenant, None if tenant.placed_under is None else version)
-        super().admit(tenant)
+        super().admit(tenant, ordinary)
         for hold in tenant.placement.holds:
             if held := self.tenants.get(hold.uid):
                 held.refundable = held.reported
@@ -126,51 +128,23 @@ class KubeletBook(Book):
         layout, available = self.report.layout, self.report.available
         counted = [tenant, *self._departed, *(t for t in self.tenants.values() if t.reported)]
         needed = total(part for other in counted for part in other.demand.set_aside)
-        in_use = total(_in_use(zone, available) for zone in layout.zones)
+        used = total(in_use(layout, available).values())
         telling = [
             name
             for name in total(tenant.demand.set_aside)
-            if (name == "cpu" or is_extended_resource(name)) and layout.lists(name)
+            if (name == "cpu" or is_extended_resource(name)) and name in layout.listed
         ]
-        return covers(in_use, {name: needed[name] for name in telling})
+        return covers(used, {name: needed[name] for name in telling})
 
     def _reported_free(self, gone: Sequence[Tenant], removed: Set[str]) -> Free:
         free = copy_of(self.report.available)
         for tenant in gone:
-            for part in self._parts(tenant):
-                zone = self._whereabouts(tenant, part, free)
-                in_use = _in_use(zone, free)
-                for name, amount in part.items():
-                    if amount <= in_use.get(name, 0):
-                        free[zone.id][name] += amount
+            refund(tenant, self.report.layout, free)
         return free
 
     def _reported_zones(self, tenant: Tenant) -> Iterable[int]:
-        return tenant.zones or [
-            self._whereabouts(tenant, part, self.report.available).id
-            for part in self._parts(tenant)
-        ]
+        return tenant.zones or zones_shown(tenant, self.report)
 
-    def _parts(self, tenant: Tenant) -> Sequence[Amounts]:
-        layout, parts = self.report.layout, tenant.demand.set_aside
-        if not layout.zones:
-            return ()
-        return [total(parts)] if layout.pod_scope else parts
-
-    def _whereabouts(self, tenant: Tenant, part: Amounts, free: Free) -> Zone:
-        """Of the zones with that much in use, the predicted one, or else the fullest.
-
-        A refund helps least in the fullest, so a pod that fits then fits wherever it really was.
-        """
-
-        def doubt(zone: Zone) -> tuple[int, bool, list[int]]:
-            in_use = _in_use(zone, free)
-            unexplained = sum(in_use.get(name, 0) < amount for name, amount in part.items())
-            left = [free[zone.id].get(name, 0) for name in sorted(part)]
-            return unexplained, zone.id not in tenant.zones, left
-
-        return min(self.report.layout.zones, key=doubt)
-
-
-def _in_use(zone: Zone, free: Free) -> Amounts:
-    return {name: amount - free[zone.id][name] for name, amount in zone.allocatable.items()}
+    def _charge_unseen(self, tenant: Tenant, plan: Plan, free: Free) -> None:
+        super()._charge_unseen(tenant, plan, free)
+        charge_unseen(tenant, plan, self.report, free)

@@ -18,14 +18,17 @@ from moorage import (
 from moorage_numa.accounts import Accounts
 from moorage_numa.args import TopologyArgs
 from moorage_numa.book import Book
-from moorage_numa.demand import Demand, demand_of, is_dedicated
-from moorage_numa.fitting import Rules, Step, fit_in, plan_for
+from moorage_numa.demand import Demand, demand_of
+from moorage_numa.enhancements import is_dedicated
+from moorage_numa.fitting import refusal_in
+from moorage_numa.plans import Rules, plan_for
 from moorage_numa.scoring import score_in
 from moorage_numa.zones import Policy
 
 _INVALID_DATA = "invalid node topology data"
 _MALFORMED = Status.unresolvable(_INVALID_DATA)
 _RESERVED = Status.unschedulable(_INVALID_DATA)
+_UNBOUND = Status.unresolvable("Katalyst does not run dedicated_cores without numa_binding")
 _UNCONCERNED = Signature(None, reads_pods=False)
 
 
@@ -46,10 +49,10 @@ class NodeResourceTopologyMatch(Plugin):
 
     @hookimpl
     def pre_filter(self, pod: Pod) -> Status | None:
-        demand = demand_of(pod) if self._books or is_dedicated(pod) else None
+        demand = demand_of(pod) if self._books or is_dedicated(pod.annotations) else None
         if demand is None:
             return Status.skip()
-        return Status.unresolvable(demand.problem) if demand.problem else None
+        return Status.unresolvable(demand.wishes.problem) if demand.wishes.problem else None
 
     @hookimpl
     def signature(self, pod: Pod) -> Signature:
@@ -61,8 +64,11 @@ class NodeResourceTopologyMatch(Plugin):
         demand = demand_of(pod)
         if demand is None:
             return None
-        if demand.problem:
-            return Status.unresolvable(demand.problem)
+        if demand.wishes.problem:
+            return Status.unresolvable(demand.wishes.problem)
+        rejected = self._accounts.rejected.get(node.name)
+        if rejected and (reason := rejected.get(demand.shape)):
+            return Status.unresolvable(f"node(s) rejected a pod like this with {reason}")
         for book in self._books.get(node.name, ()):
             if verdict := self._judge(state, pod, demand, node, book):
                 return verdict
@@ -109,16 +115,22 @@ class NodeResourceTopologyMatch(Plugin):
         self, state: CycleState, pod: Pod, demand: Demand, node: NodeInfo, book: Book
     ) -> Status | None:
         layout = book.report.layout
-        if layout.policy is Policy.OTHER or plan_for(layout, demand, self._rules) is None:
+        plan = plan_for(layout, demand, self._rules)
+        if plan is None or layout.policy is Policy.OTHER:
             return None
+        if plan.agent and plan.agent.dedicated and not plan.agent.binding:
+            return _UNBOUND
         if book.report.problem:
             return _MALFORMED
         if self.args.discard_reserved_nodes and self._is_reserved(pod, node, book):
             return _RESERVED
-        if demand.scalars and not demand.scalars <= node.allocatable.keys():
-            return self._refuse(f"cannot align {'pod' if layout.pod_scope else 'container'}")
-        fit = fit_in(self._accounts.room(book, node, state.what_if), demand, self._rules)
-        return self._refuse(f"cannot align {fit.subject}") if isinstance(fit, Step) else None
+        if demand.scalars and (lacking := demand.scalars - node.allocatable.keys()):
+            subject = "pod" if layout.pod_scope else "container"
+            return self._refuse(f"cannot align {subject}: no {min(lacking)} in any zone")
+        room = self._accounts.room(book, node, state.what_if)
+        ordinary = self._accounts.ordinary_cpu(book, demand, node) if plan.agent else 0
+        refusal = refusal_in(room, demand, self._rules, ordinary)
+        return self._refuse(refusal) if refusal else None
 
     def _is_reserved(self, pod: Pod, node: NodeInfo, book: Book) -> bool:
         """Whether another aligned pod on the node has yet to be bound. The ledger shows plans."""
@@ -136,4 +148,4 @@ class NodeResourceTopologyMatch(Plugin):
 
 
 def _is_scored(demand: Demand | None) -> bool:
-    return demand is not None and (demand.guaranteed or demand.binding)
+    return demand is not None and (demand.pinned or demand.wishes.binding)

@@ -5,7 +5,7 @@ whereas one that was left out of the store would open it to all of them.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
@@ -25,8 +25,17 @@ _OLD_FINGERPRINT = "topology.node.k8s.io/fingerprint"
 _POLICY_AND_SCOPE = re.compile(
     r"(None|SingleNUMANode|Restricted|BestEffort|Numeric)(?:(Container|Pod)Level)?"
 )
-_POLICIES = {"SingleNUMANode": Policy.SINGLE, "Numeric": Policy.NUMERIC}
-_KUBELET_POLICIES = ("none", "best-effort", "restricted", "single-numa-node")
+_POLICIES = {
+    "SingleNUMANode": Policy.SINGLE,
+    "Restricted": Policy.RESTRICTED,
+    "Numeric": Policy.NUMERIC,
+}
+_KUBELET_POLICIES = {
+    "none": Policy.OTHER,
+    "best-effort": Policy.OTHER,
+    "restricted": Policy.RESTRICTED,
+    "single-numa-node": Policy.SINGLE,
+}
 _Column = Literal["capacity", "allocatable", "available"]
 _Quantity = str | int | float
 _Resources = dict[str, _Quantity] | None
@@ -158,7 +167,7 @@ def _report(obj: Obj, layout: Layout, **fields: Any) -> Report:
 
 
 def _kubelet_layout(attributes: Mapping[str, str], deprecated: Sequence[str]) -> Layout:
-    def one_of(name: str, choices: Sequence[str]) -> str:
+    def one_of(name: str, choices: Collection[str]) -> str:
         value = attributes.get(name, "")
         if value and value not in choices:
             raise ValueError(f"attribute {name} is {value!r}; use one of {', '.join(choices)}")
@@ -170,11 +179,12 @@ def _kubelet_layout(attributes: Mapping[str, str], deprecated: Sequence[str]) ->
     if named and not _POLICY_AND_SCOPE.fullmatch(old):
         old = "None"
     policy, pod_scope = _policy_and_scope(old, "topologyPolicies[0]")
-    single = named == Policy.SINGLE.value if named else policy is Policy.SINGLE
+    if named or policy is Policy.NUMERIC:
+        policy = _KUBELET_POLICIES[named or "none"]
     limit = attributes.get("topologyManagerMaxNUMANodes", "")
     return Layout(
         katalyst=False,
-        policy=Policy.SINGLE if single else Policy.OTHER,
+        policy=policy,
         pod_scope=scope == "pod" if scope else pod_scope,
         max_zones=int(limit)
         if re.fullmatch(r"[2-9]|[1-9][0-9]{1,3}", limit)
@@ -200,7 +210,9 @@ def _listed_zone(zone: _ListedZone) -> tuple[Zone, dict[str, int]]:
         )
         for column in get_args(_Column)
     )
+    allocatable |= {r.name: capacity[r.name] for r in zone.resources or () if r.allocatable is None}
     allocatable = {name: max(amount, available[name]) for name, amount in allocatable.items()}
+    capacity = {name: max(amount, allocatable[name]) for name, amount in capacity.items()}
     costs = {_zone_number(cost.name, prefix="node-"): cost.value for cost in zone.costs or ()}
     number = _zone_number(zone.name, prefix="node-")
     return Zone(number, zone.parent, capacity, allocatable, costs), available

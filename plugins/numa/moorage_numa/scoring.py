@@ -5,8 +5,9 @@ from functools import lru_cache
 from moorage import MAX_SCORE
 from moorage_numa.args import ScoringStrategy
 from moorage_numa.demand import Demand
-from moorage_numa.fitting import Plan, Rules, candidate_sets, narrowest, open_zones, plan_for
-from moorage_numa.zones import Amounts, Free, Policy, Room, copy_of, pooled, take
+from moorage_numa.fitting import busy_zones
+from moorage_numa.plans import Plan, Rules, candidate_sets, plan_for
+from moorage_numa.zones import Amounts, Free, Policy, Room, copy_of, narrowest, pooled, take
 
 
 @lru_cache(maxsize=8192)
@@ -18,24 +19,24 @@ def score_in(room: Room, demand: Demand, rules: Rules, strategy: ScoringStrategy
         return None
     if strategy.type == "LeastNUMANodes":
         return _least_zones(plan, room.free)
-    if layout.policy is Policy.OTHER:
+    if layout.policy in (Policy.OTHER, Policy.RESTRICTED):
         return 0
     parts = [demand.requests] if layout.pod_scope else [c.requests for c in demand.containers]
-    if layout.katalyst and not rules.native:
+    if plan.agent:
         parts = [{name: n for name, n in part.items() if name in plan.aligned} for part in parts]
     return sum(_worst_zone(plan, room.free, part, strategy) for part in parts) // len(parts)
 
 
 def _least_zones(plan: Plan, free: Free) -> int:
-    zones, left = open_zones(plan, free), copy_of(free)
+    busy, left = busy_zones(plan, free), copy_of(free)
+    zones = [zone for zone in plan.layout.zones if zone.id not in busy]
     widest, nearest = 0, True
     for step in plan.steps:
         chosen, is_nearest = narrowest(zones, left, step.requests)
         if not chosen:
             return 0
         widest, nearest = max(widest, len(chosen)), nearest and is_nearest
-        if step.keeps_running:
-            take(left, [zone.id for zone in chosen], step.requests)
+        take(left, [zone.id for zone in chosen], step.kept)
     per_zone = MAX_SCORE // plan.layout.max_zones
     bonus = per_zone // 2 if widest and nearest else 0
     return max(0, MAX_SCORE - widest * per_zone + bonus)
@@ -46,9 +47,11 @@ def _worst_zone(plan: Plan, free: Free, requests: Amounts, strategy: ScoringStra
     if not requests:
         return 0
     rate = _balance if strategy.type == "BalancedAllocation" else _allocation
+    busy = busy_zones(plan, free) if plan.closes else None
     scores = [
         rate(requests, pooled(free, zone_set), strategy)
-        for zone_set in candidate_sets(plan, open_zones(plan, free), requests)
+        for zone_set in candidate_sets(plan, requests)
+        if not busy or all(zone.id not in busy for zone in zone_set)
     ]
     return min(filter(None, scores), default=0)
 

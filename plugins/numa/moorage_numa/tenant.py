@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from moorage import Placement, Pod
 from moorage_numa.demand import ZONES, Demand
-from moorage_numa.fitting import Rules
+from moorage_numa.fitting import Share
+from moorage_numa.plans import Rules
 
 REPORT = "scheduling.moorage.dev/numa-report"
 
-_REMAINDER = "scheduling.moorage.dev/remainder"
 _ZONE_LIST = re.compile(r"[0-9]{1,4}(,[0-9]{1,4})*")
 
 
@@ -21,6 +21,8 @@ class Tenant:
     created: str = ""
     zones: tuple[int, ...] = ()
     """Where it was first predicted to go."""
+    share: Share | None = None
+    """What it was predicted to have there. Only `zones` survives a restart."""
     reported: bool = False
     """The report counts it, so it is not charged."""
     refundable: bool = False
@@ -51,9 +53,12 @@ class Tenant:
         return self.placement.pod
 
     @property
-    def is_remainder(self) -> bool:
-        """Whether this is what is left of a hold that an owner has drawn on."""
-        return self.pod.placeholder and _REMAINDER in self.pod.annotations
+    def is_starting(self) -> bool:
+        """Whether its init containers may have yet to end."""
+        return self.pod.phase == "Pending"
+
+    def assign(self, share: Share | None) -> None:
+        self.zones, self.share = share.zones if share else (), share
 
     def record(self) -> dict[str, str]:
         """The annotations from which `of` restores this tenant."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from itertools import combinations, islice
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -21,13 +22,15 @@ DEFAULT_MAX_ZONES = 8
 
 # Every set of up to 12 zones is tried. Larger machines would otherwise stall the queue.
 _MAX_SETS_OF_ONE_SIZE = 1000
+_UNKNOWN_DISTANCE = 255
 
 
 class Policy(Enum):
     SINGLE = "single-numa-node"
+    RESTRICTED = "restricted"
     NUMERIC = "numeric"
     OTHER = "other"
-    """`none`, `best-effort` or `restricted`, under which no pod is filtered."""
+    """`none` or `best-effort`, under which no pod is filtered."""
 
 
 class Zone(NamedTuple):
@@ -48,8 +51,14 @@ class Layout:
     max_zones: int = DEFAULT_MAX_ZONES
     zones: tuple[Zone, ...] = ()
 
-    def lists(self, resource: str) -> bool:
-        return any(resource in zone.capacity for zone in self.zones)
+    @cached_property
+    def listed(self) -> frozenset[str]:
+        """The resources that the node aligns. Of one whose manager is off, no zone has any."""
+        return frozenset(name for zone in self.zones for name, n in zone.allocatable.items() if n)
+
+    @cached_property
+    def singles(self) -> tuple[tuple[Zone], ...]:
+        return tuple((zone,) for zone in self.zones)
 
     def interned(self) -> "Layout":
         return _LAYOUTS.setdefault(msgspec.json.encode(self), self)
@@ -86,6 +95,10 @@ class Report:
     """What each pod was given, by UID. `available` does not have these taken off."""
 
 
+def is_memory(resource: str) -> bool:
+    return resource == "memory" or resource.startswith("hugepages-")
+
+
 def copy_of(free: Free) -> Free:
     return {zone: amounts.copy() for zone, amounts in free.items()}
 
@@ -116,6 +129,16 @@ def take(free: Free, zones: Iterable[int], wanted: Amounts) -> None:
             owed[name] -= drawn
 
 
+def take_each(free: Free, parts: Iterable[Free]) -> None:
+    for part in parts:
+        for zone, amounts in part.items():
+            take(free, [zone], amounts)
+
+
+def covers_each(free: Free, parts: Sequence[Free]) -> bool:
+    return all(covers(free[zone], total(part.get(zone, {}) for part in parts)) for zone in free)
+
+
 def close(free: Free, zones: Iterable[int], resources: Sequence[str]) -> None:
     for zone in zones:
         free[zone].update({name: 0 for name in resources if name in free[zone]})
@@ -128,3 +151,18 @@ def sets_of(zones: Sequence[Zone], size: int) -> Iterator[tuple[Zone, ...]]:
 
 def pooled(free: Free, zones: Sequence[Zone]) -> Amounts:
     return free[zones[0].id] if len(zones) == 1 else total(free[zone.id] for zone in zones)
+
+
+def narrowest(zones: Sequence[Zone], free: Free, requests: Amounts) -> tuple[Sequence[Zone], bool]:
+    """The fewest and nearest zones with room, and whether no set of that size is nearer."""
+    if zones and covers(pooled(free, zones), requests):
+        for size in range(1, len(zones) + 1):
+            by_distance = sorted(sets_of(zones, size), key=_distance)
+            for zone_set in by_distance:
+                if covers(pooled(free, zone_set), requests):
+                    return zone_set, _distance(zone_set) == _distance(by_distance[0])
+    return (), False
+
+
+def _distance(zones: Sequence[Zone]) -> int:
+    return sum(a.costs.get(b.id, _UNKNOWN_DISTANCE) for a in zones for b in zones)

@@ -1,5 +1,7 @@
 """Something malformed affects only the pods that depend on it, and an event names the cause."""
 
+import json
+
 import pytest
 
 from moorage.testing import make_pod
@@ -10,6 +12,7 @@ from plugins.numa.tests.topologies import (
     guaranteed,
     harness,
     largest_fit,
+    message,
     nrt,
     refusal,
 )
@@ -93,3 +96,12 @@ async def test_malformed_enhancement_keeps_only_its_pod_pending(text):
     await h.submit(binding("bad", 1))
     await h.advance(seconds=10)
     assert "bad" in h.bindings
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("numa_number", "two"), ("numa_ids", "1-0"), ("numa_ids", "0,")]
+)
+def test_malformed_cpu_enhancement_is_named(key, value):
+    text = json.dumps({f"katalyst.kubewharf.io/{key}": value})
+    pod = binding("p", 1, annotations={"katalyst.kubewharf.io/cpu_enhancement": text})
+    assert f"cpu_enhancement is malformed ({key} is {value!r})" in message(harness(cnr(4)), pod)

@@ -177,12 +177,14 @@ class TestKatalystDefects:
         assert annotations_of(h, "a")[ZONES] == "0,1"
         assert largest_fit(h, binding) == 2
 
-    @pytest.mark.parametrize("report", [nrt(8), nrt(8, scope="pod"), cnr(8)])
-    async def test_overhead_and_sidecars_are_charged(self, report):
+    @pytest.mark.parametrize(
+        ("report", "left"), [(nrt(8), 4), (nrt(8, scope="pod"), 4), (cnr(8), 3)]
+    )
+    async def test_sidecars_are_charged_and_overhead_only_by_katalyst(self, report, left):
         h = harness(report)
         sidecar = container(2, "proxy", sidecar=True)
         await h.submit(binding("a", 2, initContainers=[sidecar], overhead={"cpu": "1"}))
-        assert largest_fit(h, binding) == 3
+        assert largest_fit(h, binding) == left
 
     async def test_pod_deleted_before_it_is_reported_leaks_nothing(self):
         h = harness(cnr(4))
@@ -286,6 +288,13 @@ class TestFingerprints:
         await h.submit(guaranteed("a", 3))
         zone = {"cpu": (8, 5), GPU: (1, 0)}
         h.cluster.apply(nrt(zone, pods=counted, nodeTopologyPodsFingerprintMethod=method))
+        assert largest_fit(h) == 5
+
+    async def test_guaranteed_pods_with_nothing_pinned_are_not_exclusive(self):
+        agents = [guaranteed(name, "100m", node="n1", status=RUNNING) for name in "xy"]
+        h = harness(nrt({"cpu": 8, "memory": None}, pods=[]), *agents)
+        await h.submit(guaranteed("a", 3))
+        h.cluster.apply(nrt({"cpu": (8, 5), "memory": None}, pods=["a"]))
         assert largest_fit(h) == 5
 
     async def test_match_is_kept_though_no_pod_was_rejected_before_it_lapsed(self):

@@ -1,5 +1,7 @@
 """Which pods fit which zones, on a node where nothing is in flight."""
 
+import json
+
 import pytest
 
 from moorage import Code
@@ -8,24 +10,44 @@ from plugins.numa.tests.topologies import (
     GPU,
     PLUGIN,
     RUNNING,
+    ZONES,
+    annotations_of,
     binding,
     cnr,
     container,
     exclusive,
     guaranteed,
     harness,
+    message,
     node,
     nrt,
     refusal,
+    shared,
 )
 
 CONTAINER, POD = "cannot align container", "cannot align pod"
+UNBOUND = "Katalyst does not run dedicated_cores without numa_binding"
 ONE_GPU_EACH = [{"cpu": 4, GPU: 1}, {"cpu": 4, GPU: 1}]
 SINGLE = "SingleNUMANodeContainerLevel"
 
 
 def with_init(*inits, cpu=1):
     return guaranteed("p", cpu, initContainers=list(inits))
+
+
+def with_pod_level(pod):
+    return pod | {"spec": pod["spec"] | {"resources": {"limits": {"cpu": "8", "memory": "1Gi"}}}}
+
+
+def spread(cpu, **settings):
+    keys = {f"katalyst.kubewharf.io/{key}": value for key, value in settings.items()}
+    return binding(
+        "p", cpu, annotations={"katalyst.kubewharf.io/cpu_enhancement": json.dumps(keys)}
+    )
+
+
+def restricted(*zones, **more):
+    return nrt(*zones, policy="restricted", **more)
 
 
 def with_deprecated_policy(report, policy):
@@ -46,16 +68,47 @@ KUBELET_CASES = {
         guaranteed("p", 1, resources={"hugepages-2Mi": "4Mi"}),
         CONTAINER,
     ),
-    "memory that no zone lists": (nrt({"cpu": 8, "memory": None}), guaranteed("p", 1), CONTAINER),
+    "the memory manager is off": (nrt({"cpu": 8, "memory": None}), guaranteed("p", 1), None),
+    "the CPU manager is off": (nrt(0, 0), guaranteed("p", 8), None),
+    "a full zone still lists its cpus": (nrt((8, 0)), guaranteed("p", 1), CONTAINER),
+    "fractional cpus are not pinned": (nrt(4, 4), guaranteed("p", "5500m"), None),
+    "nor summed": (nrt(4, 4, scope="pod"), guaranteed("p", 4, "100m"), None),
+    "but their memory is": (
+        nrt(4, 4),
+        guaranteed("p", "100m", resources={"memory": "65Gi"}),
+        CONTAINER,
+    ),
+    "pod-level resources pin nothing": (nrt(4, 4), with_pod_level(guaranteed("p", 8)), None),
+    "but devices": (
+        nrt(*ONE_GPU_EACH),
+        with_pod_level(guaranteed("p", 1, resources={GPU: 2})),
+        CONTAINER,
+    ),
+    "an init container's cpus fix the zone": (
+        nrt(2, 8),
+        with_init(container(1, "a"), cpu=4),
+        CONTAINER,
+    ),
+    "and so do its devices": (
+        nrt({"cpu": 1, GPU: 1}, {"cpu": 8, GPU: 1}),
+        guaranteed("p", 4, resources={GPU: 1}, initContainers=[container("100m", "a", **{GPU: 1})]),
+        CONTAINER,
+    ),
+    "its memory does not": (nrt(2, 8), with_init(container("100m", "a"), cpu=4), None),
+    "nor cpus that are reused": (
+        nrt(2, 8),
+        guaranteed("p", 1, 4, initContainers=[container(1, "a")]),
+        None,
+    ),
     "containers may take a zone each": (nrt(4, 4), guaranteed("p", 3, 3), None),
     "containers do not count one space twice": (nrt(4, 2), guaranteed("p", 3, 3), CONTAINER),
     "containers take the lowest zone, not the best": (nrt(4, 2), guaranteed("p", 2, 4), CONTAINER),
     "pod scope wants them together": (nrt(4, 4, scope="pod"), guaranteed("p", 3, 3), POD),
     "pod scope fits the sum": (nrt(4, 6, scope="pod"), guaranteed("p", 3, 3), None),
-    "pod scope counts overhead": (
+    "pod scope leaves out overhead": (
         nrt(4, scope="pod"),
         guaranteed("p", 4, overhead={"cpu": "1"}),
-        POD,
+        None,
     ),
     "pod scope takes the largest init container": (
         nrt(4, scope="pod"),
@@ -106,7 +159,28 @@ KUBELET_CASES = {
     "an unlisted device is host-level": (nrt(4), guaranteed("p", 4, resources={GPU: 2}), None),
     "policy none": (nrt(1, policy="none"), guaranteed("p", 8), None),
     "policy best-effort": (nrt(1, policy="best-effort"), guaranteed("p", 8), None),
-    "policy restricted": (nrt(1, policy="restricted"), guaranteed("p", 8), None),
+    "restricted wants one zone if one could do": (
+        restricted((8, 4), (8, 4)),
+        guaranteed("p", 6),
+        CONTAINER,
+    ),
+    "and allows more if not": (
+        restricted(*[{"cpu": 4, "memory": None}] * 2),
+        guaranteed("p", 6),
+        None,
+    ),
+    "but only as many for every resource": (restricted(4, 4), guaranteed("p", 6), CONTAINER),
+    "as here": (restricted(4, 4), guaranteed("p", 6, resources={"memory": "100Gi"}), None),
+    "memory spans only idle zones": (
+        restricted(4, {"cpu": 4, "memory": ("64Gi", "63Gi")}),
+        guaranteed("p", 6, resources={"memory": "100Gi"}),
+        CONTAINER,
+    ),
+    "deprecated restricted": (
+        with_deprecated_policy(nrt((8, 4), (8, 4), policy=None), "RestrictedPodLevel"),
+        guaranteed("p", 3, 3),
+        POD,
+    ),
     "no policy": (nrt(1, policy=None), guaranteed("p", 8), None),
     "deprecated policy": (
         with_deprecated_policy(nrt(4, 4, policy=None), "SingleNUMANodePodLevel"),
@@ -153,18 +227,27 @@ KATALYST_CASES = {
         CONTAINER,
     ),
     "guaranteed is not enough": (cnr(1, policy=SINGLE), guaranteed("p", 8), None),
-    "dedicated is not enough": (cnr(1), binding("p", 8, enhancement="{}"), None),
-    "binding false": (cnr(1), binding("p", 8, enhancement='{"numa_binding": "false"}'), None),
+    "dedicated is not enough": (cnr(1), binding("p", 8, enhancement="{}"), UNBOUND),
+    "binding false": (cnr(1), binding("p", 8, enhancement='{"numa_binding": "false"}'), UNBOUND),
     "exclusive needs binding": (
         cnr(1),
         binding("p", 8, enhancement='{"numa_exclusive": "true"}'),
-        None,
+        UNBOUND,
     ),
-    "binding needs dedicated": (
+    "a shared pod is bound too": (cnr(4, 4), shared("p", 5), CONTAINER),
+    "with all its containers": (cnr(4, 4), shared("p", 3, "1500m"), CONTAINER),
+    "and fits one zone": (cnr(4, 4), shared("p", 3, "500m"), None),
+    "a reclaimed pod is not": (
         cnr(1),
-        binding("p", 8, annotations={"katalyst.kubewharf.io/qos_level": "shared_cores"}),
+        binding("p", 8, annotations={"katalyst.kubewharf.io/qos_level": "reclaimed_cores"}),
         None,
     ),
+    "numa_number spans": (cnr(4, 4), spread(6, numa_number="2"), None),
+    "no further": (cnr(4, 4, 4), spread(9, numa_number="2"), CONTAINER),
+    "nor beyond the node": (cnr(4, 4), spread(1, numa_number="3"), CONTAINER),
+    "nor under SingleNUMANode": (cnr(4, 4, policy=SINGLE), spread(6, numa_number="2"), CONTAINER),
+    "numa_ids names the zones": (cnr(8, 2, 2), spread(4, numa_ids="1-2"), None),
+    "and no others will do": (cnr(8, 2, 2), spread(4, numa_ids="1"), CONTAINER),
     **{
         f"policy {policy}": (cnr(1, policy=policy), exclusive("p", 8), None)
         for policy in ("None", "RestrictedContainerLevel", "BestEffortPodLevel", "NumericPodLevel")
@@ -176,6 +259,11 @@ NATIVE_CASES = {
     "every container": (cnr(4, 2, policy=SINGLE), guaranteed("p", 3, 3), CONTAINER),
     "pod level": (cnr(4, 4, policy="SingleNUMANodePodLevel"), guaranteed("p", 3, 3), POD),
     "fractional cpus": (cnr(4, 4, policy=SINGLE), guaranteed("p", "5500m"), None),
+    "whole cpus beside a fraction": (
+        cnr(4, 4, policy=SINGLE),
+        guaranteed("p", 5, "100m"),
+        CONTAINER,
+    ),
     "Numeric": (cnr(4, 4), guaranteed("p", 5), None),
 }
 
@@ -202,7 +290,33 @@ def test_native_policy(report, pod, want):
 def test_resource_that_the_node_lacks_fails_and_is_open_to_preemption():
     h = Harness(PLUGIN, nodes=[node(resources={})], objects=[nrt(4)], defaults=False)
     status = h.verdicts(guaranteed("p", 1, resources={GPU: 1}))["n1"]
-    assert (status.code, status.message) == (Code.UNSCHEDULABLE, CONTAINER)
+    assert (status.code, status.message) == (
+        Code.UNSCHEDULABLE,
+        f"{CONTAINER}: no {GPU} in any zone",
+    )
+
+
+@pytest.mark.parametrize(
+    ("report", "pod", "want"),
+    [
+        (nrt(4, 4), guaranteed("p", 5), "too little cpu in zones 0,1"),
+        (
+            nrt({"cpu": 8, "memory": "1Mi"}, 1),
+            guaranteed("p", 4),
+            "too little memory in zone 0 and too little cpu in zone 1",
+        ),
+        (
+            nrt(2, 8),
+            with_init(container(1, "a"), cpu=4),
+            "too little cpu in zone 0 (fixed by an init container)",
+        ),
+        (restricted(4, 4), guaranteed("p", 6), "cpu needs 2 and memory needs 1 of the zones"),
+        (cnr(4, 4, 4), spread(9, numa_number="2"), "too little cpu for a set of 2 in zones 0,1"),
+        (nrt((8, 7)), exclusive("p", 1), "cpu already in use in zone 0"),
+    ],
+)
+def test_refusal_names_the_resource_and_the_zone(report, pod, want):
+    assert message(harness(report), pod) == f"{CONTAINER}: {want}"
 
 
 def running(pod):
@@ -235,7 +349,8 @@ def test_exclusive_pod_spans_no_more_zones_than_capacity_calls_for():
     ("other", "policy", "want"),
     [
         pytest.param(binding("other", 3), "dynamic", CONTAINER, id="dedicated pod counts"),
-        pytest.param(guaranteed("other", 3), "dynamic", None, id="shared pod does not"),
+        pytest.param(shared("other", 3), "dynamic", CONTAINER, id="bound shared pod counts"),
+        pytest.param(guaranteed("other", 0), "dynamic", None, id="unbound pod does not"),
         pytest.param(None, "dynamic", None, id="pod that has left does not"),
         pytest.param(guaranteed("other", 3), "native", CONTAINER, id="native counts any pod"),
         pytest.param(None, "native", CONTAINER, id="native counts an unknown one"),
@@ -245,6 +360,31 @@ def test_whose_allocations_count(other, policy, want):
     report = cnr(4, policy=SINGLE, given=[(guaranteed("other", 3), 0, 3)])
     h = harness(report, *([running(other)] if other else []), resourcePluginPolicy=policy)
     assert refusal(h, binding("p", 2)) == want
+
+
+@pytest.mark.parametrize("build", [exclusive, binding, shared])
+@pytest.mark.parametrize(("ordinary", "fits"), [(4, True), ("4100m", False)])
+def test_katalyst_keeps_enough_zones_for_ordinary_pods(build, ordinary, fits):
+    h = harness(cnr(4, 4), make_pod("web", cpu=ordinary, node="n1", status=RUNNING))
+    want = None if fits else f"{CONTAINER}: cpu kept for unbound pods in zones 0,1"
+    assert message(h, build("p", 1)) == want
+
+
+async def test_zone_that_is_bound_already_is_not_kept_for_ordinary_pods():
+    first, web = running(binding("first", 1)), make_pod("web", cpu=3, node="n1", status=RUNNING)
+    h = harness(cnr(4, 4, given=[(first, 1, 1)]), first, web)
+    await h.submit(binding("a", 3), binding("b", 1))
+    assert list(h.bindings) == ["a"]
+    assert annotations_of(h, "a")[ZONES] == "1"
+    await h.delete(web)
+    await h.advance(seconds=10)
+    assert "b" in h.bindings
+
+
+async def test_shared_pods_are_spread_over_the_zones():
+    h = harness(cnr(4, 4))
+    await h.submit(shared("a", 1), shared("b", 1), binding("c", 4))
+    assert [annotations_of(h, name)[ZONES] for name in h.bindings] == ["0", "1"]
 
 
 def test_overdrawn_zone_is_empty_and_takes_nothing_from_the_next():
@@ -281,10 +421,10 @@ def test_both_reports_of_a_node_must_agree():
 
 
 async def test_pod_that_fits_no_zone_stays_pending_until_a_report_is_added():
-    h = harness(nrt(4, 4))
+    h = harness(nrt(4, 4), nrt(5, 5, name="n0"), nodes=("n0", "n1"))
     await h.submit(guaranteed("p", 6))
     assert h.bindings == {}
-    assert h.message("p").startswith("0/1 nodes are available: 1 cannot align container.")
+    assert h.message("p").startswith(f"0/2 nodes are available: 2 {CONTAINER}: too little cpu in")
 
     await h.submit(nrt(4, 4, name="n2"), nrt(8, name="n3"), node("n2"), node("n3"))
     await h.advance(seconds=10)

@@ -10,6 +10,7 @@ PLUGIN = "NodeResourceTopologyMatch"
 GPU = "example.com/gpu"
 ZONES = "scheduling.moorage.dev/numa-zones"
 REPORT = "scheduling.moorage.dev/numa-report"
+QOS_LEVEL = "katalyst.kubewharf.io/qos_level"
 ENHANCEMENT = "katalyst.kubewharf.io/memory_enhancement"
 RUNNING = {"phase": "Running"}
 PENDING = {"phase": "Pending"}
@@ -117,13 +118,17 @@ def guaranteed(name, *cpus, resources=None, uid=None, **more):
 
 
 def binding(name, *cpus, annotations=None, enhancement='{"numa_binding": "true"}', **more):
-    katalyst = {"katalyst.kubewharf.io/qos_level": "dedicated_cores", ENHANCEMENT: enhancement}
+    katalyst = {QOS_LEVEL: "dedicated_cores", ENHANCEMENT: enhancement}
     return guaranteed(name, *cpus, annotations=katalyst | (annotations or {}), **more)
 
 
 def exclusive(name, *cpus, **more):
     enhancement = json.dumps({"numa_binding": "true", "numa_exclusive": "true"})
     return binding(name, *cpus, enhancement=enhancement, **more)
+
+
+def shared(name, *cpus, **more):
+    return binding(name, *cpus, annotations={QOS_LEVEL: "shared_cores"}, **more)
 
 
 def harness(*objects, nodes=("n1",), plugins=(), config=None, **args):
@@ -137,10 +142,16 @@ def harness(*objects, nodes=("n1",), plugins=(), config=None, **args):
     )
 
 
-def refusal(h, pod, node_name="n1"):
+def message(h, pod, node_name="n1"):
     """Why the node turns the pod away, or None."""
     status = h.verdicts(pod)[node_name]
     return status and status.message
+
+
+def refusal(h, pod, node_name="n1"):
+    """The same, without the resource and zones."""
+    text = message(h, pod, node_name)
+    return text and text.partition(":")[0]
 
 
 def largest_fit(h, build=guaranteed, limit=16):
@@ -149,9 +160,9 @@ def largest_fit(h, build=guaranteed, limit=16):
     return max(fitting, default=0)
 
 
-def set_phase(h, name, phase="Running"):
+def set_phase(h, name, phase="Running", **status):
     pod = h.cluster.find("Pod", name, "default")
-    h.cluster.apply({**pod, "status": {**pod.get("status", {}), "phase": phase}})
+    h.cluster.apply({**pod, "status": {**pod.get("status", {}), "phase": phase, **status}})
 
 
 def annotations_of(h, name):
