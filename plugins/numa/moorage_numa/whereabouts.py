@@ -50,8 +50,8 @@ def zones_shown(tenant: Tenant, report: Report) -> list[int]:
 
 def charge_unseen(tenant: Tenant, plan: Plan, report: Report, free: Free) -> None:
     """Take off what the kubelet keeps for the pod but reports as available."""
-    layout, surplus = report.layout, surplus_of(plan.steps)
-    if not surplus and layout.policy is not Policy.RESTRICTED:
+    layout, containers = report.layout, tenant.demand.containers
+    if layout.policy is not Policy.RESTRICTED and all(each.keeps_running for each in containers):
         return
     if share := _borne_out(tenant, layout, report.available):
         hidden = share.hidden(starting=tenant.is_starting)
@@ -59,7 +59,7 @@ def charge_unseen(tenant: Tenant, plan: Plan, report: Report, free: Free) -> Non
             take_each(free, hidden)
             return
     used = in_use(layout, report.available)
-    for name, amount in surplus.items():
+    for name, amount in surplus_of(plan.steps).items():
         if tenant.is_starting or not is_memory(name):
             # It lies beside the last container that could have reused it. In doubt, each zone pays.
             beside = [step.kept.get(name, 0) for step in plan.steps if name in step.requests][-1]

@@ -38,8 +38,8 @@ def random_pod(random):
         if random.random() < 0.1:  # Wider than a zone.
             return Container(kind, 10_000, random.choice([1, 10, 10]), random.choice([0, 0, 3]))
         millicores = random.choice([100, 1500, 1000, 1000, 2000, 3000, 5000, 6000])
-        gpus = random.choice([0] * 5 + [1])
-        return Container(kind, millicores, random.choice([1, 1, 2, 5]), gpus)
+        memory = random.choice([1, 1, 2, 5])
+        return Container(kind, millicores, memory, random.choice([0] * 5 + [1]))
 
     first = random.choices(["init", "init", "sidecar"], k=random.choice([0, 0, 1, 1, 2, 3]))
     kinds = first + ["app"] * random.choice([1, 1, 1, 2, 3])

@@ -59,6 +59,19 @@ def test_init_containers_memory_returns_once_it_has_run(status, fits):
     assert (refusal(h, guaranteed("p", 1, resources={"memory": "40Gi"})) is None) == fits
 
 
+async def test_init_containers_memory_is_not_reused_in_another_zone():
+    large = {"memory": "40Gi"}
+    h = harness(nrt(1, 8, pods=[]))
+    inits = [container("100m", "unpack", **large)]
+    await h.submit(guaranteed("a", 4, resources=large, initContainers=inits))
+    await h.submit(nrt(1, {"cpu": (8, 4), "memory": ("64Gi", "24Gi")}, pods=["a"]))
+    await h.submit(guaranteed("b", 1, resources=large))
+    assert "b" not in h.bindings
+    set_phase(h, "a")
+    await h.advance(seconds=10)
+    assert "b" in h.bindings
+
+
 async def test_pod_that_spans_zones_has_their_memory_to_itself_and_can_be_preempted():
     wide = {"resources": {"memory": "100Gi"}}
     pod = guaranteed("low", 10, node="n1", status=RUNNING, **wide)
