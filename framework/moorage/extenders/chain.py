@@ -12,14 +12,19 @@ from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.model.status import Status
+from moorage.net.client import Fence
 
 _log = logging.getLogger(__name__)
 
 
 class HttpExtenders:
-    """The Extenders protocol. Making one reads the TLS files, and may raise InputError."""
+    """The Extenders protocol. Making one reads the TLS files, and may raise InputError.
 
-    def __init__(self, configs: Sequence[ExtenderConfig]) -> None:
+    An extender's bind is a write too, so it must pass the `fence`.
+    """
+
+    def __init__(self, configs: Sequence[ExtenderConfig], fence: Fence | None = None) -> None:
+        self._fence = fence
         self._all = [Extender(c) for c in sorted(configs, key=lambda config: config.ignorable)]
         self._filters = [e for e in self._all if e.config.filter_verb]
         self._scorers = [e for e in self._all if e.config.prioritize_verb]
@@ -80,7 +85,7 @@ class HttpExtenders:
     async def bind(self, pod: Pod, node_name: str) -> bool:
         for extender in self._binders:
             if extender.manages(pod):
-                await extender.bind(pod, node_name)
+                await extender.bind(pod, node_name, self._fence)
                 return True
         return False
 

@@ -11,7 +11,7 @@ import msgspec
 from moorage.config.resolved import ExtenderConfig
 from moorage.model.errors import InputError
 from moorage.model.objects import Obj
-from moorage.net.client import HttpClient
+from moorage.net.client import Fence, HttpClient
 from moorage.net.endpoint import Endpoint
 from moorage.net.tls import load_tls
 
@@ -33,12 +33,12 @@ class Client:
         except (OSError, ValueError) as error:
             raise InputError(f"extender {self.name}: tlsConfig: {error}.") from None
 
-    async def post(self, verb: str, request: Obj) -> Any:
+    async def post(self, verb: str, request: Obj, fence: Fence | None) -> Any:
         self._follow_rotation()
         body, seconds = msgspec.json.encode(request), self._config.timeout_seconds
         try:
             reply = await self._http.request(
-                self._endpoint, "POST", f"/{verb}", body, timeout=seconds
+                self._endpoint, "POST", f"/{verb}", body, fence=fence, timeout=seconds
             )
             if reply.status != 200:
                 raise self.error(verb, f"code {reply.status}")

@@ -22,6 +22,7 @@ from moorage.model.objects import EMPTY, Obj
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.model.status import Status
+from moorage.net.client import Fence
 from moorage.plugin.specs import MAX_SCORE
 
 T = TypeVar("T")
@@ -90,7 +91,7 @@ class Extender:
             plan for plan in revised if plan.victims and not any(v.static for v in plan.victims)
         ]
 
-    async def bind(self, pod: Pod, node_name: str) -> None:
+    async def bind(self, pod: Pod, node_name: str, fence: Fence | None) -> None:
         verb = self.config.bind_verb
         request = {
             "PodName": pod.name,
@@ -98,7 +99,8 @@ class Extender:
             "PodUID": pod.uid,
             "Node": node_name,
         }
-        self._raise_reported(verb, (await self._call(verb, request, BindReply)).error, [node_name])
+        reply = await self._call(verb, request, BindReply, fence)
+        self._raise_reported(verb, reply.error, [node_name])
 
     def _revise(self, plan: Preemption, victims: Victims, node: NodeInfo) -> Preemption:
         verb, uids = self.config.preempt_verb, dict.fromkeys(pod.uid for pod in victims.pods)
@@ -115,8 +117,10 @@ class Extender:
         listed = {"metadata": {}, "items": [node.raw for node in nodes]}
         return {"Pod": pod.raw, "Nodes": listed, "NodeNames": None}
 
-    async def _call(self, verb: str, request: Obj, reply_type: type[T]) -> T:
-        reply = await self.client.post(verb, request)
+    async def _call(
+        self, verb: str, request: Obj, reply_type: type[T], fence: Fence | None = None
+    ) -> T:
+        reply = await self.client.post(verb, request, fence)
         try:
             return read_reply(reply, reply_type)
         except msgspec.ValidationError as error:

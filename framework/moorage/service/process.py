@@ -7,7 +7,6 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -19,7 +18,6 @@ from moorage.collector import collect_steadily
 from moorage.config import Config
 from moorage.extenders import HttpExtenders
 from moorage.kube import KubeCluster, connect
-from moorage.model.pod import Pod
 from moorage.runtime import Scheduler
 from moorage.service.election import Election, LeaseLostError
 from moorage.service.gauges import register_gauges
@@ -86,8 +84,7 @@ async def _serve(config: Config, options: Options) -> None:
             cluster.fence = election.fence
         extenders = None
         if config.extenders:
-            extenders = _FencedExtenders(config.extenders)
-            extenders.fence = cluster.fence
+            extenders = HttpExtenders(config.extenders, cluster.fence)
             stack.push_async_callback(extenders.close)
         scheduler = Scheduler(config, cluster, WallClock(), extenders=extenders, observer=recorder)
         register_gauges(scheduler, recorder)
@@ -187,14 +184,3 @@ def _cancel_on_signals() -> None:
     # Not the loop's own handlers: they would never run while a plugin is stuck.
     for number in _STOP_SIGNALS:
         signal.signal(number, stop)
-
-
-class _FencedExtenders(HttpExtenders):
-    """An extender's bind is a write too."""
-
-    fence: Callable[[], None] | None = None
-
-    async def bind(self, pod: Pod, node_name: str) -> bool:
-        if self.fence:
-            self.fence()
-        return await super().bind(pod, node_name)

@@ -21,8 +21,8 @@ def serve(stack):
 
 @pytest.fixture
 def connect(stack):
-    def connect(*entries):
-        extenders = HttpExtenders(resolve(f"extenders: {json.dumps(entries)}").extenders)
+    def connect(*entries, fence=None):
+        extenders = HttpExtenders(resolve(f"extenders: {json.dumps(entries)}").extenders, fence)
         stack.push_async_callback(extenders.close)
         return extenders
 

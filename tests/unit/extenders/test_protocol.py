@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from moorage import NodeInfo, NodeNotFoundError, Pod, Preemption, Status
+from moorage import ApiError, NodeInfo, NodeNotFoundError, Pod, Preemption, Status
 from moorage.extenders.client import ExtenderError
 from moorage.testing import make_node, make_pod
 
@@ -120,6 +120,21 @@ async def test_nobody_is_evicted_on_a_senseless_reply(serve, connect, victims, t
     with pytest.raises(ExtenderError, match=told):
         await connect(server.entry()).preempt(POD, PLANS, NODES)
     assert await connect(server.entry(ignorable=True)).preempt(POD, PLANS, NODES) == if_ignorable
+
+
+async def test_a_lease_that_is_lost_while_connecting_stops_a_bind_but_no_question(serve, connect):
+    answers = [None, ApiError(0, "the Lease is lost")]
+
+    def fence():
+        if error := answers.pop(0):
+            raise error
+
+    server = serve(bind=dict, filter=passing())
+    extenders = connect(server.entry(), fence=fence)
+    with pytest.raises(ApiError, match="Lease"):
+        await extenders.bind(POD, "a")
+    await extenders.filter(POD, NODES)
+    assert [verb for verb, _ in server.requests] == ["filter"]
 
 
 async def test_bind(serve, connect):
