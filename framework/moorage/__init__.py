@@ -6,7 +6,15 @@ from moorage.model.affinity import AffinityTerm
 from moorage.model.errors import ApiError, NodeNotFoundError
 from moorage.model.names import is_dns_label, is_extended_resource, is_qualified_name
 from moorage.model.node import NodeInfo
-from moorage.model.objects import Kind, Obj, controller_of, format_time, key_of, parse_time
+from moorage.model.objects import (
+    Kind,
+    Obj,
+    OptionalKind,
+    controller_of,
+    format_time,
+    key_of,
+    parse_time,
+)
 from moorage.model.pod import HostPort, Pod
 from moorage.model.pod_defaults import default_pod
 from moorage.model.pod_selector import PodSelector
@@ -56,6 +64,7 @@ __all__ = [
     "NodeSelector",
     "Nodes",
     "Obj",
+    "OptionalKind",
     "Placement",
     "Plugin",
     "Pod",

@@ -61,6 +61,9 @@ class Sink(Protocol):
     def listed(self, keys: Set[str], *, served: bool) -> None:
         """A whole list has been `put`: any object whose `key_of` is not in `keys` is gone."""
 
+    def forbidden(self) -> None:
+        """In place of `listed`, for an `OptionalKind`: there may be objects that we cannot see."""
+
 
 class Event(NamedTuple):
     """A Kubernetes Event. `regarding` and `related` are object references."""

@@ -15,7 +15,7 @@ from moorage.kube.listing import pages, unpaged_if_expired
 from moorage.kube.paths import collection_path, resource_name
 from moorage.kube.transport import Transport
 from moorage.model.errors import ApiError, InputError
-from moorage.model.objects import Kind, Obj, key_of
+from moorage.model.objects import Kind, Obj, OptionalKind, key_of
 from moorage.net.client import Stream
 from moorage.plugin.retry import backoff
 
@@ -52,6 +52,7 @@ class Watch:
         self._page_size = page_size
         self._version = ""  # Empty until listed, and again once the server has forgotten it.
         self._served = True
+        self._forbidden = False
         self._started = False
         self._failures = 0
         self._stream: Stream | None = None
@@ -74,7 +75,7 @@ class Watch:
 
     async def catch_up(self) -> None:
         """Return once the sink has had what happened before this call."""
-        if self._served:
+        if self._served and not self._forbidden:
             self._catching_up = caught_up = self._catching_up or asyncio.Event()
             stream, self._stream = self._stream, None
             if stream:
@@ -163,8 +164,16 @@ class Watch:
         if served != self._served:
             state = "is served now" if served else "is not served; waiting for it"
             log.info("%s %s %s", self.kind.api_version, self.kind.name, state)
-        self._served = served
+        self._served, self._forbidden = served, False
         self._sink.listed(keys, served=served)
+        self.current.set()
+
+    def _do_without(self, refusal: ApiError) -> None:
+        if not self._forbidden:
+            resource = resource_name(self.kind)
+            log.warning("Cannot list %s, so pods that need them wait: %s", resource, refusal)
+        self._forbidden = True
+        self._sink.forbidden()
         self.current.set()
 
     async def _recover(self, verb: str, error: ApiError) -> None:
@@ -172,11 +181,14 @@ class Watch:
         if error.status not in (0, 401, 403, 429, 502, 503):
             self._version = ""
         still_absent = error.status == 404 and not self._served
-        if still_absent or await is_unserved(self._transport, self.kind, error):
+        is_absent = still_absent or await is_unserved(self._transport, self.kind, error)
+        if is_absent or (error.status == 403 and isinstance(self.kind, OptionalKind)):
             self._version = ""
             if verb == "list":
                 self._started = True
-                if self._served:
+                if not is_absent:
+                    self._do_without(error)
+                elif self._served or self._forbidden:
                     self._listed(set(), served=False)
                 if self._catching_up:
                     self._catching_up.set()

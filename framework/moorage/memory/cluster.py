@@ -47,6 +47,9 @@ class _Follower:
     def listed(self, keys: Set[str], *, served: bool) -> None:
         pass
 
+    def forbidden(self) -> None:
+        pass
+
 
 class MemoryCluster:
     """An API server with no controllers and no kubelets. It serves any kind, without a CRD.

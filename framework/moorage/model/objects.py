@@ -57,6 +57,12 @@ class Kind:
         return self.api_version.rpartition("/")[0]
 
 
+class OptionalKind(Kind):
+    """A kind that a plugin can do without: if RBAC forbids it, the scheduler still starts."""
+
+    __slots__ = ()
+
+
 def _plural(noun: str) -> str:
     if noun.endswith(("s", "x", "ch", "sh")):
         return noun + "es"

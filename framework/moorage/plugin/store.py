@@ -21,8 +21,9 @@ class Store(Mapping[str, T]):
     """Values by key, kept current by the scheduler.
 
     For a watched kind the key is `namespace/name`, or the name alone if it has no namespace.
-    `served` is False while the cluster does not have the kind. `malformed` gives, by key, why
-    each object that could not be parsed is missing.
+    `served` is False while the cluster does not have the kind, and `forbidden` True while it has
+    an `OptionalKind` that we may not list. `malformed` gives, by key, why each object that could
+    not be parsed is missing.
     """
 
     def __init__(self) -> None:
@@ -34,6 +35,7 @@ class Store(Mapping[str, T]):
         self._subscribers: _Subscribers = ()
         self._unannounced: deque[tuple[_Subscribers, T | None, T | None]] = deque()
         self.served = True
+        self.forbidden = False
         self.malformed: dict[str, str] = {}
 
     def subscribe(self, on_change: Callable[[T | None, T | None], object]) -> None:

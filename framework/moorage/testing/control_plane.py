@@ -27,10 +27,12 @@ class ControlPlane:
     `kubeconfig` and `token` are an administrator's. `certificate` and `key` are the server's
     own, and as a client certificate they are those of the user `control-plane`. It starts with
     `contents`, from another one's `etcd.dump()`, which is far quicker than creating them again.
+    Before entering it, add to `flags` for kube-apiserver, such as `--feature-gates`.
     """
 
     def __init__(self, contents: Iterable[Obj] = ()) -> None:
         self._contents = contents
+        self.flags: list[str] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -139,6 +141,7 @@ class ControlPlane:
             "--service-account-issuer=https://localhost",
             # No controller runs here to make service accounts or to lift the not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *self.flags,
         ]
         self.apiserver = Process(argv, self.new_path("kube-apiserver.log"))
 

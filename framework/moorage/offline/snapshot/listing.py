@@ -5,7 +5,7 @@ from pathlib import Path
 from moorage.backend.cluster import Api
 from moorage.config import Config
 from moorage.model.errors import ApiError, InputError
-from moorage.model.objects import Kind, Obj
+from moorage.model.objects import Kind, Obj, OptionalKind
 from moorage.offline.cluster import OfflineCluster
 from moorage.offline.manifests import Manifests
 from moorage.offline.manifests.schema import KNOWN
@@ -29,7 +29,7 @@ async def read_cluster(kubeconfig: Path | None, config: Config) -> tuple[list[Ob
             try:
                 objects += await _in_the_first_served(cluster, versions)
             except ApiError as error:
-                if error.status == 403 and key not in watched:
+                if error.status == 403 and (key not in watched or isinstance(kind, OptionalKind)):
                     forbidden.append(kind.plural)
                 else:
                     fix = " Use credentials that may list them." if error.status == 403 else ""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Set
+from functools import partial
 from typing import Any
 
 from moorage.backend.cluster import Cluster, Event
@@ -26,12 +27,13 @@ Apply = Callable[[str, Obj | None], None]
 class _Feed:
     """The Sink for one watch."""
 
-    def __init__(self, on_listed: Callable[[], None]) -> None:
+    def __init__(self, on_listed: Callable[[], None], on_allowed: Callable[[Store[Any]], None]):
         self.consumers: list[Apply] = []
         self.stores: list[Store[Any]] = []
         self.synced = False
         self._keys: set[str] = set()
         self._on_listed = on_listed
+        self._on_allowed = on_allowed
 
     def put(self, obj: Obj) -> None:
         key = key_of(obj)
@@ -49,9 +51,18 @@ class _Feed:
     def listed(self, keys: Set[str], *, served: bool) -> None:
         for store in self.stores:
             store.served = served
+            if store.forbidden:
+                store.forbidden = False
+                self._on_allowed(store)
         for key in sorted(self._keys - keys):
             self._keys.discard(key)
             self._pass_on(key, None)
+        self.synced = True
+        self._on_listed()
+
+    def forbidden(self) -> None:
+        for store in self.stores:
+            store.forbidden = True
         self.synced = True
         self._on_listed()
 
@@ -116,9 +127,13 @@ class Watches:
     def _feed(self, kind: Kind) -> _Feed:
         """A store that is asked for late gets a watch of its own: the first keeps no objects."""
         if kind not in self._unstarted:
-            self._unstarted[kind] = _Feed(self._progress.set)
+            self._unstarted[kind] = _Feed(self._progress.set, partial(self._allowed, kind))
             self._feeds.append(self._unstarted[kind])
         return self._unstarted[kind]
+
+    def _allowed(self, kind: Kind, store: Store[Any]) -> None:
+        """Pods may have waited only to learn that there are no such objects."""
+        self._queue.notify(ClusterEvent(store, Change.OTHER, None, None, kind.name))
 
     def _watched(
         self, kind: Kind, parse: Parse | None, store: Store[Any], key: str, obj: Obj | None
