@@ -1,6 +1,25 @@
-"""Fixtures for breaking the link to the API server. `live` comes from moorage's pytest plugin."""
+"""Fixtures that build on `live`, which comes from moorage's pytest plugin."""
+
+from contextlib import closing
 
 import pytest
+
+
+@pytest.fixture(scope="session")
+def gated_plane():
+    from tests.parity.device_features import gated_control_plane
+
+    with gated_control_plane() as plane:
+        yield plane
+
+
+@pytest.fixture
+def gated(gated_plane):
+    """`live`, on an API server with the device features turned on."""
+    from moorage.testing import Live
+
+    with closing(Live(gated_plane)) as live:
+        yield live
 
 
 @pytest.fixture

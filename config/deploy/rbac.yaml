@@ -57,13 +57,13 @@ rules:
     verbs: [list, watch]
   # DynamicResources
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceslices]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims]
-    verbs: [get, list, watch, update]
+    resources: [resourceclaims]  # It creates and deletes those for pods' extended resources.
+    verbs: [get, list, watch, update, create, delete]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims/status]
+    resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [update]
   # Checking who asks for /metrics and the debug routes
   - apiGroups: [authentication.k8s.io]

@@ -1,8 +1,10 @@
 """Hold moorage's answers for a case against those that kube-scheduler gave."""
 
+import asyncio
 import gzip
 import json
 
+from moorage import parse_quantity
 from moorage.testing import Harness
 
 
@@ -17,6 +19,16 @@ def key(pod):
 def read_cases(path):
     with gzip.open(path, "rt") as lines:
         return [json.loads(line) for line in lines]
+
+
+def allocated_to(probe, claims):
+    """Those of the claims that are reserved for the probe, in order of name."""
+    return [
+        claim
+        for claim in sorted(claims, key=key)
+        for user in (claim.get("status") or {}).get("reservedFor") or ()
+        if user["name"] == probe["metadata"]["name"]
+    ]
 
 
 def our_answers(case):
@@ -35,8 +47,21 @@ def our_answers(case):
         if plan := explained.preemption:
             victims = sorted(victim.key for victim in plan.victims)
             answer["preemption"] = {"node": plan.node_name, "victims": victims}
-        answers[key(probe)] = comparable(answer)
-    return answers
+        answers[key(probe)] = answer
+    if case.get("gates"):
+        asyncio.run(add_allocations(harness, case, answers))
+    return {pod: comparable(answer) for pod, answer in answers.items()}
+
+
+async def add_allocations(harness, case, answers):
+    """What each probe is allocated on the node that kube-scheduler drew."""
+    for probe in filter(is_probe, case["objects"]):
+        if node := case["expected"][key(probe)].get("node"):
+            pinned = {"nodeSelector": {"kubernetes.io/hostname": node}}
+            await harness.submit(probe | {"spec": probe["spec"] | pinned})
+            claims = allocated_to(probe, harness.cluster.objects("ResourceClaim"))
+            answers[key(probe)]["allocations"] = [claim["status"]["allocation"] for claim in claims]
+            await harness.delete(probe, *claims)
 
 
 def their_answers(case):
@@ -53,4 +78,18 @@ def comparable(answer):
         },
         "message": answer.get("message", "").split(". ")[0].rstrip("."),
         "preemption": answer.get("preemption"),
+        "allocations": [
+            (one.get("nodeSelector"), [comparable_result(r) for r in one["devices"]["results"]])
+            for one in answer.get("allocations", ())
+        ],
+    }
+
+
+def comparable_result(result):
+    """A share's ID is arbitrary, and 1.34 forgets to copy the tolerations."""
+    consumed = result.get("consumedCapacity", {})
+    return result | {
+        "shareID": "shareID" in result,
+        "tolerations": None,
+        "consumedCapacity": {name: parse_quantity(text) for name, text in consumed.items()},
     }

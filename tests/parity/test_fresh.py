@@ -10,6 +10,7 @@ from itertools import count, filterfalse
 import pytest
 
 from tests.parity.compare import our_answers, their_answers
+from tests.parity.device_features import GATED_FAMILIES
 from tests.parity.families import FAMILIES
 from tests.parity.recorder import record
 
@@ -17,10 +18,7 @@ SEED = int(os.environ.get("MOORAGE_PARITY_SEED") or random.SystemRandom().randra
 
 
 def falls_back_to_all(case):
-    """Here we differ on purpose: kube-scheduler may accept a node that cannot meet the claim.
-
-    The recorded `fallback-to-all` cases cover what the two schedulers agree on.
-    """
+    """Upstream has fixed this since. The recorded `fallback-to-all` cases cover it."""
     claims = (obj for obj in case["objects"] if obj["kind"] == "ResourceClaim")
     return any(
         fallback.get("allocationMode") == "All"
@@ -33,4 +31,10 @@ def falls_back_to_all(case):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_fresh_cluster_gets_the_same_decisions(live, family):
     case = record(live, next(filterfalse(falls_back_to_all, map(FAMILIES[family], count(SEED)))))
+    assert our_answers(case) == their_answers(case), f"MOORAGE_PARITY_SEED={SEED}"
+
+
+@pytest.mark.parametrize("family", GATED_FAMILIES)
+def test_fresh_cluster_gets_the_same_devices(gated, family):
+    case = record(gated, GATED_FAMILIES[family](SEED))
     assert our_answers(case) == their_answers(case), f"MOORAGE_PARITY_SEED={SEED}"

@@ -15,7 +15,7 @@ _CLUSTER_SCOPED = {
     "apiextensions.k8s.io": "CustomResourceDefinition",
     "node.k8s.io": "RuntimeClass",
     "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding",
-    "resource.k8s.io": "DeviceClass ResourceSlice",
+    "resource.k8s.io": "DeviceClass DeviceTaintRule ResourceSlice",
     "scheduling.k8s.io": "PriorityClass",
     "storage.k8s.io": "StorageClass CSINode CSIDriver VolumeAttachment VolumeAttributesClass",
 }

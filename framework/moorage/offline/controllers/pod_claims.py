@@ -1,4 +1,4 @@
-"""Stands in for the controllers that make claims from a pod's templates and release devices."""
+"""Stands in for what makes claims from a pod's templates, and attaches and releases devices."""
 
 from moorage.memory import MemoryCluster
 from moorage.model.objects import EMPTY, POD, Obj, key_of
@@ -7,6 +7,7 @@ from moorage.offline.controllers.workloads import controlled_by, from_template
 from moorage.offline.manifests.schema import KNOWN
 
 _CLAIM, _TEMPLATE = KNOWN["ResourceClaim"].kind, KNOWN["ResourceClaimTemplate"].kind
+_DEVICE_KEY = ("driver", "pool", "device", "shareID")
 _VOLUME_CLAIM = KNOWN["PersistentVolumeClaim"].kind
 
 
@@ -14,6 +15,7 @@ class ClaimController:
     def __init__(self, cluster: MemoryCluster) -> None:
         self._cluster = cluster
         cluster.follow(POD, self._pod_changed, self._release)
+        cluster.follow(_CLAIM, self._attach)
 
     def _pod_changed(self, pod: Obj) -> None:
         spec = pod["spec"]
@@ -26,7 +28,8 @@ class ClaimController:
                 self._make_resource_claims(pod)
 
     def _release(self, pod: Obj) -> None:
-        if not pod["spec"].get("resourceClaims"):
+        extended = (pod.get("status") or EMPTY).get("extendedResourceClaimStatus")
+        if not (extended or pod["spec"].get("resourceClaims")):
             return
         uid = pod["metadata"]["uid"]
         for claim in list(self._cluster.stored(_CLAIM).values()):
@@ -35,6 +38,19 @@ class ClaimController:
             if len(others) < len(users):
                 status = claim["status"] | {"reservedFor": others} if others else {}
                 self._cluster.load(claim | {"status": status})
+
+    def _attach(self, claim: Obj) -> None:
+        """A driver that meets every binding condition at once."""
+        status = claim["status"]
+        results = status.get("allocation", EMPTY).get("devices", EMPTY).get("results", ())
+        devices = [
+            {field: result[field] for field in _DEVICE_KEY if field in result}
+            | {"conditions": [{"type": name, "status": "True"} for name in conditions]}
+            for result in results
+            if (conditions := result.get("bindingConditions"))
+        ]
+        if devices and not status.get("devices"):
+            self._cluster.load(claim | {"status": status | {"devices": devices}})
 
     def _make_volume_claims(self, pod: Obj) -> None:
         for volume in pod["spec"]["volumes"]:

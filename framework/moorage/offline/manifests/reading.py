@@ -11,7 +11,7 @@ from moorage.memory.admission import came_from_a_cluster
 from moorage.memory.tables import GroupKind, group_kind, is_built_in
 from moorage.model.errors import InputError
 from moorage.model.objects import Kind, Obj, parse_time
-from moorage.offline.manifests.schema import ANY_OBJECT, KNOWN
+from moorage.offline.manifests.schema import ANY_OBJECT, KNOWN, OLDER
 from moorage.offline.manifests.validators import FieldError, Reading, Validator
 from moorage.wording import did_you_mean, nearest
 
@@ -129,7 +129,7 @@ def _known_name(manifest: Manifest) -> str | None:
             found = f" Is it misspelt as {slip!r}?" if slip else ""
             raise manifest.error(f"{field}: is required, as a string.{found}")
     name: str = obj["kind"]
-    if name in KNOWN and obj["apiVersion"] == KNOWN[name].kind.api_version:
+    if name in KNOWN and obj["apiVersion"] in (KNOWN[name].kind.api_version, *OLDER.get(name, ())):
         return name
     if not (name.isascii() and name.isalnum()):
         advice = did_you_mean(unicodedata.normalize("NFKC", name), KNOWN)

@@ -3,6 +3,13 @@
 from typing import Any, NamedTuple
 
 from moorage.model.objects import Kind
+from moorage.offline.manifests.device_schema import (
+    DEVICE_CLAIM,
+    DEVICE_CLAIM_STATUS,
+    DEVICE_CLASS,
+    SLICE,
+    TAINT_RULE,
+)
 from moorage.offline.manifests.pod_schema import (
     ACCESS_MODES,
     AMOUNTS,
@@ -30,9 +37,7 @@ from moorage.offline.manifests.pod_schema import (
 from moorage.offline.manifests.validators import (
     Validator,
     flag,
-    integer,
     list_of,
-    map_of,
     one_of,
     quantity,
     record,
@@ -65,45 +70,6 @@ def _workload(api_version: str, name: str, others: str, **spec: Any) -> Known:
 
 _STORAGE, _RESOURCE = "storage.k8s.io/v1", "resource.k8s.io/v1"
 _RECLAIM_POLICY = one_of("Retain Delete Recycle")
-
-_DEVICE_SELECTORS = list_of(record(cel=record(expression=text, needs="expression"), needs="cel"))
-_DEVICE_WISH: dict[str, Any] = {
-    "deviceClassName": word,
-    "selectors": _DEVICE_SELECTORS,
-    "allocationMode": one_of("ExactCount All"),
-    "count": LONG,
-    "needs": "deviceClassName",
-}
-_DEVICE_CLAIM = record(
-    devices=record(
-        config=list_of(MAPPING),
-        requests=list_of(
-            record(
-                name=word,
-                exactly=record("tolerations capacity", adminAccess=flag, **_DEVICE_WISH),
-                firstAvailable=list_of(record("tolerations capacity", name=word, **_DEVICE_WISH)),
-                needs="name",
-            )
-        ),
-        constraints=list_of(record("distinctAttribute", requests=WORDS, matchAttribute=word)),
-    )
-)
-_DEVICE = record(
-    "consumesCounters nodeName nodeSelector allNodes taints bindsToNode bindingConditions "
-    "bindingFailureConditions allowMultipleAllocations",
-    name=word,
-    attributes=map_of(
-        record(
-            "ints bools strings versions",
-            int=integer(-(2**63), 2**63 - 1),
-            bool=flag,
-            string=text,
-            version=word,
-        )
-    ),
-    capacity=map_of(record("requestPolicy", value=quantity, needs="value")),
-    needs="name",
-)
 
 # In the order in which they are loaded: admission reads the first few.
 _KINDS = [
@@ -233,33 +199,11 @@ _KINDS = [
     _global(
         _STORAGE, "VolumeAttachment", spec=record(attacher=word, nodeName=word, source=MAPPING)
     ),
-    _global(
-        _RESOURCE,
-        "DeviceClass",
-        spec=record("config extendedResourceName", selectors=_DEVICE_SELECTORS),
-    ),
-    _global(
-        _RESOURCE,
-        "ResourceSlice",
-        spec=record(
-            "perDeviceNodeSelection sharedCounters",
-            driver=word,
-            pool=record(name=word, generation=LONG, resourceSliceCount=LONG, needs="name"),
-            nodeName=word,
-            nodeSelector=NODE_SELECTOR,
-            allNodes=flag,
-            devices=list_of(_DEVICE),
-            needs="driver pool",
-        ),
-        needs="spec",
-    ),
-    _kind(
-        _RESOURCE,
-        "ResourceClaim",
-        spec=_DEVICE_CLAIM,
-        status=record("devices", allocation=MAPPING, reservedFor=list_of(MAPPING)),
-    ),
-    _kind(_RESOURCE, "ResourceClaimTemplate", spec=record(metadata=METADATA, spec=_DEVICE_CLAIM)),
+    _global(_RESOURCE, "DeviceClass", spec=DEVICE_CLASS),
+    _global(_RESOURCE, "ResourceSlice", spec=SLICE, needs="spec"),
+    _global(_RESOURCE, "DeviceTaintRule", spec=TAINT_RULE, needs="spec"),
+    _kind(_RESOURCE, "ResourceClaim", spec=DEVICE_CLAIM, status=DEVICE_CLAIM_STATUS),
+    _kind(_RESOURCE, "ResourceClaimTemplate", spec=record(metadata=METADATA, spec=DEVICE_CLAIM)),
     _workload(
         "v1",
         "ReplicationController",
@@ -304,4 +248,6 @@ _KINDS = [
 ]
 
 KNOWN = {known.kind.name: known for known in _KINDS}
+OLDER = {"DeviceTaintRule": (f"{_RESOURCE}beta2", f"{_RESOURCE}alpha3")}
+"""The other versions in which a kind is read."""
 ANY_OBJECT = record("spec status", metadata=METADATA, partial=True)

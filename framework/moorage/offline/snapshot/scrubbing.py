@@ -28,7 +28,7 @@ _DROPPED = frozenset(
 # The keys in these are users' words: a label may well be called `env` or `command`.
 _VERBATIM = frozenset(
     ["labels", "matchLabels", "attributes", "requests", "limits", "capacity", "allocatable"]
-)
+).union(["counters", "consumedCapacity"])
 _SELECTORS = ("selector", "nodeSelector")
 _SENSITIVE_NAME = re.compile(r"secret|passw|token(?!s)|credential|api-?key|private-?key", re.I)
 _COPY_OF_THE_OBJECT = re.compile(r"last-?applied|/applied$|/original$", re.I)

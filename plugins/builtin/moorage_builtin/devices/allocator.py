@@ -1,234 +1,152 @@
-"""Allocating a pod's claims from the devices that one node can reach."""
+"""Choosing devices for a pod's claims from those that one node can reach."""
 
-from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-from moorage import NodeInfo, Obj, Status
-from moorage_builtin.devices.inventory import Inventory
-from moorage_builtin.devices.objects import Claim, Device, DeviceId, Option, Slice
+from moorage import Status
+from moorage_builtin.devices.capacity import consumption
+from moorage_builtin.devices.needs import Candidate, Need, Way, in_search_order
+from moorage_builtin.devices.objects import Claim, Option
+from moorage_builtin.devices.pools import Offer, Pools, evaluator
 from moorage_builtin.devices.search import (
     MAX_DEVICES_PER_CLAIM,
     AllocationError,
     Budget,
-    Candidate,
-    Need,
     Pick,
     Search,
-    Way,
 )
+from moorage_builtin.devices.slices import Device
+from moorage_builtin.devices.stock import Stock
+from moorage_builtin.devices.supply import Supply
 
-CANNOT_ALLOCATE = Status.unresolvable("cannot allocate all claims")
-_EXPRESSIONS_KEPT_PER_SLICE = 64
-
-
-class Pool(NamedTuple):
-    """The newest generation of one pool, as far as a node sees it."""
-
-    name: str
-    slices: list[Slice]
-    duplicate: str
-
-    @property
-    def is_complete(self) -> bool:
-        return len(self.slices) == self.slices[0].slice_count
+CANNOT_ALLOCATE = "cannot allocate all claims"
+UNSUPPORTED = "device(s) have the unsupported field {}"
+_EXPRESSIONS_KEPT_PER_OFFER = 64
 
 
 class Allocator:
-    """Allocates some claims together. It is good until the cluster next changes."""
+    """One attempt's searches, which share its time."""
 
-    def __init__(
-        self,
-        claims: Sequence[Claim],
-        inventory: Inventory,
-        taken: Container[DeviceId],
-        timeout: float,
-    ) -> None:
-        self._claims = claims
-        self._inventory = inventory
-        self._taken = taken
+    def __init__(self, pools: Pools, stock: Stock, timeout: float) -> None:
+        self._classes = pools.classes
+        self._stock = stock
         # Apart, so that one node's hard search leaves time to evaluate the next node's selectors.
         self._search_time, self._selector_time = Budget(timeout), Budget(timeout)
 
-    def pick(self, slices: Sequence[Slice]) -> list[Pick] | Status:
-        """Devices from these slices, or a rejection. Raises AllocationError or TimeoutError."""
-        pools = _pools(slices)
-        unsupported: set[str] = set()
-        needs = [need for claim in self._claims for need in self._needs(claim, pools, unsupported)]
-        taken, narrowed = self._taken, [_as_upstream_reads(need) for need in needs]
-        if narrowed == needs or Search(narrowed, taken, self._search_time).run() is not None:
-            picks = Search(needs, taken, self._search_time).run()
-            if picks is not None:
-                return picks
-        reasons = [f"device(s) use the unsupported alpha field {f}" for f in sorted(unsupported)]
-        return Status.unresolvable(*CANNOT_ALLOCATE.reasons, *reasons)
-
-    def allocate(self, node: NodeInfo) -> dict[str, Obj] | Status:
-        """By claim key, the `status.allocation` to write."""
-        picks = self.pick(self._inventory.slices_for(node))
-        if isinstance(picks, Status):
-            return picks
-        return {
-            claim.key: self._allocation(claim, [pick for pick in picks if pick.claim == claim.key])
-            for claim in self._claims
-        }
-
-    def _needs(self, claim: Claim, pools: list[Pool], unsupported: set[str]) -> list[Need]:
-        needs = [
-            Need(claim.key, [self._way(claim, option, pools, unsupported) for option in options])
-            for options in claim.demand.requests
-        ]
-        least = sum(min(way.size for way in need.ways) for need in needs)
-        if least > MAX_DEVICES_PER_CLAIM:
-            raise AllocationError(
-                f"claim {claim.key}: number of requested devices {least} "
-                f"exceeds the claim limit of {MAX_DEVICES_PER_CLAIM}"
-            )
-        return needs
-
-    def _way(self, claim: Claim, option: Option, pools: list[Pool], unsupported: set[str]) -> Way:
-        wants_all = option.amount is None
-        candidates = []
-        for pool in pools:
-            if wants_all and (pool.duplicate or not pool.is_complete):
-                raise AllocationError(
-                    f"claim {claim.key}, request {option.name.rpartition('/')[2]}: asks for all "
-                    f"devices, but resource pool {pool.name} is currently "
-                    + ("invalid" if pool.is_complete else "being updated")
+    def pick(self, claims: Sequence[Claim], offers: Sequence[Offer]) -> list[Pick] | Status:
+        """The devices, or a rejection. Raises AllocationError or TimeoutError."""
+        requests = [options for claim in claims for options in claim.demand.requests]
+        for pool in (offer.pool for offer in offers if offer.pool.flaw):
+            for option in (one for options in requests for one in options if one.amount is None):
+                return Status.unresolvable(
+                    f"request {option.name}: asks for all devices, "
+                    f"but resource pool {pool.name} is currently {pool.flaw}"
                 )
-            for candidate in self._selected(claim, option, pool):
-                if wants_all and candidate.fault:
-                    raise AllocationError(candidate.fault)
-                if candidate.device.unsupported:
-                    unsupported.add(candidate.device.unsupported)
-                if wants_all or not candidate.device.unsupported:
-                    candidates.append(candidate)
-        attributes = {
-            number: constraint.attribute
+        most = sum(max(o.amount or MAX_DEVICES_PER_CLAIM for o in options) for options in requests)
+        supply, needs = Supply(self._stock.uses), []
+        reasons: set[str] = set()
+        for claim in claims:
+            own = [
+                Need(
+                    claim.key, [self._way(claim, o, offers, supply, most, reasons) for o in options]
+                )
+                for options in claim.demand.requests
+            ]
+            if (least := sum(min(way.size for way in n.ways) for n in own)) > MAX_DEVICES_PER_CLAIM:
+                raise AllocationError(
+                    f"claim {claim.key}: number of requested devices {least} "
+                    f"exceeds the claim limit of {MAX_DEVICES_PER_CLAIM}"
+                )
+            needs += own
+        picks = Search(in_search_order(needs), supply, self._search_time).run()
+        return Status.unresolvable(CANNOT_ALLOCATE, *sorted(reasons)) if picks is None else picks
+
+    def _way(
+        self,
+        claim: Claim,
+        option: Option,
+        offers: Sequence[Offer],
+        supply: Supply,
+        most: int,
+        reasons: set[str],
+    ) -> Way:
+        """`most` is how many devices the pod can end up with. Adds to `reasons` for a rejection."""
+        constraints = {
+            number: constraint
             for number, constraint in enumerate(claim.demand.constraints)
             if option.is_among(constraint.requests)
         }
-        return Way(option, candidates, attributes)
+        wants_all, candidates = option.amount is None, []
+        for candidate in self._selected(claim, option, offers):
+            device = candidate.device
+            if wants_all and candidate.fault:
+                raise AllocationError(candidate.fault)
+            if candidate.pool.flaw:
+                reasons.add(
+                    f"resource pool {candidate.pool.name} is currently {candidate.pool.flaw}"
+                )
+                continue
+            if device.unsupported:
+                reasons.add(UNSUPPORTED.format(device.unsupported))
+            if device.is_shared and not supply.has_room(candidate):
+                continue
+            if wants_all or not candidate.is_barred:
+                candidates.append(candidate)
+                # One of `most` such devices is always left, so later ones need no selector run.
+                most -= not (wants_all or constraints or device.counters or device.is_shared)
+                if not most:
+                    break
+        return Way(option, candidates, constraints)
 
-    def _selected(self, claim: Claim, option: Option, pool: Pool) -> Iterable[Candidate]:
-        owners = (
-            (f"class {option.class_name}", self._inventory.classes[option.class_name].selectors),
-            (f"claim {claim.key}", option.selectors),
-        )
-        selectors = [
-            (owner, *one) for owner, expressions in owners for one in enumerate(expressions)
-        ]
-        invalid = pool.duplicate and (
-            f"pool {pool.slices[0].pool[1]} is invalid: duplicate device name {pool.duplicate}"
-        )
-        for source in pool.slices:
-            for at, device in enumerate(source.devices):
-                for owner, number, expression in selectors:
-                    verdict = self._verdict(expression, source, at)
-                    if verdict is not True:
-                        if verdict:
-                            yield Candidate(
-                                device, source, f"{owner}: selector #{number}: {verdict}"
-                            )
-                        break
+    def _selected(
+        self, claim: Claim, option: Option, offers: Sequence[Offer]
+    ) -> Iterator[Candidate]:
+        of_class = self._classes[option.class_name].selectors
+        expressions = (*of_class, *option.selectors)
+        for offer in offers:
+            verdicts = [_verdicts(offer, expression) for expression in expressions]
+            if verdicts and verdicts[0].count(False) == len(offer.devices):
+                continue
+            for at, device in enumerate(offer.devices):
+                is_taken = not option.admin_access and self._is_taken(device)
+                if is_taken and option.amount:
+                    continue
+                for number, known in enumerate(verdicts):
+                    if known[at] is None:
+                        known[at] = self._evaluate(expressions[number], device)
+                    if known[at] is True:
+                        continue
+                    if known[at]:
+                        own = number - len(of_class)
+                        owner = f"class {option.class_name}" if own < 0 else f"claim {claim.key}"
+                        fault = f"{owner}: selector #{number if own < 0 else own}: {known[at]}"
+                        yield Candidate(device, offer.pool, (), fault, False)
+                    break
                 else:
-                    yield Candidate(device, source, invalid)
+                    consumed = consumption(device.capacity.values(), option.capacity)
+                    if consumed is not None:
+                        barred = is_taken or bool(device.unsupported) or _repels(device, option)
+                        share = consumed if device.is_shared else ()
+                        yield Candidate(device, offer.pool, share, "", barred)
 
-    def _verdict(self, expression: str, source: Slice, at: int) -> bool | str:
-        verdicts = source.verdicts.get(expression)
-        if verdicts is None:
-            if len(source.verdicts) >= _EXPRESSIONS_KEPT_PER_SLICE:
-                source.verdicts.clear()
-            verdicts = source.verdicts[expression] = [None] * len(source.devices)
-        verdict = verdicts[at]
-        if verdict is None:
-            evaluate = _evaluator()
-            with self._selector_time:
-                self._selector_time.check()
-                verdict = verdicts[at] = evaluate(expression, source.devices[at])
-        return verdict
+    def _is_taken(self, device: Device) -> bool:
+        """A driver may change its mind about sharing a device that is in use."""
+        uses = self._stock.uses(device.id)
+        return bool(uses) and not (device.is_shared and all(use.share for use in uses))
 
-    def _allocation(self, claim: Claim, picks: list[Pick]) -> Obj:
-        results = []
-        for _, option, candidate in picks:
-            driver, pool, name = candidate.device.id
-            result: Obj = {"request": option.name, "driver": driver, "pool": pool, "device": name}
-            results.append(result | {"adminAccess": True} if option.admin_access else result)
-        chosen = list(dict.fromkeys(pick.option for pick in picks))
-        requests_by_class: dict[str, list[str]] = {}
-        for option in chosen:
-            requests_by_class.setdefault(option.class_name, []).append(option.name)
-        config: list[Obj] = [
-            {"source": "FromClass", "requests": requests, **entry}
-            for class_name, requests in requests_by_class.items()
-            for entry in self._inventory.classes[class_name].config
-        ]
-        for entry in ((claim.raw.get("spec") or {}).get("devices") or {}).get("config") or ():
-            names = entry.get("requests")
-            if not names or any(option.is_among(names) for option in chosen):
-                config.append({"source": "FromClaim", **entry})
-        allocation: Obj = {"devices": {"results": results} | ({"config": config} if config else {})}
-        if term := _node_term([pick.candidate.source for pick in picks]):
-            allocation["nodeSelector"] = {"nodeSelectorTerms": [term]}
-        return allocation
+    def _evaluate(self, expression: str, device: Device) -> bool | str:
+        evaluate = evaluator()
+        with self._selector_time:
+            self._selector_time.check()
+            return evaluate(expression, device)
 
 
-@cache
-def _evaluator() -> Callable[[str, Device], bool | str]:
-    from moorage_builtin.devices.cel_selectors import evaluate
-
-    return evaluate
-
-
-def _as_upstream_reads(need: Need) -> Need:
-    """The request as kube-scheduler 1.34 judges it when a fallback subrequest is for All.
-
-    After that subrequest's first device it loses its place, and carries on from the second device
-    of the first subrequest. A node must pass this reading too, so that both schedulers turn the
-    same nodes away. The devices themselves always come from the request as it is written.
-    """
-    first = need.ways[0]
-    if all(way.option.amount is not None for way in need.ways[1:]):
-        return need
-    others = first.candidates[1:] if first.option.amount is None else first.candidates
-    rest = _exactly(first.size - 1, others, first) if first.size != 1 else None
-    fallbacks = [
-        way if way.option.amount else _exactly(1, way.candidates[:1], way)._replace(then=rest)
-        for way in need.ways[1:]
-    ]
-    return need._replace(ways=[first, *fallbacks])
+def _verdicts(offer: Offer, expression: str) -> list[bool | str | None]:
+    if expression not in offer.verdicts:
+        if len(offer.verdicts) >= _EXPRESSIONS_KEPT_PER_OFFER:
+            offer.verdicts.clear()
+        offer.verdicts[expression] = [None] * len(offer.devices)
+    return offer.verdicts[expression]
 
 
-def _exactly(amount: int, candidates: list[Candidate], way: Way) -> Way:
-    return way._replace(option=way.option._replace(amount=amount), candidates=candidates)
-
-
-def _pools(slices: Sequence[Slice]) -> list[Pool]:
-    newest: dict[tuple[str, str], list[Slice]] = {}
-    for one in slices:
-        known = newest.get(one.pool)
-        if known is None or known[0].generation < one.generation:
-            newest[one.pool] = [one]
-        elif known[0].generation == one.generation:
-            known.append(one)
-    return [Pool("/".join(key), members, _duplicate(members)) for key, members in newest.items()]
-
-
-def _duplicate(slices: list[Slice]) -> str:
-    names = [device.id.name for one in slices for device in one.devices]
-    return "" if len(set(names)) == len(names) else Counter(names).most_common(1)[0][0]
-
-
-def _node_term(slices: list[Slice]) -> Obj:
-    """The node selector term for the nodes that reach all of these slices; empty for any node."""
-    term: Obj = {}
-    for one in slices:
-        if one.node_name:
-            name = {"key": "metadata.name", "operator": "In", "values": [one.node_name]}
-            return {"matchFields": [name]}
-        for only_term in (one.selector or {}).get("nodeSelectorTerms") or ():
-            for field, requirements in only_term.items():
-                known = term.setdefault(field, [])
-                known += [requirement for requirement in requirements if requirement not in known]
-    return term
+def _repels(device: Device, option: Option) -> bool:
+    return not all(any(one.tolerates(t) for one in option.tolerations) for t in device.taints)

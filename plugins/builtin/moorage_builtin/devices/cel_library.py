@@ -7,7 +7,7 @@ and a canonical text. Being canonical makes `==` compare values, as Kubernetes d
 import operator
 from collections.abc import Callable
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -17,12 +17,19 @@ from semver import Version
 from moorage import parse_quantity
 
 _QUANTITY, _SEMVER = b"quantity:", b"semver:"
+WITH_LISTS = "_with_lists"
+"""The runtime has `indexOf` and `lastIndexOf` for strings alone, and lets nothing add to them."""
 
 
-def quantity(text: str) -> bytes:
-    return _pack(parse_quantity(text))
+def quantity(amount: Fraction | int) -> bytes:
+    return _QUANTITY + str(amount).encode()
 
 
+def _parse_quantity(text: str) -> bytes:
+    return quantity(parse_quantity(text))
+
+
+@lru_cache(maxsize=1024)
 def semver(text: str, normalize: bool = False) -> bytes:
     if normalize:
         *numbers, last = text.removeprefix("v").split(".", 2)
@@ -32,22 +39,18 @@ def semver(text: str, normalize: bool = False) -> bytes:
     return _SEMVER + str(Version.parse(text).replace(build=None)).encode()
 
 
-def _pack(amount: Fraction) -> bytes:
-    return _QUANTITY + str(amount).encode()
-
-
-def _text(value: bytes, tag: bytes) -> str:
+def untag(value: bytes, tag: bytes) -> str:
     if not value.startswith(tag):
         raise TypeError(f"no such overload: expected a {tag.decode().rstrip(':')}")
     return value[len(tag) :].decode()
 
 
 def _amount(value: bytes | int) -> Fraction:
-    return Fraction(value if isinstance(value, int) else _text(value, _QUANTITY))
+    return Fraction(value if isinstance(value, int) else untag(value, _QUANTITY))
 
 
 def _version(value: bytes) -> Version:
-    return Version.parse(_text(value, _SEMVER))
+    return Version.parse(untag(value, _SEMVER))
 
 
 def _sign(amount: Fraction) -> int:
@@ -67,7 +70,32 @@ def _as_integer(value: bytes) -> int:
     return amount.numerator
 
 
-def _succeeds(function: Callable[..., object]) -> Callable[..., bool]:
+def _index_of(within: Any, item: Any, start: int = 0) -> int:
+    if isinstance(within, str):
+        return within.find(item, _offset(within, start))
+    return min(_positions(within, item), default=-1)
+
+
+def _last_index_of(within: Any, item: Any, last: int | None = None) -> int:
+    if isinstance(within, str):
+        return within.rfind(item, 0, None if last is None else _offset(within, last) + len(item))
+    return max(_positions(within, item), default=-1)
+
+
+def _offset(text: str, at: int) -> int:
+    if not 0 <= at <= len(text):
+        raise ValueError(f"index out of range: {at}")
+    return at
+
+
+def _positions(within: Any, item: Any) -> list[int]:
+    """Where a list has the item. A single value counts as a list of one, and `true` is not 1."""
+    items = within if isinstance(within, list) else [within]
+    is_bool = isinstance(item, bool)
+    return [at for at, one in enumerate(items) if one == item and isinstance(one, bool) == is_bool]
+
+
+def succeeds(function: Callable[..., object]) -> Callable[..., bool]:
     def check(*args: Any) -> bool:
         try:
             function(*args)
@@ -78,7 +106,7 @@ def _succeeds(function: Callable[..., object]) -> Callable[..., bool]:
     return check
 
 
-def _function(
+def declare(
     name: str, result: Any, impl: Callable[..., Any], *signatures: list[Any], member: bool = True
 ) -> Any:
     overloads = [
@@ -92,29 +120,37 @@ def functions() -> list[Any]:
     types = cel.Type
     value, text, integer, boolean = types.BYTES, types.STRING, types.INT, types.BOOL
     items, pair = types.List(types.DYN), [value, value]
+    # The runtime picks an overload by the exact type of each argument.
+    scalars = (value, text, integer, boolean, types.UINT, types.DOUBLE)
+    in_list = [[items, scalar] for scalar in scalars]
+    in_either = [*in_list, [text, text], [text, text, integer]]
+    in_attribute = [*in_list, *([one, other] for one in scalars for other in scalars)]
     return [
-        _function("quantity", value, quantity, [text], member=False),
-        _function("isQuantity", boolean, _succeeds(quantity), [text], member=False),
-        _function("semver", value, semver, [text], [text, boolean], member=False),
-        _function("isSemver", boolean, _succeeds(semver), [text], [text, boolean], member=False),
-        _function("compareTo", integer, _compare, pair),
-        _function("isLessThan", boolean, lambda a, b: _compare(a, b) < 0, pair),
-        _function("isGreaterThan", boolean, lambda a, b: _compare(a, b) > 0, pair),
-        _function("sign", integer, lambda q: _sign(_amount(q)), [value], member=False),
-        _function("isInteger", boolean, _succeeds(_as_integer), [value]),
-        _function("asInteger", integer, _as_integer, [value]),
-        _function("asApproximateFloat", types.DOUBLE, lambda q: float(_amount(q)), [value]),
-        _function(
-            "add", value, lambda a, b: _pack(_amount(a) + _amount(b)), pair, [value, integer]
+        declare("indexOf" + WITH_LISTS, integer, _index_of, *in_either),
+        declare("lastIndexOf" + WITH_LISTS, integer, _last_index_of, *in_either),
+        declare("includes", boolean, lambda *both: bool(_positions(*both)), *in_attribute),
+        declare("quantity", value, _parse_quantity, [text], member=False),
+        declare("isQuantity", boolean, succeeds(_parse_quantity), [text], member=False),
+        declare("semver", value, semver, [text], [text, boolean], member=False),
+        declare("isSemver", boolean, succeeds(semver), [text], [text, boolean], member=False),
+        declare("compareTo", integer, _compare, pair),
+        declare("isLessThan", boolean, lambda a, b: _compare(a, b) < 0, pair),
+        declare("isGreaterThan", boolean, lambda a, b: _compare(a, b) > 0, pair),
+        declare("sign", integer, lambda q: _sign(_amount(q)), [value], member=False),
+        declare("isInteger", boolean, succeeds(_as_integer), [value]),
+        declare("asInteger", integer, _as_integer, [value]),
+        declare("asApproximateFloat", types.DOUBLE, lambda q: float(_amount(q)), [value]),
+        declare(
+            "add", value, lambda a, b: quantity(_amount(a) + _amount(b)), pair, [value, integer]
         ),
-        _function(
-            "sub", value, lambda a, b: _pack(_amount(a) - _amount(b)), pair, [value, integer]
+        declare(
+            "sub", value, lambda a, b: quantity(_amount(a) - _amount(b)), pair, [value, integer]
         ),
-        _function("major", integer, lambda v: _version(v).major, [value]),
-        _function("minor", integer, lambda v: _version(v).minor, [value]),
-        _function("patch", integer, lambda v: _version(v).patch, [value]),
-        _function("isSorted", boolean, lambda xs: all(a <= b for a, b in pairwise(xs)), [items]),
-        _function("sum", types.DYN, lambda xs: reduce(operator.add, xs or [0]), [items]),
-        _function("min", types.DYN, min, [items]),
-        _function("max", types.DYN, max, [items]),
+        declare("major", integer, lambda v: _version(v).major, [value]),
+        declare("minor", integer, lambda v: _version(v).minor, [value]),
+        declare("patch", integer, lambda v: _version(v).patch, [value]),
+        declare("isSorted", boolean, lambda xs: all(a <= b for a, b in pairwise(xs)), [items]),
+        declare("sum", types.DYN, lambda xs: reduce(operator.add, xs or [0]), [items]),
+        declare("min", types.DYN, min, [items]),
+        declare("max", types.DYN, max, [items]),
     ]

@@ -5,16 +5,17 @@ from collections.abc import Hashable, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
-from cachetools import LRUCache
 from cel_expr_python import cel
 
-from moorage_builtin.devices import cel_library
-from moorage_builtin.devices.objects import Device
+from moorage_builtin.devices import cel_library, cel_text
+from moorage_builtin.devices.slices import Device
 
 _EXTENSIONS = ("bindings", "optional", "strings", "sets", "lists", "two-var-comprehensions")
-_STRING_OR_LOOKUP = re.compile(
+_TOKEN = re.compile(
     r""" "(?P<double>(?:[^"\\]|\\.)*)" | '(?P<single>(?:[^'\\]|\\.)*)' | //[^\n]*
-       | \.\s*(?P<lookup>attributes|capacity)(?=\s*\[) """,
+       | \.\s*(?P<lookup>attributes|capacity)(?=\s*\[)
+       | \.\s*(?P<search>indexOf|lastIndexOf)(?=\s*\()
+       | (?P<optional>(?:\.\s*validate|\bformat\s*\.\s*named)\s*\() | [()] """,
     re.VERBOSE,
 )
 _PADDED = "_padded"
@@ -29,40 +30,51 @@ def _environment() -> Any:
     return cel.NewEnv(
         config=cel.NewEnvConfigFromYaml(config),
         variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
-        functions=cel_library.functions(),
+        functions=[*cel_library.functions(), *cel_text.functions()],
     )
 
 
 class _Program:
-    """A compiled selector.
+    """A compiled selector, rewritten where this runtime cannot do as Kubernetes does.
 
-    In Kubernetes `device.attributes["unknown.example"]` is an empty map, though the domain is
-    not `in` the attributes. This runtime has no maps with defaults. So lookups are redirected
-    to a copy that has an empty map under each string in the expression.
+    There `device.attributes["unknown.example"]` is an empty map, though the domain is not `in`
+    the attributes. So lookups are redirected to a copy that has an empty map under each string
+    in the expression. And as our functions cannot return an optional, they return a list.
     """
 
     def __init__(self, expression: str) -> None:
         self._domains: set[str] = set()
-        _environment().compile(expression)  # So that an error quotes what the user wrote.
-        self._compiled = _environment().compile(_STRING_OR_LOOKUP.sub(self._redirect, expression))
+        self._after_parentheses: list[str] = []
+        try:
+            self._compiled = _environment().compile(_TOKEN.sub(self._rewrite, expression))
+        except (RuntimeError, ValueError):
+            _environment().compile(expression)  # So that an error quotes what the user wrote.
+            raise
         reads = _PLAIN_READ.findall(expression)
         self._reads = [(field, f"{domain}/{name}") for field, domain, name in reads]
         self._reads_nothing_else = len(reads) == len(_ANY_READ.findall(expression))
-        self._verdicts: LRUCache[Hashable, bool | str] = LRUCache(_VERDICTS_KEPT)
+        self._verdicts: dict[Hashable, bool | str] = {}
 
     def verdict(self, device: Device) -> bool | str:
         """Devices differ in serial numbers, but mostly agree on all that a selector reads."""
         if not self._reads_nothing_else:
             return self._judge(device)
-        key = (device.id.driver, *[getattr(device, field).get(name) for field, name in self._reads])
+        values = [getattr(device, field).get(name) for field, name in self._reads]
+        key = (device.id.driver, device.is_shared, *values)
         verdict = self._verdicts.get(key)
         if verdict is None:
+            if len(self._verdicts) >= _VERDICTS_KEPT:
+                self._verdicts.clear()
             verdict = self._verdicts[key] = self._judge(device)
         return verdict
 
     def _judge(self, device: Device) -> bool | str:
         try:
-            result = self._run(device)
+            variable = self._variable(device)
+            result = self._compiled.eval(data={"device": variable})
+            if result.type() == cel.Type.ERROR:  # A lookup through an alias was not redirected.
+                padded = {field: variable[field + _PADDED] for field in ("attributes", "capacity")}
+                result = self._compiled.eval(data={"device": variable | padded})
         except (RuntimeError, ValueError, TypeError) as error:
             return f"CEL runtime error: {_first_line(error)}"
         # The runtime returns most errors as values.
@@ -72,24 +84,38 @@ class _Program:
             return f"CEL runtime error: {_first_line(result.value())}"
         return f"CEL runtime error: the result is of type {result.type().name().lower()}, not bool"
 
-    def _redirect(self, token: re.Match[str]) -> str:
-        if token["lookup"]:
-            return token[0] + _PADDED
-        self._domains.add(token["double"] or token["single"] or "")
+    def _rewrite(self, token: re.Match[str]) -> str:
+        if token["lookup"] or token["search"]:
+            return token[0] + (_PADDED if token["lookup"] else cel_library.WITH_LISTS)
+        if token["optional"] or token[0] == "(":
+            self._after_parentheses.append(".first()" if token["optional"] else "")
+        elif token[0] == ")" and self._after_parentheses:
+            return token[0] + self._after_parentheses.pop()
+        elif text := token["double"] or token["single"]:
+            self._domains.add(text)
         return token[0]
 
-    def _run(self, device: Device) -> Any:
-        attributes = {
-            name: cel_library.semver(value) if kind == "version" else value
-            for name, (kind, value) in device.attributes.items()
-        }
-        capacity = {name: cel_library.quantity(text) for name, text in device.capacity.items()}
-        empty: dict[str, Any] = {domain: {} for domain in (*self._domains, device.id.driver)}
-        variable: dict[str, Any] = {"driver": device.id.driver}
-        for field, values in (("attributes", attributes), ("capacity", capacity)):
-            variable[field] = _by_domain(values)
+    def _variable(self, device: Device) -> dict[str, Any]:
+        driver = device.id.driver
+        variable: dict[str, Any] = {"driver": driver, "allowMultipleAllocations": device.is_shared}
+        empty: dict[str, Any] = {domain: {} for domain in (*self._domains, driver)}
+        for field, convert in (("attributes", _attribute), ("capacity", _capacity)):
+            values = getattr(device, field)
+            names = [name for _, name in self._reads] if self._reads_nothing_else else values
+            variable[field] = _by_domain({n: convert(values[n]) for n in names if n in values})
             variable[field + _PADDED] = empty | variable[field]
-        return self._compiled.eval(data={"device": variable})
+        return variable
+
+
+def _attribute(attribute: tuple[str, Any]) -> Any:
+    kind, value = attribute
+    if isinstance(value, tuple):
+        return [_attribute((kind, one)) for one in value]
+    return cel_library.semver(value) if kind == "version" else value
+
+
+def _capacity(capacity: Any) -> bytes:
+    return cel_library.quantity(capacity.total)
 
 
 def _by_domain(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

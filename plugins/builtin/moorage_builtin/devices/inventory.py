@@ -1,12 +1,13 @@
 """The cluster's devices, and which of them are taken."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Set
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass, field
 
-from moorage import Handle, NodeInfo, Obj
+from moorage import Handle, Obj
 from moorage_builtin.devices import objects
-from moorage_builtin.devices.objects import Claim, DeviceId, Slice, devices_taken, parse_claim
+from moorage_builtin.devices.objects import Claim, DeviceId, Use, parse_claim, uses_of
+from moorage_builtin.devices.pools import Pools
 
 
 @dataclass(slots=True)
@@ -18,41 +19,33 @@ class InFlightAllocation:
 
 
 class Inventory:
-    """Slices, classes and claims. One for each process.
+    """Pools and claims. One for each process.
 
-    A device is taken while any of three things says so: the watch, the reply to a write that
+    A device is in use while any of three things says so: the watch, the reply to a write that
     the watch has yet to show, or an in-flight allocation. `revision` rises whenever the free
     devices change.
     """
 
     def __init__(self, handle: Handle) -> None:
         self.claims = handle.watch(objects.CLAIM, parse_claim)
-        self.classes = handle.watch(objects.DEVICE_CLASS, objects.parse_class)
-        self.slices = handle.watch(objects.SLICE, objects.parse_slice)
-        self.taken: Counter[DeviceId] = Counter()
+        self.uses: dict[DeviceId, Counter[Use]] = {}
         self.in_flight: dict[str, InFlightAllocation] = {}
         self.revision = 0
         self._assumed_for: dict[str, list[Claim]] = {}
         self._ahead_of_watch: dict[str, Claim] = {}
-        self._taken_by: dict[str, frozenset[DeviceId]] = {}
+        self._uses_by: dict[str, frozenset[Use]] = {}
         self._listeners: list[Callable[[str | None], None]] = []
-        self._in_pool = self.slices.index(lambda one: [one.pool])
-        self._on_node = self.slices.index(lambda one: [one.node_name or None])
+        self.pools = Pools(handle, self._announce)
+        self._made_for = self.claims.index(lambda c: [c.owner_uid] * c.is_for_extended_resources)
         self.claims.subscribe(self._claim_changed)
-        self.slices.subscribe(lambda *versions: self._announce(filter(None, versions)))
 
     def subscribe(self, on_change: Callable[[str | None], None]) -> None:
         """Hear of each node whose free devices change. None is every node."""
         self._listeners.append(on_change)
 
-    def slices_for(self, node: NodeInfo) -> list[Slice]:
-        """The node's own slices, then those that it shares with others."""
-        shared = [one for one in self._on_node[None] if one.reach.matches(node)]
-        return sorted([*self._on_node[node.name], *shared], key=_search_order)
-
-    def is_only_on(self, device: DeviceId, node_name: str) -> bool:
-        """Whether no other node can reach the device's pool."""
-        return all(one.node_name == node_name for one in self._in_pool[device.driver, device.pool])
+    def made_for(self, pod_uid: str) -> Claim | None:
+        """The claim that some attempt created for the pod's extended resources."""
+        return next(iter(self._made_for[pod_uid]), None)
 
     def claim(self, key: str) -> Claim | None:
         """The newest version that we know of."""
@@ -105,27 +98,24 @@ class Inventory:
 
     def _recount(self, claim: Claim) -> None:
         newest, in_flight = self.claim(claim.key), self.in_flight.get(claim.uid)
-        now = devices_taken(newest.allocation if newest and newest.uid == claim.uid else None)
+        now = uses_of(newest.allocation if newest and newest.uid == claim.uid else None)
         if in_flight:
-            now |= devices_taken(in_flight.allocation)
-        before = self._taken_by.pop(claim.uid, frozenset())
+            now |= uses_of(in_flight.allocation)
+        before = self._uses_by.pop(claim.uid, frozenset())
         if now:
-            self._taken_by[claim.uid] = now
-        self.taken.update(now - before)
-        for device in before - now:
-            self.taken[device] -= 1
-            if not self.taken[device]:
-                del self.taken[device]
-        for pool in {(device.driver, device.pool) for device in now ^ before}:
-            self._announce(self._in_pool[pool])
-
-    def _announce(self, slices: Iterable[Slice]) -> None:
-        self.revision += 1
-        names = {one.node_name or None for one in slices}
+            self._uses_by[claim.uid] = now
+        for use in now - before:
+            self.uses.setdefault(use.device, Counter())[use] += 1
+        for use in before - now:
+            self.uses[use.device] -= Counter([use])
+            if not self.uses[use.device]:
+                del self.uses[use.device]
+        pools = {use.device[:2] for use in now ^ before}
+        names = {name for pool in pools for name in self.pools.nodes_reaching(pool)}
         for name in [None] if None in names else names:
-            for on_change in self._listeners:
-                on_change(name)
+            self._announce(name)
 
-
-def _search_order(one: Slice) -> tuple[object, ...]:
-    return (not one.node_name, one.pool, one.name)
+    def _announce(self, node_name: str | None) -> None:
+        self.revision += 1
+        for on_change in self._listeners:
+            on_change(node_name)

@@ -1,24 +1,26 @@
-"""The objects of resource.k8s.io/v1, reduced to what allocation reads."""
+"""DeviceClasses and ResourceClaims, reduced to what allocation reads."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Set
+from typing import NamedTuple
 
-from moorage import Kind, NodeSelector, Obj, key_of, parse_quantity
+from moorage import Kind, Obj, OptionalKind, Toleration, key_of
+from moorage_builtin.devices.capacity import Amounts, parse_amounts
 from moorage_builtin.ownership import controller_uid
 
 API = "resource.k8s.io/v1"
 CLAIM = Kind(API, "ResourceClaim")
 DEVICE_CLASS = Kind(API, "DeviceClass", namespaced=False)
 SLICE = Kind(API, "ResourceSlice", namespaced=False)
+TAINT_RULES = [
+    OptionalKind(API + stage, "DeviceTaintRule", namespaced=False)
+    for stage in ("", "beta2", "alpha3")
+]
+EXTENDED_ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
 
-_ALPHA_DEVICE_FIELDS = (
-    "consumesCounters",
-    "bindsToNode",
-    "bindingConditions",
-    "allowMultipleAllocations",
-)
-_ATTRIBUTE_TYPES = ("int", "bool", "string", "version")
+_IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
+_OPTION_FIELDS = frozenset(
+    ["name", "deviceClassName", "selectors", "allocationMode", "count", "adminAccess"]
+).union(["tolerations", "capacity"])
 
 
 class DeviceId(NamedTuple):
@@ -30,87 +32,35 @@ class DeviceId(NamedTuple):
         return "/".join(self)
 
 
-class Device(NamedTuple):
-    """Attributes, as (type, value), and capacities are under their fully qualified names.
+class Use(NamedTuple):
+    """A claim's hold on a device: on all of it, or with a `share` on what that consumes."""
 
-    `unsupported` names an alpha field without which the device cannot be allocated safely.
-    """
-
-    id: DeviceId
-    attributes: Mapping[str, tuple[str, Any]]
-    capacity: Mapping[str, str]
-    unsupported: str
-
-
-@dataclass(frozen=True, slots=True)
-class Slice:
-    """A ResourceSlice. `selector` is `nodeSelector` as written, and `reach` the same, parsed.
-
-    `verdicts` keeps what CEL expressions said of its devices.
-    """
-
-    name: str
-    pool: tuple[str, str]
-    generation: int
-    slice_count: int
-    node_name: str
-    selector: Obj | None
-    reach: NodeSelector
-    devices: tuple[Device, ...]
-    verdicts: dict[str, list[bool | str | None]] = field(default_factory=dict, compare=False)
-
-
-def parse_slice(obj: Obj) -> Slice:
-    spec = obj["spec"]
-    pool = (spec["driver"], spec["pool"]["name"])
-    per_device = spec.get("perDeviceNodeSelection")
-    if not (spec.get("nodeName") or spec.get("nodeSelector") or spec.get("allNodes") or per_device):
-        raise ValueError("spec needs one of nodeName, nodeSelector and allNodes")
-    if spec.get("nodeSelector") and len(spec["nodeSelector"].get("nodeSelectorTerms") or ()) != 1:
-        raise ValueError("spec.nodeSelector must have exactly one term")
-    return Slice(
-        name=obj["metadata"]["name"],
-        pool=pool,
-        generation=int(spec["pool"].get("generation") or 0),
-        slice_count=int(spec["pool"].get("resourceSliceCount") or 1),
-        node_name=spec.get("nodeName") or "",
-        selector=spec.get("nodeSelector"),
-        reach=NodeSelector.parse(spec.get("nodeSelector")),
-        devices=tuple(_device(pool, one, bool(per_device)) for one in spec.get("devices") or ()),
-    )
-
-
-def _device(pool: tuple[str, str], device: Obj, per_device_nodes: bool) -> Device:
-    def qualified(name: str) -> str:
-        return name if "/" in name else f"{pool[0]}/{name}"
-
-    attributes = {}
-    for name, attribute in (device.get("attributes") or {}).items():
-        kinds = [kind for kind in _ATTRIBUTE_TYPES if attribute.get(kind) is not None]
-        if len(kinds) != 1:
-            raise ValueError(f"attribute {name!r} needs one of {', '.join(_ATTRIBUTE_TYPES)}")
-        if isinstance(attribute[kinds[0]], list | dict):
-            raise ValueError(f"attribute {name!r} must be a single value")
-        attributes[qualified(name)] = (kinds[0], attribute[kinds[0]])
-    capacity = {qualified(n): str(c["value"]) for n, c in (device.get("capacity") or {}).items()}
-    for amount in capacity.values():
-        parse_quantity(amount)
-    unsupported = [name for name in _ALPHA_DEVICE_FIELDS if device.get(name)]
-    if any(taint.get("effect") != "None" for taint in device.get("taints") or ()):
-        unsupported.append("taints")
-    if per_device_nodes:
-        unsupported.append("perDeviceNodeSelection")
-    return Device(DeviceId(*pool, device["name"]), attributes, capacity, "".join(unsupported[:1]))
+    device: DeviceId
+    share: str
+    consumed: Amounts
 
 
 class DeviceClass(NamedTuple):
+    """`resources` are the extended resources that it serves, and `created` is RFC 3339."""
+
+    name: str
     selectors: tuple[str, ...]
     config: list[Obj]
+    resources: tuple[str, ...]
+    created: str
 
 
 def parse_class(obj: Obj) -> DeviceClass:
-    spec = obj.get("spec") or {}
-    return DeviceClass(_expressions(spec), spec.get("config") or [])
+    spec, name = obj.get("spec") or {}, obj["metadata"]["name"]
+    if unknown := unknown_fields(spec, {"selectors", "config", "extendedResourceName"}):
+        raise ValueError(f"the field spec.{unknown[0]} is not supported")
+    return DeviceClass(
+        name=name,
+        selectors=expressions_of(spec),
+        config=spec.get("config") or [],
+        resources=(_IMPLICIT_RESOURCE + name, *filter(None, [spec.get("extendedResourceName")])),
+        created=obj["metadata"].get("creationTimestamp") or "",
+    )
 
 
 class Option(NamedTuple):
@@ -121,6 +71,8 @@ class Option(NamedTuple):
     selectors: tuple[str, ...]
     amount: int | None
     admin_access: bool
+    tolerations: tuple[Toleration, ...]
+    capacity: Amounts
 
     def is_among(self, names: tuple[str, ...] | list[str]) -> bool:
         """Whether a list of request names takes in this option. An empty one takes in all."""
@@ -129,6 +81,7 @@ class Option(NamedTuple):
 
 class Constraint(NamedTuple):
     attribute: str
+    distinct: bool
     requests: tuple[str, ...]
 
 
@@ -140,7 +93,11 @@ class Demand(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """A ResourceClaim. `unsupported` says why it cannot be allocated here, if it cannot."""
+    """A ResourceClaim. `unsupported` says why it cannot be allocated here, if it cannot.
+
+    One that we are yet to create for a pod's extended resources has a made-up UID, and in
+    `pod_status` what to tell that pod's kubelet.
+    """
 
     key: str
     uid: str
@@ -152,6 +109,15 @@ class Claim(NamedTuple):
     allocation: Obj | None
     consumer_uids: tuple[str, ...]
     raw: Obj
+    pod_status: Obj | None = None
+
+    @property
+    def name(self) -> str:
+        return self.key.partition("/")[2]
+
+    @property
+    def is_for_extended_resources(self) -> bool:
+        return (self.raw["metadata"].get("annotations") or {}).get(EXTENDED_ANNOTATION) == "true"
 
 
 class _UnsupportedError(Exception):
@@ -179,28 +145,50 @@ def parse_claim(obj: Obj) -> Claim:
     )
 
 
-def devices_taken(allocation: Obj | None) -> frozenset[DeviceId]:
-    """The devices that an allocation keeps from other claims. Admin access keeps none."""
-    results = ((allocation or {}).get("devices") or {}).get("results") or ()
+def results_of(allocation: Obj | None) -> list[Obj]:
+    return ((allocation or {}).get("devices") or {}).get("results") or []
+
+
+def uses_of(allocation: Obj | None) -> frozenset[Use]:
+    """What an allocation keeps from other claims. Admin access keeps nothing."""
     return frozenset(
-        DeviceId(result["driver"], result["pool"], result["device"])
-        for result in results
+        Use(
+            DeviceId(result["driver"], result["pool"], result["device"]),
+            result.get("shareID") or "",
+            parse_amounts(result.get("consumedCapacity")),
+        )
+        for result in results_of(allocation)
         if not result.get("adminAccess")
     )
 
 
+def unknown_fields(holder: Obj | None, known: Set[str]) -> list[str]:
+    """Those that are set, and that a newer Kubernetes may have given a meaning."""
+    return [field for field, value in (holder or {}).items() if value and field not in known]
+
+
+def _refuse_unknown(where: str, holder: Obj | None, known: Set[str]) -> None:
+    if unknown := unknown_fields(holder, known):
+        raise _UnsupportedError(f"{where}: the field {unknown[0]} is not supported")
+
+
 def _demand(devices: Obj) -> Demand:
+    _refuse_unknown("spec.devices", devices, {"requests", "constraints", "config"})
     constraints = []
-    for number, constraint in enumerate(devices.get("constraints") or ()):
-        if not constraint.get("matchAttribute"):
-            raise _UnsupportedError(f"constraint #{number}: only matchAttribute is supported")
-        requests = tuple(constraint.get("requests") or ())
-        constraints.append(Constraint(constraint["matchAttribute"], requests))
+    for number, one in enumerate(devices.get("constraints") or ()):
+        where = f"constraint #{number}"
+        _refuse_unknown(where, one, {"requests", "matchAttribute", "distinctAttribute"})
+        match, distinct = one.get("matchAttribute"), one.get("distinctAttribute")
+        if bool(match) == bool(distinct):
+            raise _UnsupportedError(f"{where}: it needs matchAttribute or distinctAttribute")
+        requests = tuple(one.get("requests") or ())
+        constraints.append(Constraint(match or distinct, bool(distinct), requests))
     return Demand(tuple(map(_options, devices.get("requests") or ())), tuple(constraints))
 
 
 def _options(request: Obj) -> tuple[Option, ...]:
     name = request.get("name") or ""
+    _refuse_unknown(f"request {name}", request, {"name", "exactly", "firstAvailable"})
     if request.get("exactly"):
         return (_option(name, request["exactly"]),)
     if not request.get("firstAvailable"):
@@ -216,18 +204,23 @@ def _option(name: str, wish: Obj) -> Option:
         raise _UnsupportedError(f"request {name}: unsupported count mode {mode}")
     if not isinstance(count, int) or count < 0:
         raise _UnsupportedError(f"request {name}: count must be a positive integer")
-    if wish.get("capacity"):
-        raise _UnsupportedError(f"request {name}: the alpha field capacity is not supported")
+    _refuse_unknown(f"request {name}", wish, _OPTION_FIELDS)
+    _refuse_unknown(f"request {name}, capacity", wish.get("capacity"), {"requests"})
     return Option(
         name=name,
         class_name=wish.get("deviceClassName") or "",
-        selectors=_expressions(wish),
+        selectors=expressions_of(wish),
         amount=None if mode == "All" else count,
         admin_access=bool(wish.get("adminAccess")),
+        tolerations=tuple(
+            Toleration(*(one.get(field) or "" for field in Toleration._fields))
+            for one in wish.get("tolerations") or ()
+        ),
+        capacity=parse_amounts((wish.get("capacity") or {}).get("requests")),
     )
 
 
-def _expressions(holder: Obj) -> tuple[str, ...]:
+def expressions_of(holder: Obj) -> tuple[str, ...]:
     """A selector of an unknown type reads as the empty expression, which does not compile."""
     selectors = holder.get("selectors") or ()
     return tuple(str((one.get("cel") or {}).get("expression") or "") for one in selectors)

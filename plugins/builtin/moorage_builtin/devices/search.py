@@ -1,10 +1,13 @@
 """The backtracking search for devices that meet a pod's claims together."""
 
 import time
-from collections.abc import Container, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
-from moorage_builtin.devices.objects import Device, DeviceId, Option, Slice
+from moorage_builtin.devices.needs import Candidate, Need, Way, is_hopeless, values_of
+from moorage_builtin.devices.objects import DeviceId, Option
+from moorage_builtin.devices.supply import Supply
 
 MAX_DEVICES_PER_CLAIM = 32
 # The clock is read this rarely so that an easy node is still judged when time has run out.
@@ -12,7 +15,7 @@ _STEPS_BETWEEN_CHECKS = 256
 
 
 class AllocationError(Exception):
-    """A claim or a pool is at fault, so that the attempt fails whatever the other nodes offer."""
+    """A claim or a class is at fault, so that the attempt fails whatever the other nodes offer."""
 
 
 class Budget:
@@ -36,66 +39,36 @@ class Budget:
             raise TimeoutError
 
 
-class Candidate(NamedTuple):
-    """A device that an option selects. If `fault` is set, trying it is an error."""
-
-    device: Device
-    source: Slice
-    fault: str = ""
-
-
-class Way(NamedTuple):
-    """An option on one node, and in `then` anything that must be met along with it.
-
-    `attributes` must be equal, by constraint number, across a claim.
-    """
-
-    option: Option
-    candidates: list[Candidate]
-    attributes: dict[int, str]
-    then: "Way | None" = None
-
-    @property
-    def size(self) -> int:
-        return len(self.candidates) if self.option.amount is None else self.option.amount
-
-
-class Need(NamedTuple):
-    """One request of the claim with this key."""
-
-    claim: str
-    ways: list[Way]
-
-
 class Pick(NamedTuple):
     claim: str
     option: Option
     candidate: Candidate
 
 
-Agreed = dict[tuple[str, int], Any]
-"""By claim and constraint, the attribute value that the devices picked so far have."""
+Agreed = dict[tuple[str, int], frozenset[Hashable]]
+"""By claim and constraint, the values that all the picked devices have or, if distinct, any has."""
 
 
 class Search:
-    """Finds the first solution in the order of requests, options and devices, as upstream does.
+    """Finds the first solution in the order of needs, options and devices, as upstream does.
 
-    It gets there sooner by trying sets of devices rather than their permutations, and only one
-    of several devices that no request or constraint can tell apart.
+    It gets there sooner by trying sets of devices rather than their permutations, only one of
+    several devices that nothing can tell apart, and no dead end twice.
     """
 
-    def __init__(self, needs: Sequence[Need], taken: Container[DeviceId], budget: Budget):
+    def __init__(self, needs: Sequence[Need], supply: Supply, budget: Budget):
         self._needs = needs
-        self._taken = taken
+        self._supply = supply
         self._budget = budget
         self._picks: list[Pick] = []
         self._steps = 0
         self._traits: dict[DeviceId, Hashable] = {}
+        self._dead_ends: set[Hashable] = set()
 
     def run(self) -> list[Pick] | None:
         """Raises AllocationError, or TimeoutError."""
         with self._budget:
-            return self._solve()
+            return None if is_hopeless(self._needs) else self._solve()
 
     def _solve(self) -> list[Pick] | None:
         # A stack of generators, since 32 requests in each of many claims would overflow Python's.
@@ -107,36 +80,40 @@ class Search:
             elif len(stack) > len(self._needs):
                 return self._picks
             else:
-                stack.append(self._meet(self._needs[len(stack) - 1], agreed))
+                stack.append(self._meet(len(stack) - 1, agreed))
         return None
 
-    def _meet(self, need: Need, agreed: Agreed) -> Iterator[Agreed]:
-        """Yield once for each way to meet the request, with its devices in `_picks`."""
-        room = MAX_DEVICES_PER_CLAIM - sum(pick.claim == need.claim for pick in self._picks)
-        for way in need.ways:
+    def _meet(self, number: int, agreed: Agreed) -> Iterator[Agreed]:
+        """Yield once for each way to meet the need, with its devices in `_picks`."""
+        if self._dead_ends and self._position(number, agreed) in self._dead_ends:
+            return
+        claim, ways = self._needs[number]
+        room = MAX_DEVICES_PER_CLAIM - sum(pick.claim == claim for pick in self._picks)
+        for way in ways:
             self._step()
             if not 0 < way.size <= room:
                 continue
-            usable = self._usable(need.claim, way)
+            usable = self._usable(claim, way)
             if way.option.amount is None:
-                yield from self._pick_all(need.claim, way, usable, agreed)
+                yield from self._pick_all(claim, way, usable, agreed)
             else:
                 for candidate in usable if len(usable) < way.size else ():
                     _raise_fault(candidate)
-                for so_far in self._pick(need.claim, way, usable, way.size, agreed):
-                    yield from (
-                        self._meet(Need(need.claim, [way.then]), so_far) if way.then else [so_far]
-                    )
+                yield from self._pick(claim, way, usable, way.size, agreed)
+        self._dead_ends.add(self._position(number, agreed))
+
+    def _position(self, number: int, agreed: Agreed) -> Hashable:
+        """All that decides whether the needs from this one on can be met."""
+        picked = Counter((c, one.device.id, one.consumed) for c, _, one in self._picks)
+        ahead = {(c, n) for c, ways in self._needs[number:] for w in ways for n in w.constraints}
+        values = frozenset(item for item in agreed.items() if item[0] in ahead)
+        return number, frozenset(picked.items()), values
 
     def _usable(self, claim: str, way: Way) -> list[Candidate]:
-        if way.option.admin_access:
-            picked = {pick.candidate.device.id for pick in self._picks if pick.claim == claim}
-            return [one for one in way.candidates if one.device.id not in picked]
-        picked = {pick.candidate.device.id for pick in self._picks}
+        is_admin = way.option.admin_access
+        picked = {one.device.id for c, _, one in self._picks if c == claim or not is_admin}
         return [
-            one
-            for one in way.candidates
-            if one.device.id not in self._taken and one.device.id not in picked
+            one for one in way.candidates if one.device.is_shared or one.device.id not in picked
         ]
 
     def _pick(
@@ -152,19 +129,24 @@ class Search:
             _raise_fault(candidate)
             if tried and self._traits_of(candidate) in tried:
                 continue
-            if (with_it := _agree(agreed, claim, way, candidate.device)) is not None:
-                self._picks.append(Pick(claim, way.option, candidate))
+            with_it = _agree(agreed, claim, way, candidate)
+            if with_it is not None and self._take(claim, way, candidate):
                 yield from self._pick(claim, way, usable[at + 1 :], count - 1, with_it)
-                self._picks.pop()
+                self._give_back()
                 tried.add(self._traits_of(candidate))
 
     def _pick_all(
         self, claim: str, way: Way, usable: list[Candidate], agreed: Agreed
     ) -> Iterator[Agreed]:
+        before = len(self._picks)
         for candidate in way.candidates:
-            if candidate not in usable or candidate.device.unsupported:
-                return
-            with_it = _agree(agreed, claim, way, candidate.device)
+            if (
+                candidate.is_barred
+                or candidate not in usable
+                or not self._take(claim, way, candidate)
+            ):
+                break
+            with_it = _agree(agreed, claim, way, candidate)
             if with_it is None:
                 raise AllocationError(
                     f"claim {claim}, request {way.option.name.rpartition('/')[2]}: cannot add "
@@ -172,22 +154,30 @@ class Search:
                     "would not be satisfied"
                 )
             agreed = with_it
-        self._picks += [Pick(claim, way.option, candidate) for candidate in usable]
-        yield agreed
-        del self._picks[-len(usable) :]
+        else:
+            yield agreed
+        while len(self._picks) > before:
+            self._give_back()
+
+    def _take(self, claim: str, way: Way, candidate: Candidate) -> bool:
+        if fits := self._supply.take(candidate):
+            self._picks.append(Pick(claim, way.option, candidate))
+        return fits
+
+    def _give_back(self) -> None:
+        self._picks.pop()
+        self._supply.give_back()
 
     def _traits_of(self, candidate: Candidate) -> Hashable:
         """All that the search reads of a device: devices with equal traits are interchangeable."""
         if not self._traits:
             traits: dict[DeviceId, list[Hashable]] = {}
-            ways = [way for need in self._needs for way in need.ways]
-            for number, way in enumerate(ways + [way.then for way in ways if way.then]):
-                for device, _, fault in way.candidates:
-                    values = map(device.attributes.get, way.attributes.values())
-                    known = traits.setdefault(device.id, [device.id in self._taken])
-                    known.append((number, fault, *values))
+            for number, way in enumerate(way for need in self._needs for way in need.ways):
+                for device, _, *rest in way.candidates:
+                    values = [device.attributes.get(c.attribute) for c in way.constraints.values()]
+                    traits.setdefault(device.id, []).append((number, *rest, *values))
             self._traits = {device: tuple(known) for device, known in traits.items()}
-        return self._traits[candidate.device.id]
+        return self._traits[candidate.device.id], self._supply.traits(candidate)
 
     def _step(self) -> None:
         self._steps += 1
@@ -200,11 +190,15 @@ def _raise_fault(candidate: Candidate) -> None:
         raise AllocationError(candidate.fault)
 
 
-def _agree(agreed: Agreed, claim: str, way: Way, device: Device) -> Agreed | None:
+def _agree(agreed: Agreed, claim: str, way: Way, candidate: Candidate) -> Agreed | None:
     """`agreed` with the device added, or None if a constraint refuses it."""
-    for number, name in way.attributes.items():
-        value = device.attributes.get(name)
-        if value is None or agreed.get((claim, number), value) != value:
+    for number, constraint in way.constraints.items():
+        values, before = values_of(candidate, constraint), agreed.get((claim, number))
+        if values and before and constraint.distinct:
+            values = frozenset() if values & before else values | before
+        elif before:
+            values &= before
+        if not values:
             return None
-        agreed = agreed | {(claim, number): value}
+        agreed = agreed | {(claim, number): values}
     return agreed

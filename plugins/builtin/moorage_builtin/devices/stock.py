@@ -1,42 +1,42 @@
 """The inventory as one cycle sees it, be that real or in a what-if."""
 
 from collections import Counter
-from collections.abc import Container, Hashable
+from collections.abc import Collection, Hashable
 
 from moorage import Handle, Obj, Pod, WhatIf
 from moorage_builtin.devices.inventory import Inventory
-from moorage_builtin.devices.objects import Claim, DeviceId, devices_taken
+from moorage_builtin.devices.objects import Claim, DeviceId, Use, uses_of
 from moorage_builtin.notes import Notes, all_give_back
 
 _ALLOCATIONS: Notes[Obj] = Notes()
 """By claim UID."""
-_DEVICES: Notes[bool] = Notes()
-_SHARED_DEVICES = object()
+_NO_USES: Counter[Use] = Counter()
+_USES: Notes[bool] = Notes()
+_EVER_PLANNED = object()
+"""With a device, keys its uses that may be in `_USES`; with None, those of shared pools."""
 
 
-class Stock(Container[DeviceId]):
-    """It contains the devices that are taken.
-
-    A removed pod frees only what was never written: the rest waits for Kubernetes' controller.
-    """
+class Stock:
+    """A removed pod frees only what was never written: the rest waits for a controller."""
 
     def __init__(self, handle: Handle, inventory: Inventory, what_if: WhatIf | None) -> None:
         self._inventory = inventory
         self._what_if = what_if
         self._given_back: set[str] = set()
-        self._freed: Counter[DeviceId] = Counter()
+        self._freed: Counter[Use] = Counter()
         for claim in inventory.assumed_for_any(what_if.removed.keys()) if what_if else ():
             in_flight, newest = inventory.in_flight[claim.uid], inventory.claim(claim.key)
             is_written = newest is not None and newest.allocation is not None
             if not is_written and all_give_back(handle, what_if, in_flight.pods):
                 self._given_back.add(claim.uid)
-                self._freed.update(devices_taken(in_flight.allocation))
+                self._freed.update(uses_of(in_flight.allocation))
 
-    def __contains__(self, device: object) -> bool:
-        taken = self._inventory.taken
-        if self._what_if is None or not isinstance(device, DeviceId):
-            return device in taken
-        return taken[device] > self._freed[device] or bool(_DEVICES.get(self._what_if, device))
+    def uses(self, device: DeviceId) -> Collection[Use]:
+        """Who has the device, or a share of it."""
+        real = self._inventory.uses.get(device, _NO_USES)
+        if self._what_if is None:
+            return real
+        return {use for use, n in real.items() if n > self._freed[use]} | self._planned(device)
 
     def allocation(self, claim: Claim) -> Obj | None:
         planned = _ALLOCATIONS.get(self._what_if, claim.uid)
@@ -52,15 +52,20 @@ class Stock(Container[DeviceId]):
         """For a signature: what a node's own pods do not tell of the devices that it reaches."""
         if self._what_if is None:
             return None
-        shared = self._what_if.notes.get(_SHARED_DEVICES, ())
-        return frozenset(self._freed), frozenset(filter(self.__contains__, shared))
+        return frozenset(self._freed), frozenset(self._planned(None))
 
     def plan(self, claim: Claim, allocation: Obj, pod: Pod, node_name: str) -> None:
         """`Inventory.assume`, in a what-if."""
         what_if = self._what_if
         assert what_if
         _ALLOCATIONS.put(what_if, pod, claim.uid, allocation)
-        for device in devices_taken(allocation):
-            _DEVICES.put(what_if, pod, device, True)
-            if not self._inventory.is_only_on(device, node_name):
-                what_if.notes[_SHARED_DEVICES] = {device, *what_if.notes.get(_SHARED_DEVICES, ())}
+        for use in uses_of(allocation):
+            _USES.put(what_if, pod, use, True)
+            is_local = self._inventory.pools.nodes_reaching(use.device[:2]) <= {node_name}
+            for key in [use.device] if is_local else [use.device, None]:
+                what_if.notes[_EVER_PLANNED, key] = {use, *self._planned(key)}
+
+    def _planned(self, key: DeviceId | None) -> set[Use]:
+        assert self._what_if
+        noted = self._what_if.notes.get((_EVER_PLANNED, key), ())
+        return {use for use in noted if _USES.get(self._what_if, use)}

@@ -6,13 +6,25 @@ from collections.abc import Callable
 from functools import partial
 from weakref import WeakValueDictionary
 
-from moorage import ApiError, Handle, Obj, Placement, Pod, WorkQueue, update_on_conflict
+from moorage import (
+    ApiError,
+    Handle,
+    Kind,
+    Obj,
+    Placement,
+    Pod,
+    WorkQueue,
+    format_time,
+    update_on_conflict,
+)
+from moorage_builtin.devices.extended import STATUS_FIELD
 from moorage_builtin.devices.finalizer import add_finalizer
 from moorage_builtin.devices.inventory import Inventory
-from moorage_builtin.devices.objects import CLAIM, Claim, devices_taken
+from moorage_builtin.devices.objects import CLAIM, Claim, results_of, uses_of
 
 log = logging.getLogger("moorage")
 
+_POD = Kind("v1", "Pod")
 _FINALIZER = "resource.kubernetes.io/delete-protection"
 _ROLLBACKS_AT_ONCE = 16
 _MAX_RETRY_SECONDS = 30
@@ -33,7 +45,7 @@ class Writer:
         self._inventory = handle.shared(Inventory)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._began_writing: set[str] = set()
-        self._rolling_back: set[str] = set()
+        self._rolling_back: dict[str, Pod] = {}
         self._rollbacks = WorkQueue(
             handle, self._roll_back, workers=_ROLLBACKS_AT_ONCE, longest_backoff=_MAX_RETRY_SECONDS
         )
@@ -41,13 +53,16 @@ class Writer:
         self._stranded: tuple[Pod, Claim] | None = None
         handle.ledger.subscribe(self._placement_changed)
 
-    async def reserve(self, pod: Pod) -> None:
-        """Write the allocations assumed for the pod, and reserve their claims for it."""
+    async def reserve(self, pod: Pod) -> list[Claim]:
+        """Write the allocations assumed for the pod, and return their claims, reserved for it."""
+        written = []
         self._began_writing.add(pod.uid)
         for claim in self._inventory.assumed_for(pod.uid):
             allocation = self._inventory.in_flight[claim.uid].allocation
             # If the attempt is cancelled, its rollback must still learn how the write ended.
-            await asyncio.shield(self._reserve(pod, claim, allocation))
+            write = self._create if claim.pod_status else self._reserve
+            written.append(await asyncio.shield(write(pod, claim, allocation)))
+        return written
 
     def is_rolling_back(self, pod: Pod) -> bool:
         """Whether the pod must wait for its last attempt to be undone.
@@ -63,7 +78,7 @@ class Writer:
         self._stranded = pod, claim
 
     def free_stranded(self, failed: Pod) -> None:
-        """Deallocate the noted claim, if its pod or that pod's group has now really failed."""
+        """Free the noted claim, if its pod or that pod's group has now really failed."""
         if self._stranded is None:
             return
         (pod, claim), handle = self._stranded, self._handle
@@ -72,7 +87,8 @@ class Writer:
             self._stranded = None
             # A group may have found a plan after all, which counts on the allocation.
             if not (group and group.shortfall() and handle.nominated_node(pod)):
-                handle.spawn(partial(self._deallocate, pod, claim))
+                free = self._delete if claim.is_for_extended_resources else self._deallocate
+                handle.spawn(partial(free, pod, claim))
 
     async def _deallocate(self, pod: Pod, planned: Claim) -> None:
         """Free the claim's devices, unless another pod has come to use them."""
@@ -87,7 +103,7 @@ class Writer:
     def is_only_user(self, pod: Pod, claim: Claim) -> bool:
         return not _others(claim, pod.uid) and claim.uid not in self._inventory.in_flight
 
-    async def _reserve(self, pod: Pod, planned: Claim, allocation: Obj) -> None:
+    async def _reserve(self, pod: Pod, planned: Claim, allocation: Obj) -> Claim:
         def protect(claim: Claim) -> Obj | None:
             if claim.terminating:
                 raise ClaimChangedError(f"claim {claim.key} got deleted in the meantime")
@@ -107,6 +123,8 @@ class Writer:
                 )
             if pod.uid in claim.consumer_uids:
                 return None
+            if any(result.get("bindingConditions") for result in results_of(current)):
+                current = {"allocationTimestamp": format_time(self._handle.now())} | current
             consumer = {"resource": "pods", "name": pod.name, "uid": pod.uid}
             return _with_status(
                 claim, allocation=current, reservedFor=[*_others(claim, pod.uid), consumer]
@@ -120,14 +138,47 @@ class Writer:
                     raise
                 await asyncio.to_thread(add_finalizer, client, planned.key, _FINALIZER)
                 claim = await self._read(planned)
-            await self._edit(claim, allocate, "status")
+            return await self._edit(claim, allocate, "status")
+
+    async def _create(self, pod: Pod, planned: Claim, allocation: Obj) -> Claim:
+        """`_reserve`, for the claim for a pod's extended resources."""
+        metadata = planned.raw["metadata"] | {"finalizers": [_FINALIZER]}
+        async with self._turn(planned):
+            made = await self._handle.api.create(CLAIM, planned.raw | {"metadata": metadata})
+            claim = await self._reserve(pod, self._inventory.learn(made), allocation)
+            if not (await self._tell_kubelet(pod, planned.pod_status))["status"].get(STATUS_FIELD):
+                raise ClaimChangedError("the API server has DRAExtendedResource turned off")
+            return claim
+
+    async def _delete(self, pod: Pod, planned: Claim) -> None:
+        """Undo `_create`, however far that got, unless the pod was bound after all."""
+
+        def unprotect(claim: Claim) -> Obj | None:
+            metadata = claim.raw["metadata"]
+            others = [one for one in metadata.get("finalizers") or () if one != _FINALIZER]
+            return claim.raw | {"metadata": metadata | {"finalizers": others}}
+
+        api, watched = self._handle.api, self._handle.pods.get(pod.uid)
+        claim = self._inventory.learn(await api.get(CLAIM, planned.name, pod.namespace))
+        if claim.owner_uid != pod.uid or (watched and watched.node_name):
+            return
+        if watched:
+            await self._tell_kubelet(pod, None)
+        await self._edit(claim, unprotect)
+        await api.delete(CLAIM, claim.name, pod.namespace, uid=claim.uid)
+
+    async def _tell_kubelet(self, pod: Pod, status: Obj | None) -> Obj:
+        patch = {"metadata": {"uid": pod.uid}, "status": {STATUS_FIELD: status}}
+        return await self._handle.api.patch(
+            _POD, pod.name, pod.namespace, patch=patch, subresource="status"
+        )
 
     def _placement_changed(self, old: Placement | None, new: Placement | None) -> None:
         if not self._inventory.in_flight or old is None or (new and new.assumed):
             return
         uid = old.pod.uid
         if new is None and uid in self._began_writing:
-            self._rolling_back.add(uid)
+            self._rolling_back[uid] = old.pod
             self._rollbacks.add(uid)
         elif uid not in self._rolling_back:
             self._inventory.forget(uid)
@@ -142,7 +193,7 @@ class Writer:
         for claim in self._inventory.assumed_for(pod_uid):
             await self._unreserve(pod_uid, claim)
         self._inventory.forget(pod_uid)
-        self._rolling_back.discard(pod_uid)
+        del self._rolling_back[pod_uid]
         waiting, self._awaiting_rollback = self._awaiting_rollback, {}
         self._handle.activate(waiting.values())
 
@@ -157,7 +208,10 @@ class Writer:
 
         try:
             async with self._turn(planned):
-                await self._edit(await self._read(planned), withdraw, "status")
+                if planned.pod_status:
+                    await self._delete(self._rolling_back[pod_uid], planned)
+                else:
+                    await self._edit(await self._read(planned), withdraw, "status")
         except ClaimChangedError:
             return
         except ApiError as error:
@@ -203,7 +257,7 @@ class Writer:
 
 
 def _essence(allocation: Obj) -> object:
-    return devices_taken(allocation), allocation.get("nodeSelector")
+    return uses_of(allocation), allocation.get("nodeSelector")
 
 
 def _others(claim: Claim, pod_uid: str) -> list[Obj]:

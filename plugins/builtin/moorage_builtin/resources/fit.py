@@ -6,6 +6,7 @@ from moorage import (
     Change,
     Code,
     Column,
+    CycleState,
     NodeInfo,
     Nodes,
     Plugin,
@@ -17,6 +18,7 @@ from moorage import (
     hookimpl,
     is_extended_resource,
 )
+from moorage_builtin.left_to_devices import LEFT_TO_DEVICES
 from moorage_builtin.resources.args import FitArgs
 from moorage_builtin.resources.scored import STANDARD
 from moorage_builtin.resources.strategies import Scorer
@@ -32,20 +34,23 @@ class NodeResourcesFit(Plugin):
 
     def __init__(self) -> None:
         self._scorer = Scorer(self.args.scoring_strategy)
+        self._ever_left_to_devices: set[str] = set()  # Hints have no state to ask.
 
     @hookimpl
-    def filter_nodes(self, pod: Pod, nodes: Nodes) -> Rejections:
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
         full = nodes.requested("pods") >= nodes.allocatable("pods")
         rejections = Rejections.where(full, TOO_MANY_PODS)
         for name, amount in self._needs(pod):
             capacity = nodes.allocatable(name)
             short = nodes.requested(name, amount) > capacity
+            if name not in STANDARD and name in state.get(LEFT_TO_DEVICES, ()):
+                self._ever_left_to_devices.add(name)
+                short &= capacity != 0
             if np.count_nonzero(short):
                 reasons = (f"Insufficient {name}",)
                 rejections.also(short, Status(Code.UNSCHEDULABLE, reasons, lacks=(name,)))
-                rejections.also(
-                    capacity < amount, Status(Code.UNRESOLVABLE, reasons, lacks=(name,))
-                )
+                too_small = short & (capacity < amount)
+                rejections.also(too_small, Status(Code.UNRESOLVABLE, reasons, lacks=(name,)))
         return rejections
 
     @hookimpl
@@ -78,7 +83,9 @@ class NodeResourcesFit(Plugin):
         """Whether the node is large enough. What is on it may yet be evicted."""
         allocatable = node.allocatable
         for name, amount in pod.requests.items():
-            if amount > allocatable.get(name, 0) and not self._ignores(name):
+            has = allocatable.get(name, 0)
+            is_counted = has or name not in self._ever_left_to_devices
+            if amount > has and is_counted and not self._ignores(name):
                 return False
         return allocatable.get("pods", 0) > 0
 
@@ -86,7 +93,11 @@ class NodeResourcesFit(Plugin):
         if not self._could_hold(pod, new):
             return False
         names = ["pods", *dict(self._needs(pod))]
-        return old is None or any(new.allocatable[n] > old.allocatable.get(n, 0) for n in names)
+        if old is None:
+            return True
+        changes = [(old.allocatable.get(name, 0), new.allocatable.get(name, 0)) for name in names]
+        # It could hold the pod, so a resource that it has stopped advertising is left to devices.
+        return any(after > before or before > after == 0 for before, after in changes)
 
     def _room_was_freed(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
         node = self.handle.node(old.node_name)

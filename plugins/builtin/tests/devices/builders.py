@@ -6,6 +6,9 @@ from plugins.builtin.tests.volumes.builders import make
 API = "resource.k8s.io/v1"
 DRIVER = "gpu.example.com"
 ATTRIBUTES = f'device.attributes["{DRIVER}"]'
+GPU = "example.com/gpu"
+SERVES_GPU = {"extendedResourceName": GPU}
+MUST_ATTACH = {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Failed"]}
 _TYPES = {bool: "bool", int: "int", str: "string"}
 
 
@@ -56,6 +59,18 @@ def pod_claiming(name, *claims, **fields):
 def pod_from_template(name, **fields):
     entries = [{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]
     return make_pod(name, resourceClaims=entries, **fields)
+
+
+def taint_rule(name, version="v1", effect="NoSchedule", **selector):
+    spec = {"deviceSelector": selector, "taint": {"key": "broken", "effect": effect}}
+    return make("DeviceTaintRule", name, f"resource.k8s.io/{version}", spec=spec)
+
+
+def pod_wanting(name, count=1, **fields):
+    """It asks for an extended resource, which `device_class(**SERVES_GPU)` serves."""
+    resources = {field: {GPU: str(count)} for field in ("requests", "limits")}
+    container = {"name": "app", "image": "app", "resources": resources}
+    return make_pod(name, containers=[container], **fields)
 
 
 def devices_of(claim):

@@ -72,6 +72,15 @@ async def outcome(devices, *requests, args=None, **fields):
             ["t0", "t1"],
             id="falls back to all",
         ),
+        pytest.param(
+            [[wish(count=9), wish(T4, allocationMode="All")]],
+            [],
+            ["t0", "t1"],
+            id="falls back to all from a larger count",
+        ),
+        pytest.param(
+            [wish(count=2)], [{"distinctAttribute": f"{DRIVER}/numa"}], ["t0", "a1"], id="distinct"
+        ),
     ],
 )
 async def test_devices_are_chosen(requests, constraints, want):
@@ -92,14 +101,14 @@ async def test_devices_are_chosen(requests, constraints, want):
         ),
         pytest.param([wish(allocationMode="Some")], [], "unsupported count mode Some", id="mode"),
         pytest.param(
-            [wish(capacity={"requests": {"memory": "1Gi"}})],
+            [wish(derivedAttributes=[{"name": "a"}])],
             [],
-            "alpha field capacity is not supported",
-            id="consumable capacity",
+            "request r0: the field derivedAttributes is not supported",
+            id="newer request",
         ),
-        pytest.param(
-            [wish()], [{"distinctAttribute": "a/b"}], "only matchAttribute", id="distinctAttribute"
-        ),
+        pytest.param([wish()], [{"nearAttribute": "a/b"}], "nearAttribute", id="newer constraint"),
+        pytest.param([wish('"a".find("(") == ""')], [], "invalid regular", id="bad pattern"),
+        pytest.param([wish('ip("1.2.3").family() == 4')], [], "CEL runtime error", id="bad ip"),
         pytest.param([wish("1 +")], [], "selector #0: CEL compile error", id="syntax"),
         pytest.param([wish(f"{ATTRIBUTES}.nope")], [], "CEL runtime error", id="missing attribute"),
         pytest.param([wish(f"{ATTRIBUTES}.model")], [], "type string, not bool", id="not a bool"),
@@ -120,24 +129,32 @@ async def test_pod_stays_pending_and_says_why(requests, constraints, words):
 
 
 @pytest.mark.parametrize(
-    "alpha",
+    ("newer", "named"),
     [
-        {"taints": [{"key": "broken", "effect": "NoSchedule"}]},
-        {"consumesCounters": [{"counterSet": "gpu"}]},
-        {"bindingConditions": ["Attached"]},
-        {"allowMultipleAllocations": True},
+        ({"nodeAllocatableResources": {"cpu": {"mapping": {}}}}, "nodeAllocatableResources"),
+        ({"attributes": {"speed": {"float": 1.5}}}, "attributes[speed]"),
+        ({"capacity": {"memory": {"value": "1", "overcommit": 2}}}, "overcommit"),
     ],
-    ids=lambda alpha: next(iter(alpha)),
 )
-async def test_device_with_an_alpha_field_is_never_allocated(alpha):
-    devices = [device("odd") | alpha, device("plain")]
+async def test_device_that_we_cannot_judge_is_never_allocated(newer, named):
+    devices = [device("odd") | newer, device("plain")]
     assert await outcome(devices, wish()) == ["plain"]
     for more in (wish(count=2), wish(allocationMode="All")):
-        assert f"unsupported alpha field {next(iter(alpha))}" in await outcome(devices, more)
+        assert f"unsupported field {named}" in await outcome(devices, more)
 
 
 async def test_pool_with_a_name_twice_is_not_used():
-    assert "pool n1 is invalid: duplicate device name d" in await outcome([device("d")] * 2, wish())
+    assert "n1 is currently invalid: duplicate device name d" in await outcome([device("d")] * 2)
+
+
+@pytest.mark.parametrize(
+    ("rule", "want"),
+    [("matchAttribute", ["d0", "d1", "d3"]), ("distinctAttribute", ["d1", "d2", "d4"])],
+)
+async def test_constraints_compare_list_attributes_as_sets(rule, want):
+    lists = [{"ints": [0, 1, 2, 3]}, {"ints": [1, 2]}, {"ints": [0]}, {"int": 2}, {"ints": [3]}]
+    devices = [{"name": f"d{n}", "attributes": {"numa": one}} for n, one in enumerate(lists)]
+    assert await outcome(devices, wish(count=3), constraints=[{rule: f"{DRIVER}/numa"}]) == want
 
 
 @pytest.mark.parametrize(
@@ -157,11 +174,31 @@ async def test_pool_with_a_name_twice_is_not_used():
         f'{ATTRIBUTES}.exists(name, value, value == "a100") && sets.contains([1, 2], [1])',
         '".attributes[".size() == 12 // it\'s text, and so is .attributes[',
         "[1, 2].isSorted() && [1, 2].sum() == 3 && [2, 1].min() == 1 && [1, 2].max() == 2",
+        'cel.bind(a, device.attributes, !has(a["x.example"].foo))',
+        f'{ATTRIBUTES}.zones.includes(1) && {ATTRIBUTES}.model.includes("a100")',
+        "![1].includes(true) && [1].indexOf(2) == -1",
+        f'{ATTRIBUTES}.zones.indexOf(1) == 1 && ["a", "a"].lastIndexOf("a") == 1',
+        f'{ATTRIBUTES}.model.indexOf("0") == 2 && "a100".lastIndexOf("0", 2) == 2',
+        f'{ATTRIBUTES}.model.find("([0-9])+") == "100" && "a".find("b") == ""',
+        '"1 22 3".findAll("[0-9]+") == ["1", "22", "3"] && "1 2".findAll("[0-9]", 1) == ["1"]',
+        'isIP("::1") && !isIP("01.2.3.4") && !isIP("::ffff:1.2.3.4") && !ip.isCanonical("::A")',
+        'ip("::1").isLoopback() && ip("10.0.0.1").isGlobalUnicast() && ip("::").family() == 6',
+        'ip("ff02::1").isLinkLocalMulticast() && ip("169.254.0.1").isLinkLocalUnicast()',
+        'isCIDR("10.0.0.1/8") && !isCIDR("10.0.0.1") && cidr("10.0.0.0/8").containsIP("10.1.1.1")',
+        'cidr("10.0.0.0/8").containsCIDR(cidr("10.1.0.0/16"))',
+        '!cidr("::/0").containsIP("1.1.1.1") && cidr("::/0").prefixLength() == 0',
+        'string(cidr("10.0.0.1/8").masked()) == "10.0.0.0/8" && cidr("::1/9").ip() == ip("::1")',
+        'cel.bind(u, url("https://[::1]:80/a b?k=1&k=2"), u.getHostname() + u.getPort() == "::180"'
+        ' && u.getEscapedPath() == "/a%20b" && u.getQuery() == {"k": ["1", "2"]}) && !isURL("a/b")',
+        f"!format.dns1123Label().validate(({ATTRIBUTES}.model)).hasValue()",
+        'format.named("uuid").value().validate(")").hasValue() && !format.named("x").hasValue()',
+        "!device.allowMultipleAllocations",
     ],
 )
 async def test_cel_has_what_kubernetes_adds(expression):
     gpu = device("gpu", model="a100", **{"other.io/fast": True})
     gpu["attributes"]["firmware"] = {"version": "1.10.2-rc.1"}
+    gpu["attributes"]["zones"] = {"ints": [0, 1]}
     gpu["capacity"] = {"memory": {"value": "40Gi"}}
     assert await outcome([gpu], wish(expression)) == ["gpu"]
     assert CANNOT in await outcome([gpu], wish(f"!({expression}\n)"))
@@ -181,10 +218,42 @@ async def test_hopeless_search_over_like_devices_ends_without_the_timeout():
     assert CANNOT in await outcome(30, *requests, args={"filterTimeout": "0s"})
 
 
+@pytest.mark.parametrize("pairs_together", [True, False])
+@pytest.mark.parametrize(
+    ("gpus", "nics", "fits"),
+    [
+        pytest.param(range(11), range(12), False, id="one too few"),
+        pytest.param(range(12), range(1, 13), False, id="one has no partner"),
+        pytest.param([0, 0, *range(1, 11)], [*range(11), 1], False, id="uneven"),
+        pytest.param(range(13), range(1, 13), True, id="the first has no partner"),
+    ],
+)
+async def test_pairs_on_one_root_each_are_not_tried_in_every_order(
+    gpus, nics, fits, pairs_together
+):
+    devices = [device(f"gpu{n}", kind="gpu", root=root) for n, root in enumerate(gpus)]
+    devices += [device(f"nic{n}", kind="nic", root=root) for n, root in enumerate(nics)]
+    kinds = ["gpu", "nic"] * 12 if pairs_together else ["gpu"] * 12 + ["nic"] * 12
+    names = [[f"r{n}" for n, one in enumerate(kinds) if one == kind] for kind in ("gpu", "nic")]
+    got = await outcome(
+        devices,
+        *(wish(f'{ATTRIBUTES}.kind == "{kind}"') for kind in kinds),
+        constraints=[
+            {"matchAttribute": f"{DRIVER}/root", "requests": list(pair)}
+            for pair in zip(*names, strict=True)
+        ],
+        args={"filterTimeout": "0s"},
+    )
+    assert [name[:3] for name in got] == kinds if fits else CANNOT in got
+
+
 async def test_hard_search_times_out_and_an_easy_node_is_still_found():
     # Each device is in a different mix of requests, so that no two are interchangeable.
     requests = [wish(f"{ATTRIBUTES}.n / {2**bit} % 2 == 0", count=6) for bit in range(5)]
-    hard = resource_slice("n1", [device(f"d{n}", n=n) for n in range(29)])
+    # With a last request and spare devices for it, a count does not show that it is hopeless.
+    requests.append(wish(f"{ATTRIBUTES}.n == 31"))
+    spare = [device(f"spare{n}", n=31) for n in range(2)]
+    hard = resource_slice("n1", [*(device(f"d{n}", n=n) for n in range(29)), *spare])
     objects = [device_class(), hard, resource_claim("job", *requests)]
     harness = Harness(
         nodes=[make_node("n1"), make_node("n2")],
@@ -195,15 +264,22 @@ async def test_hard_search_times_out_and_an_easy_node_is_still_found():
     await harness.submit(pod_claiming("job"))
     assert "1 timed out trying to allocate devices" in harness.message("job")
 
-    await harness.submit(resource_slice("n2", [device(f"d{n}", n=0) for n in range(30)]))
+    await harness.submit(resource_slice("n2", [*(device(f"d{n}", n=0) for n in range(30)), *spare]))
     await harness.advance(1)
     assert harness.bindings == {"job": "n2"}
 
 
-@pytest.mark.parametrize(("value", "words"), [("-1s", "zero or positive"), ("10", "a duration")])
-def test_bad_filter_timeout_is_refused(value, words):
-    with pytest.raises(Exception, match=f"filterTimeout.*{words}"):
-        Harness(args={"DynamicResources": {"filterTimeout": value}})
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("filterTimeout", "-1s", "zero or positive"),
+        ("filterTimeout", "10", "a duration"),
+        ("bindingTimeout", "0s", "at least 1s"),
+    ],
+)
+def test_bad_timeout_is_refused(name, value, words):
+    with pytest.raises(Exception, match=f"{name}.*{words}"):
+        Harness(args={"DynamicResources": {name: value}})
 
 
 kinds = st.integers(0, 2)
