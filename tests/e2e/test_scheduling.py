@@ -1,9 +1,11 @@
 """`moorage run` beside kube-scheduler."""
 
 import re
+from contextlib import suppress
 
 import pytest
 
+from moorage import ApiError
 from moorage.testing import make_node, make_pod
 from tests.e2e.proxy import BINDING
 
@@ -96,3 +98,31 @@ def test_qps_holds_back_what_is_beyond_the_burst(rig, live, proxy):
     live.until(lambda: len(rig.report(moorage).get("assumed", ())) == 3)
     live.until(lambda: len(live.list("events.k8s.io/v1", "Event")) == 2)
     assert len(proxy.seen(BINDING)) == 2
+
+
+def test_waiting_pods_are_nominated_and_keep_their_nodes_across_kill_9(rig, live):
+    def nominations():
+        return [live.get(pod)["status"].get("nominatedNodeName") for pod in pods]
+
+    pods = [make_pod(point, labels={"hold": point}) for point in ("permit", "pre-bind")]
+    live.create(*(make_node(f"n{i}") for i in range(8)), *pods)
+    moorage = rig.start(direct=True)
+    live.until(lambda: all(nominations()))
+    nominated = nominations()
+
+    moorage.kill()
+    for pod in pods:
+        rig.release(pod)
+    rig.start(direct=True)
+    assert [live.wait_bound(pod) for pod in pods] == nominated
+
+
+def test_this_server_admits_no_pod_that_needs_a_declared_feature(live):
+    rule = {"action": "RestartAllContainers", "exitCodes": {"operator": "In", "values": [1]}}
+    restarting = {"name": "a", "image": "a", "restartPolicy": "Never", "restartPolicyRules": [rule]}
+    for fields in ({"hostNetwork": True, "hostUsers": False}, {"containers": [restarting]}):
+        with suppress(ApiError):
+            live.create(make_pod(**fields))
+    assert not re.search(
+        "hostUsers|RestartAllContainers", str([p["spec"] for p in live.list("v1", "Pod")])
+    )

@@ -197,3 +197,37 @@ def test_host_ports(used, wanted, want):
 )
 def test_image_locality(nodes, want):
     assert Harness(nodes=nodes).scores(listening("web"), "ImageLocality") == want
+
+
+RESTARTS_ALL = [{"name": "a", "restartPolicyRules": [{"action": "RestartAllContainers"}]}]
+NO_EXEC = [{"name": "a", "volumeMounts": [{"name": "v", "bindMountOptions": ["noexec"]}]}]
+
+
+@pytest.mark.parametrize(
+    ("fields", "feature"),
+    [
+        ({"containers": RESTARTS_ALL}, "RestartAllContainersOnContainerExits"),
+        ({"initContainers": RESTARTS_ALL}, "RestartAllContainersOnContainerExits"),
+        ({"containers": NO_EXEC}, "VolumeBindMountOptions"),
+        ({"hostNetwork": True, "hostUsers": False}, "UserNamespacesHostNetworkSupport"),
+    ],
+)
+async def test_a_pod_waits_for_a_node_that_declares_what_it_needs(fields, feature):
+    harness = Harness(nodes=[make_node("n1"), make_node("n2", status={"declaredFeatures": ["A"]})])
+    await harness.submit(make_pod(**fields))
+    assert "2 node(s) didn't match Pod's required features" in harness.message("pod")
+    await harness.submit(make_node("n1", status={"declaredFeatures": ["A", feature]}))
+    await harness.advance(1)
+    assert harness.bindings == {"pod": "n1"}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"hostNetwork": True},
+        {"hostUsers": False},
+        {"containers": [{"name": "a", "restartPolicyRules": [{"action": "Restart"}]}]},
+    ],
+)
+def test_what_1_34_admits_needs_no_declared_feature(fields):
+    assert Harness(nodes=[make_node()]).verdicts(make_pod(**fields)) == {"n1": None}

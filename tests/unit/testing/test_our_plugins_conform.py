@@ -110,6 +110,10 @@ SCENES = {
     "NodeResourcesBalancedAllocation": scene(make_pod(cpu=1, memory="1Gi")),
     "ImageLocality": scene(make_pod(containers=PORT)),
     "DefaultBinder": SIZED,
+    "NodeDeclaredFeatures": scene(
+        make_node("new", status={"declaredFeatures": ["UserNamespacesHostNetworkSupport"]}),
+        make_pod(hostNetwork=True, hostUsers=False),
+    ),
     **{name: example(package) for name, package in PACKAGES.items()},
 }
 # These never tell one node from another, or only for a pod that is already bound.
