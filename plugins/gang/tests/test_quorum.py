@@ -271,3 +271,13 @@ async def test_volcano_rules_that_cannot_be_enforced_keep_the_gang_pending(spec)
     h = harness(nodes=nodes(1))
     await h.submit(pod_group("a", 1, VOLCANO, **spec), volcano_member("a", 0))
     assert f"spec.{next(iter(spec))}, which cannot be enforced" in h.message("a-0")
+
+
+async def test_an_early_member_hears_of_those_that_came_later():
+    h = harness(nodes=nodes(3))
+    await h.submit(pod_group("a", 3), member("a", 0))
+    await h.advance(10)
+    assert "has 1 of 3 members" in h.message("a-0")
+    await h.submit(member("a", 1))
+    await h.advance(3)
+    assert all("has 2 of 3 members" in h.message(name) for name in ("a-0", "a-1"))
