@@ -19,6 +19,7 @@ class GroupInfo:
         self.kind, self.key, self.plugin = kind, key, plugin
         self.members: dict[str, Pod] = {}
         self.message = ""
+        self.misfit: tuple[Pod, str] | None = None
         self.revision = 0
         """Grows with each change that could decide whether the group can start."""
         self._ask = ask
@@ -172,7 +173,10 @@ class Groups:
             known.forget_quorum()
             self._announce(known)
 
-    def set_message(self, group: GroupInfo, message: str) -> None:
+    def set_message(
+        self, group: GroupInfo, message: str, misfit: tuple[Pod, str] | None = None
+    ) -> None:
+        group.misfit = misfit
         if group.message != message:
             group.message = message
             self._announce(group)

@@ -74,6 +74,10 @@ class Group(Protocol):
     def message(self) -> str:
         """Why it last failed to start; empty once it has started."""
 
+    @property
+    def misfit(self) -> tuple[Pod, str] | None:
+        """The member that `message` blames, if any, and what a lone pod would have been told."""
+
     def task_of(self, pod: Pod) -> str: ...
 
     def shortfall(self, plus: Iterable[Pod] = ()) -> str | None:

@@ -68,7 +68,7 @@ class Coscheduling(Plugin):
     def queue_sort(self, pod: QueuedPod) -> tuple[int, bool, float, str]:
         """By priority; then a running gang that lost a member; then by age or last failure."""
         group = self.handle.group_of(pod)
-        if group is None:
+        if group is None or pod.placeholder:
             return -pod.priority, True, pod.first_queued_at, ""
         is_broken = bool(group.placed and group.shortfall())
         since = pod.queued_at if pod.attempts else self._created(group, pod)

@@ -11,9 +11,6 @@ from moorage_reservation.room import Amounts, Room, positive
 from moorage_reservation.stored import HoldRecord, Slot, Stored
 from moorage_reservation.template import Template, container_for
 
-# So that a placeholder is queued ahead of the pods that are listed with it.
-_BEFORE_ANY_POD = "1970-01-01T00:00:00Z"
-
 
 class Phase(Enum):
     UNPLACED = auto()  # Its placeholder is in the queue.
@@ -173,7 +170,7 @@ class Hold:
             "name": self.name,
             "namespace": self.stored.namespace,
             "uid": uid or self.uid,
-            "creationTimestamp": _BEFORE_ANY_POD,
+            "ownerReferences": [self.stored.reference],
             "labels": labels,
             "annotations": annotations,
         }

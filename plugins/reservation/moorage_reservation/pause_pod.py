@@ -9,7 +9,7 @@ from typing import Any
 from moorage import Obj
 from moorage_reservation.args import ReservationArgs
 from moorage_reservation.hold import Hold
-from moorage_reservation.names import PAUSE_FOR, PAUSE_KEEPS, RESERVATION
+from moorage_reservation.names import PAUSE_FOR, PAUSE_KEEPS
 from moorage_reservation.room import as_quantities
 from moorage_reservation.template import container_for
 
@@ -33,13 +33,6 @@ def pause_pod(hold: Hold, args: ReservationArgs) -> Obj:
             "readOnlyRootFilesystem": True,
         },
     }
-    owner = {
-        "apiVersion": RESERVATION.api_version,
-        "kind": RESERVATION.name,
-        "name": stored.name,
-        "uid": stored.uid,
-        "controller": True,
-    }
     return {
         "apiVersion": "v1",
         "kind": "Pod",
@@ -50,7 +43,7 @@ def pause_pod(hold: Hold, args: ReservationArgs) -> Obj:
             "annotations": _copied_annotations(hold, args)
             | hold.annotations
             | {PAUSE_KEEPS: keeps},
-            "ownerReferences": [owner],
+            "ownerReferences": [stored.reference],
         },
         "spec": {
             **_without_label_keys(_only(_SCHEDULING_FIELDS, spec)),

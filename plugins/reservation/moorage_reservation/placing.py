@@ -90,7 +90,7 @@ class Placing:
         if hold in self._retrying or not (group and group.message):
             self.failure = f'task "{hold.task}": {message}'
         elif not self._retrying:
-            self.failure = self._in_terms_of_tasks(group.message)
+            self.failure = self._in_terms_of_tasks(group)
         self.decided([hold])
 
     def decided(self, holds: Collection[Hold]) -> None:
@@ -106,12 +106,10 @@ class Placing:
     def _group(self) -> Group | None:
         return self._handle.groups.get(f"{GROUP_KIND}/{self._stored.key}")
 
-    def _in_terms_of_tasks(self, message: str) -> str:
+    def _in_terms_of_tasks(self, group: Group) -> str:
         """A group's message blames a placeholder, which no user can see."""
-        name, _, why = message.partition("; pod ")[2].partition(": ")
-        for hold in self._holds:
-            if hold.name == name:
-                return (
-                    f'task "{hold.task}": 0/{len(self._handle.nodes)} nodes are available: {why}.'
-                )
-        return message
+        if group.misfit is None:
+            return group.message
+        placeholder, why = group.misfit
+        task = next((hold.task for hold in self._holds if hold.uid == placeholder.uid), "")
+        return f'task "{task}": {why}'

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import msgspec
 
 from moorage import Obj, Pod, parse_resources
-from moorage_reservation.names import REQUIRES
+from moorage_reservation.names import REQUIRES, RESERVATION
 from moorage_reservation.spec import Spec, parse_spec
 
 PENDING, AVAILABLE, SUCCEEDED, FAILED = "Pending", "Available", "Succeeded", "Failed"
@@ -72,6 +72,12 @@ class Stored:
     @property
     def terminating(self) -> bool:
         return bool(self.raw["metadata"].get("deletionTimestamp"))
+
+    @property
+    def reference(self) -> Obj:
+        """For the `ownerReferences` of its placeholders and pause pods."""
+        kind = {"apiVersion": RESERVATION.api_version, "kind": RESERVATION.name}
+        return kind | {"name": self.name, "uid": self.uid, "controller": True}
 
     def is_for(self, pod: Pod) -> bool:
         """Whether the pod is one of its owners."""

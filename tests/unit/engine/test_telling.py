@@ -75,3 +75,18 @@ async def test_victims_and_their_owner_hear_for_whom_they_went_and_why():
     assert notes(harness, "old", "Preempted") == [
         "group v was preempted for default/a-0 of group a"
     ]
+
+
+@pytest.mark.parametrize("hold_with", ["Memory", "Pod"])
+async def test_a_reservation_is_named_however_it_holds_its_room(hold_with):
+    task = {"template": {"spec": make_pod(cpu=1)["spec"]}}
+    reservation = {
+        "apiVersion": "scheduling.moorage.dev/v1alpha1",
+        "kind": "Reservation",
+        "metadata": {"name": "launch", "namespace": "default"},
+        "spec": {"tasks": [task], "holdWith": hold_with},
+    }
+    harness = Harness("Reservation", nodes=nodes(1), objects=[reservation])
+    await harness.advance(1)
+    await harness.submit(make_pod("web", cpu=1))
+    assert "is held by Reservation default/launch." in harness.message("web")

@@ -69,6 +69,7 @@ class Assembly:
         given_up = replace(
             self._failure(f"pod {attempt.pod.name}: {failure.cause}"),
             error=failure.error,
+            misfit=(attempt.pod, failure.status.message),
             refused_by_extenders=failure.refused_by_extenders,
         )
         self._give_up(given_up, at_fault=uid)

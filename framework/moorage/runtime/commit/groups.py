@@ -286,7 +286,7 @@ class GroupStarter:
 
     def _note(self, waiting: WaitingGroup, failure: Failure) -> None:
         waiting.failure = failure
-        self._cache.groups.set_message(waiting.group, failure.cause)
+        self._cache.groups.set_message(waiting.group, failure.cause, failure.misfit)
 
     def _tell_all(self, waiting: WaitingGroup, failure: Failure) -> None:
         self._members.tell(waiting.group.pending, failure)

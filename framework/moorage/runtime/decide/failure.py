@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from moorage.model.errors import ApiError, NodeNotFoundError
+from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.model.status import Code, Status
 from moorage.queue.entry import ERROR, Retry
@@ -23,6 +24,8 @@ class Failure:
     ran_post_filter: bool = False
     preemption: Preemption | None = None
     refused_by_extenders: Collection[str] = ()
+    misfit: tuple[Pod, str] | None = None
+    """For a group, as `Group.misfit`."""
 
     @classmethod
     def from_error(cls, error: BaseException) -> "Failure":

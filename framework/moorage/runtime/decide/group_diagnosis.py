@@ -31,7 +31,7 @@ def group_failure(cache: Cache, why: str, retry: Retry = ASLEEP) -> Failure:
 
 
 class GroupDiagnosis:
-    """The first three fields are of the try without evictions that lacked the fewest members."""
+    """The first four fields are of the try without evictions that lacked the fewest members."""
 
     def __init__(self, group: GroupInfo, quorum: Quorum) -> None:
         self.why = f"{group.title} has {group.shortfall()}"
@@ -39,8 +39,9 @@ class GroupDiagnosis:
         """Set if it lacked no more than the group may."""
         self.unmet: dict[str, int] = {}
         """What the members that it lacked ask for, of the resources that were short."""
-        self.misfits: dict[Hashable, Pod] = {}
-        """By shape, a member that found no node."""
+        self.misfit: tuple[Pod, str] | None = None
+        self.by_shape: dict[Hashable, Pod] = {}
+        """For each shape, a member that found no node."""
         self._title, self._quorum = group.title, quorum
         self._fewest_missing = inf
         self._lacks: dict[str, set[str] | None] = {}
@@ -55,7 +56,9 @@ class GroupDiagnosis:
         self.why = f"{self._title} found room for {shortfall(self._quorum, failed.counts)}"
         self.unmet = _unmet(failed)
         if failed.misses:
-            self.why += f"; {_words_for(failed.misses[0])}"
+            miss, words = failed.misses[0], _words_for(failed.misses[0])
+            self.why += f"; pod {miss.pod.name}: {words}"
+            self.misfit = miss.pod, none_available(len(miss.diagnosis.names), words)
         if failed.missing <= self._quorum.may_lack and failed.cluster.seats:
             self.partial_plan = failed.cluster.plan()
 
@@ -63,12 +66,12 @@ class GroupDiagnosis:
         """With no back-off from the queue, since the group has its own."""
         return Retry(
             pending_plugins=set(self._lacks) or {ANY_PLUGIN},
-            about=list(self.misfits.values()),
+            about=list(self.by_shape.values()),
             lacks={plugin: short for plugin, short in self._lacks.items() if short},
         )
 
     def _note_miss(self, miss: Miss) -> None:
-        self.misfits.setdefault(miss.pod.derived(shape_of), miss.pod)
+        self.by_shape.setdefault(miss.pod.derived(shape_of), miss.pod)
         self._lacks.update(dict.fromkeys(miss.diagnosis.also_rejected_by))
         for plugin, status in miss.objections:
             if not status.lacks:
@@ -81,7 +84,7 @@ def _words_for(miss: Miss) -> str:
     reasons = [miss.diagnosis.summary()]
     if unjudged := len(miss.diagnosis.names) - len(miss.diagnosis):
         reasons.append(f"{unjudged} node(s) were ruled out for the group")
-    words = f"pod {miss.pod.name}: {', '.join(filter(None, reasons)) or 'there are no nodes'}"
+    words = ", ".join(filter(None, reasons)) or "there are no nodes"
     return f"{words}. {miss.kept_room}" if miss.kept_room else words
 
 

@@ -1,6 +1,7 @@
 """Planning a group's whole quorum, before any member takes room and anyone is evicted."""
 
 from collections.abc import Collection, Generator, Hashable, Iterator, Sequence, Set
+from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
@@ -91,7 +92,8 @@ class GroupPlanner:
             return Verdict(plan, awaited if plan.victims else None)
         if plan := self.diagnosis.partial_plan:
             return Verdict(plan)
-        return Verdict(None, self._failure(self.diagnosis.why))
+        no_room = self._failure(self.diagnosis.why)
+        return Verdict(None, replace(no_room, misfit=self.diagnosis.misfit))
 
     def _failure(self, why: str) -> Failure:
         return group_failure(self._cache, why, self.diagnosis.retry())
@@ -159,7 +161,7 @@ class GroupPlanner:
         yield doubtful_last(smallest_first if evict and self._spare else largest_first)
         yield doubtful_last(largest_first)
         yield sorted(
-            largest_first, key=lambda pod: pod.derived(shape_of) not in self.diagnosis.misfits
+            largest_first, key=lambda pod: pod.derived(shape_of) not in self.diagnosis.by_shape
         )
         yield doubtful_last(smallest_first)
 
