@@ -14,6 +14,8 @@ from moorage.wording import counted
 
 Table = tuple[list[str], list[list[str]]]
 """Headers, and rows."""
+_Rows = Iterator[tuple[str, tuple[str, bool]]]
+"""A label, its figure, and whether that is worth a row."""
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
@@ -85,8 +87,8 @@ def caveats(outcomes: Mapping[str, Outcome]) -> Iterator[str]:
             )
 
 
-def side_by_side(outcomes: Mapping[str, Outcome]) -> list[list[str]]:
-    """Rows of a label, then a figure for each outcome."""
+def side_by_side(outcomes: Mapping[str, Outcome]) -> dict[str, list[list[str]]]:
+    """By subject, rows of a label and then a figure for each outcome."""
     runs = list(outcomes.values())
     placed = {(life.pod.key, life.pod.node_name) for life in runs[0].bound}
     rows = [
@@ -97,12 +99,16 @@ def side_by_side(outcomes: Mapping[str, Outcome]) -> list[list[str]]:
     if len(runs) > 1:
         moved = (sum((x.pod.key, x.pod.node_name) not in placed for x in r.bound) for r in runs[1:])
         rows.append(["Placed differently", "-", *(f"{count:,}" for count in moved)])
-    return rows + figures(runs)
+    return {"Work": rows + _rows(runs, _job_rows), "Cluster": _rows(runs, _cluster_rows)}
 
 
-def figures(runs: list[Outcome]) -> list[list[str]]:
+def figures(run: Outcome) -> list[list[str]]:
+    return _rows([run], _job_rows) + _rows([run], _cluster_rows)
+
+
+def _rows(runs: list[Outcome], rows_of: Callable[[Outcome], _Rows]) -> list[list[str]]:
     """A row that only says that something did not happen is left out, if no run has it."""
-    columns = [dict(_job_rows(run)) | dict(_cluster_rows(run)) for run in runs]
+    columns = [dict(rows_of(run)) for run in runs]
     labels = dict.fromkeys(label for column in columns for label in column)
     cells = {label: [column.get(label, ("-", False)) for column in columns] for label in labels}
     return [
@@ -122,10 +128,6 @@ def breakdowns(outcomes: Mapping[str, Outcome]) -> Iterator[Table]:
 
 def harmed_jobs(outcome: Outcome) -> list[tuple[str, str, str]]:
     return [(job.id.key, job.state, job.message or "") for job in outcome.jobs.harmed]
-
-
-_Rows = Iterator[tuple[str, tuple[str, bool]]]
-"""A label, its figure, and whether that is worth a row."""
 
 
 def _job_rows(run: Outcome) -> _Rows:

@@ -35,7 +35,7 @@ def print_outcome(outcome: Outcome) -> None:
     out.table(["Warning about", "Reason", "Message"], outcome.warnings)
     out.table(["Job", "Ended", "Why"], harmed_jobs(outcome))
     _print_breakdowns(out, {"": outcome})
-    out.table(["Cluster", ""], figures([outcome]), numbers=[1], most=200)
+    out.table(["Cluster", ""], figures(outcome), numbers=[1], most=200)
     out.line(headline(outcome), "bold")
 
 
@@ -55,7 +55,7 @@ def _print_bound(out: Printer, outcome: Outcome) -> None:
 
 
 def print_comparison(outcomes: Mapping[str, Outcome]) -> None:
-    out, rows = Printer(), side_by_side(outcomes)
+    out, rows = Printer(), [row for rows in side_by_side(outcomes).values() for row in rows]
     out.table(["", *outcomes], rows, numbers=range(1, len(outcomes) + 1), most=len(rows))
     _print_breakdowns(out, outcomes)
     harmed = [(name, *row) for name, outcome in outcomes.items() for row in harmed_jobs(outcome)]

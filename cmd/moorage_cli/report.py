@@ -49,7 +49,7 @@ def _page(outcomes: Mapping[str, Outcome], label: str | None) -> str:
 <body>
 <h1>{title}</h1>
 {"".join(f'<p class="warning">{text(caveat)}</p>' for caveat in caveats(outcomes))}
-{table(["", *outcomes], side_by_side(outcomes), "figures")}
+<div class="side-by-side">{"".join(_figures(outcomes))}</div>
 {"".join(_jobs(outcomes, charts))}
 {"".join(_section(name, outcome, charts, label) for name, outcome in outcomes.items())}
 </body>
@@ -60,6 +60,11 @@ def _page(outcomes: Mapping[str, Outcome], label: str | None) -> str:
 def _part(title: str, body: str, aside: str = "") -> str:
     """`aside` is HTML."""
     return f'<h3>{title}</h3><p class="aside">{aside}</p>\n{body}\n'
+
+
+def _figures(outcomes: Mapping[str, Outcome]) -> Iterable[str]:
+    for title, rows in side_by_side(outcomes).items():
+        yield table([title, *outcomes], rows, "figures")
 
 
 def _jobs(outcomes: Mapping[str, Outcome], charts: Charts) -> Iterable[str]:

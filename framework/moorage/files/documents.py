@@ -41,6 +41,13 @@ def read_documents(paths: Sequence[Path | str]) -> Iterator[Document]:
             raise _unreadable(Path(error.filename or path), error) from None
 
 
+def read_file(path: Path) -> bytes:
+    try:
+        return _read(path)
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
 def parse_documents(data: bytes, source: str) -> Iterator[Document]:
     """The objects in YAML or JSON. Each parser decodes the bytes itself."""
     is_json = _OPENS_AS_JSON.match(data) and b"\n---" not in data

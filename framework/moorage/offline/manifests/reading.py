@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from moorage.files import read_documents
+from moorage.files import Document, read_documents
 from moorage.memory.admission import came_from_a_cluster
 from moorage.memory.tables import GroupKind, group_kind, is_built_in
 from moorage.model.errors import InputError
@@ -47,11 +47,13 @@ class Manifests:
         self._unknown: Counter[str] = Counter()
         self._first_with: dict[str, Manifest] = {}
         self._count = 0
+        self._remarks: list[str] = []
 
     def read(self, paths: Sequence[Path | str]) -> None:
         before = self._count
-        for document in read_documents(paths):
-            self._add(document.obj, document.where, live=False)
+        for path in paths:
+            for document in self._documents_in(path):
+                self._add(document.obj, document.where, live=False)
         if paths and self._count == before:
             raise InputError(f"{', '.join(map(str, paths))}: there are no Kubernetes objects here")
 
@@ -79,11 +81,18 @@ class Manifests:
 
     @property
     def notes(self) -> list[str]:
-        return [
+        return self._remarks + [
             f"{self._first_with[what]}{f' (and {count - 1} more)' if count > 1 else ''} "
             f"has the {what}, which Kubernetes 1.34 does not know there; it has no effect"
             for what, count in self._unknown.items()
         ]
+
+    def _documents_in(self, path: Path | str) -> Iterable[Document]:
+        if not str(path).lower().endswith((".csv", ".tsv")):
+            return read_documents([path])
+        from moorage.offline.job_table import read_job_table  # Its libraries are slow to import.
+
+        return read_job_table(path, self._remarks)
 
     def _add(self, obj: Obj, where: str, *, live: bool) -> None:
         self._count += 1
