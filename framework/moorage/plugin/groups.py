@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from moorage.model.pod import Pod
 from moorage.model.status import Status
@@ -37,12 +37,11 @@ class Quorum:
     """The fewest seconds between two tries that fail."""
     may_lack: int = 0
     """With room for all but this many members, the others take theirs until the timeout."""
-    evict_whole: bool = True
-    """Whether an eviction that would cost the running group its quorum takes all of it."""
+    disruption: Literal["single", "quorum", "all"] = "quorum"
+    """What an eviction takes: just its victims; the whole group if it would lose its quorum; or
+    always the whole group, and else nobody."""
     title: str = ""
     """What messages call the group."""
-    indivisible: bool = False
-    """Whether any eviction takes all of it, quorum or not, or else does not take place."""
 
 
 class Group(Protocol):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -38,8 +38,8 @@ class Rules(NamedTuple):
     min_resources: Mapping[str, int] = {}
     timeout: int = 0
     unsupported: str = ""
-    disruption: str = ""
-    """`single` or `all`, if the group says how it is to be evicted."""
+    disruption: Literal["single", "all"] | None = None
+    """How it is to be evicted, if it says."""
     priority: int | None = None
     never_preempts: bool = False
 

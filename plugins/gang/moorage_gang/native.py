@@ -1,7 +1,7 @@
 """Kubernetes' own groups: Workload in 1.35, and PodGroup from 1.36."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -86,12 +86,13 @@ def _rules(policy: _Policy) -> Rules:
     return Rules(0)
 
 
-def _disruption(spec: _PodGroupSpec) -> str:
-    """`single`, `all`, or empty for a mode that is not known."""
+def _disruption(spec: _PodGroupSpec) -> Literal["single", "all"] | None:
+    """None for a mode that is not known. 1.36 has a word, and 1.37 a field that is set."""
     mode = spec.disruption_mode or "Pod"
-    if isinstance(mode, str):
-        return {"Pod": "single", "PodGroup": "all"}.get(mode, "")
-    return next((name for name in ("all", "single") if mode.get(name) is not None), "")
+    named = {mode} if isinstance(mode, str) else {key for key in mode if mode[key] is not None}
+    if named & {"PodGroup", "all"}:
+        return "all"
+    return "single" if named & {"Pod", "single"} else None
 
 
 def _unsupported(spec: _PodGroupSpec) -> str:

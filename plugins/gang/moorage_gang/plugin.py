@@ -59,8 +59,7 @@ class Coscheduling(Plugin):
             timeout=rules.timeout or args.permit_waiting_time_seconds or _DEFAULT_TIMEOUT,
             backoff=args.pod_group_backoff_seconds or args.denied_seconds,
             may_lack=rules.min_members * args.pod_group_reject_percentage // 100,
-            evict_whole=args.evict_whole_gangs and rules.disruption != "single",
-            indivisible=rules.disruption == "all",
+            disruption=rules.disruption or ("quorum" if args.evict_whole_gangs else "single"),
             title=f"gang {group.key}",
         )
 

@@ -54,7 +54,7 @@ class Placing:
             min_available + len(self._retrying),
             done={"": self.placed},
             timeout=_TIMEOUT_SECONDS,
-            evict_whole=False,
+            disruption="single",
             title=str(self._stored),
         )
 

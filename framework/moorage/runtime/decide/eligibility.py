@@ -103,7 +103,7 @@ def _broken_groups(cycle: Cycle, plan: Preemption) -> Iterator[tuple[GroupInfo, 
 
 
 def _is_indivisible(group: GroupInfo) -> bool:
-    return isinstance(quorum := group.quorum, Quorum) and quorum.indivisible
+    return isinstance(quorum := group.quorum, Quorum) and quorum.disruption == "all"
 
 
 def _breaks(cycle: Cycle, group: GroupInfo, lost: Sequence[Pod]) -> bool:
@@ -111,7 +111,7 @@ def _breaks(cycle: Cycle, group: GroupInfo, lost: Sequence[Pod]) -> bool:
     quorum = group.quorum
     if _is_indivisible(group):
         return any(group.is_placed(pod.uid) for pod in lost)
-    if not (isinstance(quorum, Quorum) and quorum.evict_whole):
+    if not (isinstance(quorum, Quorum) and quorum.disruption == "quorum"):
         return False
     counts = group.counts(quorum)
     if earlier := cycle.shown.lost.get(group):
