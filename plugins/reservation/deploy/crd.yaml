@@ -91,7 +91,9 @@ spec:
                     type: object
                     properties:
                       object:
-                        description: The pod itself. A field that is left out matches anything.
+                        description: >-
+                          The pod itself or, with another kind, one of its owners. A field that is
+                          left out matches anything.
                         type: object
                         properties: &reference
                           apiVersion: {type: string}

@@ -12,6 +12,7 @@ class ReservationArgs(Args):
     pause_annotations: tuple[str, ...] = (
         "katalyst.kubewharf.io/qos_level",
         "katalyst.kubewharf.io/memory_enhancement",
+        "katalyst.kubewharf.io/cpu_enhancement",
     )
 
     def __post_init__(self) -> None:

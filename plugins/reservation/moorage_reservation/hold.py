@@ -138,7 +138,7 @@ class Hold:
 
     @property
     def whole(self) -> Room:
-        template = self._current_template()
+        template = self.current_template
         return template.room if template else Room(self.capacity, self.capacity)
 
     def has_room_to_keep(self, consumers: Mapping[str, Pod]) -> bool:
@@ -158,7 +158,7 @@ class Hold:
             return None
         template = self.template
         annotations = (template.annotations if template else {}) | self.annotations
-        if template and not consumers and (not self.node or self._current_template()):
+        if template and not consumers and (not self.node or self.current_template):
             labels, spec, status = template.labels, template.spec, template.status
         else:
             # No labels or terms of the template's: they now belong to the consumers.
@@ -202,7 +202,8 @@ class Hold:
         self._placeholder, self.usage = None, self.usage_with(self.consuming_pods, None)
         handle.withdraw_placeholder(self.uid)
 
-    def _current_template(self) -> Template | None:
+    @property
+    def current_template(self) -> Template | None:
         """The template, if the hold is what it would make now."""
         template = self.template
         is_same = template and not self.is_outdated and template.room.capacity == self.capacity

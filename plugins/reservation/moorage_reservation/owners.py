@@ -36,9 +36,19 @@ class Owner(NamedTuple):
     def matches(self, pod: Pod) -> bool:
         if not self.selector.matches(pod.labels):
             return False
-        if self.object and not self.object.names(("v1", "Pod", pod.namespace, pod.name, pod.uid)):
-            return False
-        return not self.controller or any(map(self.controller.names, pod.derived(_its_owners)))
+        if self.object:
+            names = _is if self.object.kind in ("", "Pod") else _owns
+            if not names(self.object, pod):
+                return False
+        return not self.controller or _owns(self.controller, pod)
+
+
+def _is(reference: Reference, pod: Pod) -> bool:
+    return reference.names(("v1", "Pod", pod.namespace, pod.name, pod.uid))
+
+
+def _owns(reference: Reference, pod: Pod) -> bool:
+    return any(map(reference.names, pod.derived(_its_owners)))
 
 
 def _its_owners(pod: Pod) -> list[tuple[object, ...]]:

@@ -11,6 +11,10 @@ from moorage_reservation.waiters import Waiters
 
 _WORKERS = 8
 _WATCH_SECONDS = 5
+# As for a container that keeps crashing.
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 10, 300
+# A kubelet that has not refused a pod by now has taken it.
+_ADMISSION_SECONDS = 30
 
 
 class Wish(NamedTuple):
@@ -24,10 +28,20 @@ class Wish(NamedTuple):
     """The kubelet would refuse a new pod."""
 
 
+class _Failure(NamedTuple):
+    """A kubelet rejected or evicted the pause pod `uid`. That stands until another has started."""
+
+    uid: str
+    node: str
+    message: str
+    replaced_at: float | None = None
+
+
 @dataclass(slots=True)
 class _Progress:
     wish: Wish
     problem: str = ""
+    failure: _Failure | None = None
     may_exist_unseen: bool = False
     deleted_uid: str = ""
     losses: int = 0
@@ -49,6 +63,7 @@ class PausePods:
         self._handle, self._on_change, self._is_stray = handle, on_change, is_stray
         self._by_key = handle.ledger.index(_pause_pod_key)
         self._offered = handle.ledger.index(_pods_offered)
+        self._failed = handle.pods.index(_key_if_failed)
         self._progress: dict[str, _Progress] = {}
         self._queue = WorkQueue(handle, self._reconcile, workers=_WORKERS, longest_backoff=30)
         self.counted_twice: dict[str, Pod] = {}
@@ -72,7 +87,10 @@ class PausePods:
         return bool(self.get(key) or (progress and progress.may_exist_unseen))
 
     def problem_of(self, key: str) -> str:
-        return self._progress[key].problem
+        progress = self._progress[key]
+        failure, wish = progress.failure, progress.wish
+        stands = failure and wish.manifest and failure.node == wish.node
+        return progress.problem or (failure.message if failure and stands else "")
 
     def ask(self, key: str, wish: Wish) -> None:
         progress = self._progress.get(key) or self._progress.setdefault(key, _Progress(Wish()))
@@ -121,7 +139,8 @@ class PausePods:
             if pod and not pod.terminating and self._is_stray(pod):
                 await self._delete(pod)
             return
-        before = progress.problem
+        before = progress.problem, progress.failure
+        self._follow_failure(key, progress, pod)
         try:
             await self._take_next_step(key, progress, pod)
             progress.problem = ""
@@ -130,8 +149,25 @@ class PausePods:
             progress.clearing.release(progress.problem)
             raise
         finally:
-            if progress.problem != before:
+            if (progress.problem, progress.failure) != before:
                 self._on_change(key)
+
+    def _follow_failure(self, key: str, progress: _Progress, pod: Pod | None) -> None:
+        now, failure = self._handle.now(), progress.failure
+        failed = next((p for p in self._failed[key] if p.node_name == progress.wish.node), None)
+        if failed and not (failure and failure.uid == failed.uid):
+            why = ": ".join(filter(None, map(failed.status.get, ("reason", "message"))))
+            message = f'pause pod "{failed.name}" failed on node {failed.node_name}: {why}'
+            progress.failure = _Failure(failed.uid, failed.node_name, message)
+            wait = backoff(max(progress.losses, 1), _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
+            progress.create_after = now + wait
+        elif failure and pod and pod.uid != failure.uid:
+            since = now if failure.replaced_at is None else failure.replaced_at
+            if pod.phase == "Running" or now >= since + _ADMISSION_SECONDS:
+                progress.failure = None
+            else:
+                progress.failure = failure._replace(replaced_at=since)
+                self._queue.add(key, after=since + _ADMISSION_SECONDS - now)
 
     async def _take_next_step(self, key: str, progress: _Progress, pod: Pod | None) -> None:
         wish = progress.wish
@@ -214,6 +250,12 @@ def _is_pause_pod(pod: Pod) -> bool:
 
 def _pause_pod_key(placement: Placement) -> list[str]:
     return [placement.pod.key] if _is_pause_pod(placement.pod) and not placement.assumed else []
+
+
+def _key_if_failed(pod: Pod) -> list[str]:
+    """A kubelet gives a reason when it rejects or evicts a pod."""
+    is_ours = pod.phase == "Failed" and _is_pause_pod(pod)
+    return [pod.key] if is_ours and pod.status.get("reason") else []
 
 
 def _pods_offered(placement: Placement) -> list[str]:

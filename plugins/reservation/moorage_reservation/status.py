@@ -33,10 +33,9 @@ def summary_of(replicas: Replicas) -> Summary:
         if placing.failure:
             return Summary(PENDING, "Unschedulable", f"{wanted}; {placing.failure}", warning=True)
         return Summary(PENDING, "Placing", wanted)
-    phase = AVAILABLE if replicas.phase == AVAILABLE else PENDING
     if refusal := replicas.pause_pod_problem():
-        return Summary(phase, "PausePodFailed", refusal, warning=True)
-    if phase == PENDING and replicas.lacks_pause_pods():
+        return Summary(PENDING, "PausePodFailed", refusal, warning=True)
+    if replicas.phase != AVAILABLE and replicas.lacks_pause_pods():
         return Summary(PENDING, "CreatingPausePods", "its pause pods are being created")
     placed = f"{placing.placed} of {total} replicas are placed"
     if placing.placed == total:

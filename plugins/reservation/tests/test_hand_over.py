@@ -65,6 +65,8 @@ async def test_r8_an_owner_runs_elsewhere_if_nothing_is_held():
         pytest.param({"object": ITSELF | {"kind": "Job"}}, False, id="another kind"),
         pytest.param({"object": ITSELF | {"apiVersion": "v2"}}, False, id="another apiVersion"),
         pytest.param({"object": ITSELF | {"namespace": "x"}}, False, id="another namespace"),
+        pytest.param({"object": JOB}, True, id="an object that owns it"),
+        pytest.param({"object": JOB | {"name": "x"}}, False, id="one that does not"),
         pytest.param({"controller": JOB | {"controller": True}}, True, id="its controller"),
         pytest.param({"controller": JOB | {"uid": "x"}}, False, id="a controller's namesake"),
         pytest.param({"controller": JOB | {"kind": "CronJob"}}, False, id="a controller's kind"),

@@ -34,6 +34,10 @@ def pause_pods(live):
     return {p["metadata"]["name"]: p for p in live.list("v1", "Pod") if is_pause_pod(p)}
 
 
+def phase_of_pause_pod(live, hold):
+    return pause_pods(live).get(hold["name"], {}).get("status", {}).get("phase")
+
+
 def reasons(live, obj):
     return [event["reason"] for event in live.events(obj)]
 
@@ -97,6 +101,7 @@ def test_pause_pods_keep_out_kube_scheduler_and_survive_kill_9(live):
         affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}},
         priorityClassName="system-node-critical",
         hostNetwork=True,
+        initContainers=[{"name": "first"}, {"name": "beside", "restartPolicy": "Always"}],
         volumes=[{"name": "root", "hostPath": {"path": "/"}}],
     )
     strict, held = (
@@ -108,6 +113,12 @@ def test_pause_pods_keep_out_kube_scheduler_and_survive_kill_9(live):
     (strict_hold,) = wait_status(live, strict, phase="Available")["holds"]
     (hold,) = wait_status(live, held, phase="Available")["holds"]
     assert pause_pods(live)[strict_hold["name"]]["spec"]["priority"] == 0
+
+    rejected = pause_pods(live)[strict_hold["name"]]
+    assert len(rejected["spec"]["initContainers"]) == 2
+    live.patch(rejected, {"status": {"phase": "Failed", "reason": "OutOfcpu"}}, "status")
+    assert "OutOfcpu" in wait_status(live, strict, phase="Pending")["message"]
+    live.until(lambda: phase_of_pause_pod(live, strict_hold) == "Pending")
 
     rival = make_pod("rival", cpu="4", schedulerName="default-scheduler")
     live.start_kube_scheduler()

@@ -102,34 +102,128 @@ async def test_the_administrator_chooses_the_image_and_the_keys_to_copy():
     assert pod["metadata"]["annotations"].keys() & {"a", "b"} == {"b"}
 
 
+def sized(cpu, **more):
+    amounts = {"cpu": cpu, "memory": "1Gi"}
+    return {"resources": {"requests": amounts, "limits": amounts}, **more}
+
+
 @pytest.mark.parametrize(
-    ("containers", "want"),
+    "spec",
     [
+        pytest.param({"containers": [sized("2"), sized("100m")]}, id="Guaranteed"),
         pytest.param(
-            [{"limits": {"cpu": "1", "memory": "1Gi"}}, {"limits": {"cpu": "2", "memory": "1Gi"}}],
-            {"requests": {"cpu": "3", "memory": "2Gi"}, "limits": {"cpu": "3", "memory": "2Gi"}},
-            id="Guaranteed stays so",
+            {"containers": [sized("1"), {"resources": {"requests": {"cpu": "1"}}}]}, id="Burstable"
         ),
+        pytest.param({"containers": [{}]}, id="BestEffort"),
         pytest.param(
-            [{"requests": {"cpu": "1"}, "limits": {"cpu": "2"}}],
-            {"requests": {"cpu": "1"}, "limits": {"cpu": "2"}},
-            id="Burstable stays so",
-        ),
-        pytest.param(
-            [{"limits": {"cpu": "1", "example.com/gpu": "1"}}, {"requests": {"cpu": "500m"}}],
             {
-                "requests": {"cpu": "1500m", "example.com/gpu": "1"},
-                "limits": {"example.com/gpu": "1"},
+                "initContainers": [sized("1", restartPolicy="Always"), sized("3")],
+                "containers": [sized("1")],
             },
-            id="devices always have a limit",
+            id="a sidecar and an init container",
         ),
+        pytest.param(
+            {"containers": [sized("1")], "resources": sized("2")["resources"]}, id="pod-level"
+        ),
+        pytest.param({"containers": [sized("2")], "runtimeClassName": "vm"}, id="overhead"),
     ],
 )
-async def test_the_pause_pod_asks_for_what_the_template_does(containers, want):
-    template = task()
-    template["template"]["spec"]["containers"] = [{"resources": each} for each in containers]
-    h = await started(kept(template), nodes=[make_node(resources={"example.com/gpu": 1})])
-    assert resources_of(the_pause_pod(h)) == want
+async def test_a_kubelet_sees_in_the_pause_pod_what_it_would_in_the_template(spec):
+    def as_seen(pod):
+        spec = pod["spec"]
+        parts = [
+            [(c.get("resources") or {}, c.get("restartPolicy")) for c in spec.get(field, ())]
+            for field in ("initContainers", "containers")
+        ]
+        return parts, spec.get("resources"), spec.get("overhead"), pod["status"]["qosClass"]
+
+    vm = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "vm"}}
+    vm |= {"handler": "vm", "overhead": {"podFixed": {"cpu": "1"}}}
+    h = await started(vm, kept({"template": {"spec": spec}}))
+    h.cluster.apply(make_pod("twin", schedulerName="other") | {"spec": spec})
+    assert as_seen(the_pause_pod(h)) == as_seen(h.cluster.find("Pod", "twin", "default"))
+
+
+async def test_only_init_containers_end_and_the_main_one_stays_the_main_one():
+    main = "kubernetes.io/main-container-name"
+    template = task(
+        initContainers=[sized("1", restartPolicy="Always"), sized("1")],
+        containers=[sized("1", name="helper"), sized("1", name="db")],
+        annotations={main: "db"},
+    )
+    pod = the_pause_pod(await started(kept(template)))
+    containers = pod["spec"]["initContainers"] + pod["spec"]["containers"]
+    assert [container.get("args") for container in containers] == [None, ["-v"], None, None]
+    assert pod["metadata"]["annotations"][main] == containers[-1]["name"]
+
+
+async def test_what_a_consumer_leaves_is_no_wider_than_the_templates_containers():
+    h = await started(kept(task(containers=[sized("2"), sized("2")]), allocateOnce=False))
+    await h.submit(owner(cpu="1", memory="1Gi"))
+    pod = the_pause_pod(h)
+    assert [c["resources"]["limits"] for c in pod["spec"]["containers"]] == [
+        {"cpu": "2", "memory": "512Mi"},
+        {"cpu": "1", "memory": "512Mi"},
+    ]
+
+
+async def test_what_a_consumer_leaves_of_pod_level_resources_stays_pod_level():
+    spec = {"containers": [{}], **sized("4")}
+    h = await started(kept({"template": {"spec": spec}}, allocateOnce=False))
+    await h.submit(owner(cpu="1"))
+    assert the_pause_pod(h)["spec"]["resources"] == sized("3")["resources"]
+
+
+async def test_a_pause_pod_of_a_single_container_is_kept():
+    h = await started(kept(task(containers=[sized("1"), sized("2")])))
+    h.cluster.disconnect()
+    h.cluster.remove(pod := the_pause_pod(h))
+    total = {"cpu": "3", "memory": "2Gi"}
+    merged = pod["spec"]["containers"][0] | {"resources": {"requests": total, "limits": total}}
+    h.cluster.apply(pod | {"spec": pod["spec"] | {"containers": [merged]}})
+    await h.restart()
+    await h.advance(60)
+    assert (the_pause_pod(h)["spec"]["containers"], status(h)["phase"]) == ([merged], "Available")
+
+
+async def reject(h):
+    pod = the_pause_pod(h)
+    why = {"phase": "Failed", "reason": "TopologyAffinityError", "message": "no zone"}
+    await h.submit(pod | {"status": pod["status"] | why})
+
+
+async def test_while_its_pause_pods_are_rejected_it_is_pending_and_they_come_ever_more_slowly():
+    h = await started(kept(), make_pod("stranger", cpu="1"))
+    made_at = []
+    for second in range(0, 700, 5):
+        if the_pause_pod(h)["status"]["phase"] != "Failed":
+            made_at.append(second)
+            await reject(h)
+        await h.advance(5)
+        assert (status(h)["phase"], status(h)["reason"]) == ("Pending", "PausePodFailed")
+    assert (made_at, h.bindings) == ([0, 10, 30, 70, 150, 310, 610], {})
+    assert status(h)["message"].endswith("failed on node n1: TopologyAffinityError: no zone")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("is_seen_running", [False, True])
+async def test_it_is_available_again_once_a_pause_pod_stays(restart, is_seen_running):
+    h = await started(kept())
+    await reject(h)
+    if restart:
+        await h.restart()
+    await h.advance(10)
+    assert (the_pause_pod(h)["status"]["phase"], status(h)["phase"]) == ("Pending", "Pending")
+    name = the_pause_pod(h)["metadata"]["name"]
+    await (set_phase(h, name, "Running") if is_seen_running else h.advance(30))
+    assert status(h)["reason"] == "AllPlaced"
+
+
+async def test_a_replacement_that_the_api_server_refuses_makes_it_pending():
+    h = await started(kept())
+    refuse(h, "create", "Pod", 403)
+    await h.delete(the_pause_pod(h))
+    assert (status(h)["phase"], status(h)["reason"]) == ("Pending", "PausePodFailed")
 
 
 async def test_reserve_only_claims_it():
