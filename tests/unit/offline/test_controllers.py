@@ -3,7 +3,18 @@
 import pytest
 
 from moorage.testing import make_node, make_pod
-from tests.unit.offline.support import ZONE, answer, bound, make, pending, run, simulated, workload
+from plugins.builtin.tests.devices import builders as dra
+from tests.unit.offline.support import (
+    ZONE,
+    answer,
+    bound,
+    make,
+    pending,
+    refusal,
+    run,
+    simulated,
+    workload,
+)
 
 NODES = [make_node("n1", labels={ZONE: "a"}), make_node("n2", labels={ZONE: "b"})]
 WISH = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
@@ -98,3 +109,21 @@ def test_a_finished_pod_gives_its_device_back():
         devices({"name": "a", "activeDeadlineSeconds": 600}, {"name": "b"}), "--replay"
     )
     assert [entry["boundAt"] for entry in outcome["bound"]] == [0, 600]
+
+
+def test_a_device_for_an_extended_resource_is_attached_and_passed_on():
+    devices = [dra.device("drained"), dra.device("far") | dra.MUST_ATTACH]
+    objects = [
+        *NODES,
+        dra.device_class(**dra.SERVES_GPU),
+        dra.resource_slice("n2", devices),
+        dra.taint_rule("drain", "v1beta2", device="drained"),
+        dra.pod_wanting("a", activeDeadlineSeconds=600),
+        dra.pod_wanting("b"),
+    ]
+    assert [entry["boundAt"] for entry in simulated(objects, "--replay")["bound"]] == [0, 600]
+
+
+def test_a_slip_in_a_taint_rule_is_refused():
+    said = refusal([*NODES, dra.taint_rule("drain", "v1alpha3", effect="NoSchedul")])
+    assert "spec.taint.effect: 'NoSchedul' is not one of" in said

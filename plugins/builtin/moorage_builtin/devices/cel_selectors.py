@@ -18,6 +18,8 @@ _TOKEN = re.compile(
        | (?P<optional>(?:\.\s*validate|\bformat\s*\.\s*named)\s*\() | [()] """,
     re.VERBOSE,
 )
+# The runtime compares an int with a double, as Kubernetes does, but its type check refuses to.
+_MIXED_NUMBERS = re.compile(r"'_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)'")
 _PADDED = "_padded"
 _ANY_READ = re.compile("attributes|capacity")
 _PLAIN_READ = re.compile(r"""(attributes|capacity)\[["']([\w.-]+)["']\]\.\??(\w+)\b(?!\s*\()""")
@@ -45,11 +47,14 @@ class _Program:
     def __init__(self, expression: str) -> None:
         self._domains: set[str] = set()
         self._after_parentheses: list[str] = []
+        rewritten = _TOKEN.sub(self._rewrite, expression)
         try:
-            self._compiled = _environment().compile(_TOKEN.sub(self._rewrite, expression))
-        except (RuntimeError, ValueError):
-            _environment().compile(expression)  # So that an error quotes what the user wrote.
-            raise
+            self._compiled = _environment().compile(rewritten)
+        except (RuntimeError, ValueError) as error:
+            if not _MIXED_NUMBERS.search(_first_line(error)):
+                _environment().compile(expression)  # So that an error quotes what the user wrote.
+                raise
+            self._compiled = _environment().compile(rewritten, disable_check=True)
         reads = _PLAIN_READ.findall(expression)
         self._reads = [(field, f"{domain}/{name}") for field, domain, name in reads]
         self._reads_nothing_else = len(reads) == len(_ANY_READ.findall(expression))

@@ -80,7 +80,8 @@ def _is_link_local_multicast(address: IPv4Address | IPv6Address) -> bool:
 def _url(text: str) -> bytes:
     parts = urlsplit(text)
     absolute = parts.scheme or text.startswith("/")
-    if not absolute or re.search(r"[\x00-\x1f\x7f]|^ ", text) or " " in parts.netloc:
+    is_garbled = re.search(r"[\x00-\x1f\x7f]|^ |^[^?]*%(?![0-9a-fA-F]{2})", text)
+    if not absolute or is_garbled or " " in parts.netloc:
         raise ValueError(f"{text!r} is neither an absolute URI nor an absolute path")
     _ = parts.port  # Raises unless it is a number.
     return _URL + text.encode()

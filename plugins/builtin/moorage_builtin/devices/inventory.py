@@ -36,7 +36,9 @@ class Inventory:
         self._uses_by: dict[str, frozenset[Use]] = {}
         self._listeners: list[Callable[[str | None], None]] = []
         self.pools = Pools(handle, self._announce)
-        self._made_for = self.claims.index(lambda c: [c.owner_uid] * c.is_for_extended_resources)
+        self._made_for = self.claims.index(
+            lambda claim: [claim.owner_uid] if claim.is_for_extended_resources else []
+        )
         self.claims.subscribe(self._claim_changed)
 
     def subscribe(self, on_change: Callable[[str | None], None]) -> None:

@@ -20,7 +20,7 @@ from moorage import (
 from moorage_builtin.devices.extended import STATUS_FIELD
 from moorage_builtin.devices.finalizer import add_finalizer
 from moorage_builtin.devices.inventory import Inventory
-from moorage_builtin.devices.objects import CLAIM, Claim, results_of, uses_of
+from moorage_builtin.devices.objects import CLAIM, Claim, parse_claim, results_of, uses_of
 
 log = logging.getLogger("moorage")
 
@@ -28,6 +28,7 @@ _POD = Kind("v1", "Pod")
 _FINALIZER = "resource.kubernetes.io/delete-protection"
 _ROLLBACKS_AT_ONCE = 16
 _MAX_RETRY_SECONDS = 30
+_MAX_WATCH_LAG_SECONDS = 60
 
 
 class ClaimChangedError(Exception):
@@ -51,7 +52,9 @@ class Writer:
         )
         self._awaiting_rollback: dict[str, Pod] = {}
         self._stranded: tuple[Pod, Claim] | None = None
+        self._unseen: dict[str, asyncio.Event] = {}
         handle.ledger.subscribe(self._placement_changed)
+        self._inventory.claims.subscribe(self._claim_changed)
 
     async def reserve(self, pod: Pod) -> list[Claim]:
         """Write the allocations assumed for the pod, and return their claims, reserved for it."""
@@ -145,10 +148,26 @@ class Writer:
         metadata = planned.raw["metadata"] | {"finalizers": [_FINALIZER]}
         async with self._turn(planned):
             made = await self._handle.api.create(CLAIM, planned.raw | {"metadata": metadata})
-            claim = await self._reserve(pod, self._inventory.learn(made), allocation)
+            claim = await self._reserve(pod, await self._watched(parse_claim(made)), allocation)
             if not (await self._tell_kubelet(pod, planned.pod_status))["status"].get(STATUS_FIELD):
                 raise ClaimChangedError("the API server has DRAExtendedResource turned off")
             return claim
+
+    async def _watched(self, claim: Claim) -> Claim:
+        """Wait for the watch to show a new claim: only then are its devices counted."""
+        seen = self._unseen[claim.uid] = asyncio.Event()
+        self._claim_changed(None, self._inventory.claims.get(claim.key))
+        try:
+            await self._handle.wait_for(seen.wait(), _MAX_WATCH_LAG_SECONDS)
+        except TimeoutError:
+            raise ClaimChangedError(f"the watch has not shown the new claim {claim.key}") from None
+        finally:
+            del self._unseen[claim.uid]
+        return claim
+
+    def _claim_changed(self, _: Claim | None, new: Claim | None) -> None:
+        if new and new.uid in self._unseen:
+            self._unseen[new.uid].set()
 
     async def _delete(self, pod: Pod, planned: Claim) -> None:
         """Undo `_create`, however far that got, unless the pod was bound after all."""
@@ -159,13 +178,19 @@ class Writer:
             return claim.raw | {"metadata": metadata | {"finalizers": others}}
 
         api, watched = self._handle.api, self._handle.pods.get(pod.uid)
-        claim = self._inventory.learn(await api.get(CLAIM, planned.name, pod.namespace))
-        if claim.owner_uid != pod.uid or (watched and watched.node_name):
+        if watched and watched.node_name:
             return
-        if watched:
-            await self._tell_kubelet(pod, None)
-        await self._edit(claim, unprotect)
-        await api.delete(CLAIM, claim.name, pod.namespace, uid=claim.uid)
+        try:
+            claim = self._inventory.learn(await api.get(CLAIM, planned.name, pod.namespace))
+            # A later attempt's claim has the same name. None starts during a rollback.
+            if claim.uid == planned.uid or (planned.pod_status and claim.owner_uid == pod.uid):
+                if watched:
+                    await self._tell_kubelet(pod, None)
+                await self._edit(claim, unprotect)
+                await api.delete(CLAIM, claim.name, pod.namespace, uid=claim.uid)
+        except ApiError as error:
+            if error.status != 404:
+                raise
 
     async def _tell_kubelet(self, pod: Pod, status: Obj | None) -> Obj:
         patch = {"metadata": {"uid": pod.uid}, "status": {STATUS_FIELD: status}}

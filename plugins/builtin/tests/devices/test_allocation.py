@@ -35,10 +35,11 @@ MIXED = [
 A100, T4 = f'{ATTRIBUTES}.model == "a100"', f'{ATTRIBUTES}.model == "t4"'
 
 
-async def outcome(devices, *requests, args=None, **fields):
+async def outcome(devices, *requests, args=None, counters=(), **fields):
     """The names of the devices that the claim gets on one node, or else the pod's message."""
     claim = resource_claim("job", *requests, **fields)
-    objects = [device_class(), resource_slice("n1", devices), claim]
+    offered = resource_slice("n1", devices, nodeName="n1", sharedCounters=list(counters))
+    objects = [device_class(), offered, claim]
     args = {"DynamicResources": args or {}}
     harness = Harness(
         "DynamicResources", defaults=False, nodes=[make_node()], objects=objects, args=args
@@ -193,6 +194,7 @@ async def test_constraints_compare_list_attributes_as_sets(rule, want):
         f"!format.dns1123Label().validate(({ATTRIBUTES}.model)).hasValue()",
         'format.named("uuid").value().validate(")").hasValue() && !format.named("x").hasValue()',
         "!device.allowMultipleAllocations",
+        f'{MEMORY}.asApproximateFloat() > 1 && ip.isCanonical("::1") && !isURL("/%zz")',
     ],
 )
 async def test_cel_has_what_kubernetes_adds(expression):
@@ -307,4 +309,48 @@ def test_search_finds_the_first_solution_that_brute_force_does(traits, wanted, c
     names = [f"r{number}" for number in constrained]
     constraints = [SAME_NUMA[0] | {"requests": names}] if names else []
     got = asyncio.run(outcome(devices, *requests, constraints=constraints))
+    assert got == [f"d{at}" for pick in first for at in pick] if first else CANNOT in got
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(
+    st.lists(
+        st.tuples(st.booleans(), st.integers(0, 2), st.integers(0, 1)), min_size=3, max_size=5
+    ),
+    st.lists(st.tuples(st.integers(1, 2), st.integers(1, 3)), min_size=3, max_size=4),
+    st.sampled_from(["", "matchAttribute", "distinctAttribute"]),
+)
+def test_search_with_counters_and_shares_agrees_with_brute_force(traits, wanted, rule):
+    """Each device has a capacity of 4, and draws on one counter of 4."""
+
+    def solves(picks):
+        asked = {}
+        for pick, (_, amount) in zip(picks, wanted, strict=True):
+            for at in pick:
+                asked.setdefault(at, []).append(amount)
+        numas = [traits[at][2] for pick in picks[1:3] for at in pick]
+        return (
+            all(sum(all_) <= 4 if traits[at][0] else len(all_) == 1 for at, all_ in asked.items())
+            and sum(traits[at][1] for at in asked) <= 4
+            and (not rule or len(set(numas)) == (1 if rule == "matchAttribute" else len(numas)))
+        )
+
+    def described(at, is_shared, cost, numa):
+        use = {"counterSet": "card", "counters": {"c": {"value": str(cost)}}}
+        return device(f"d{at}", numa=numa) | {
+            "allowMultipleAllocations": is_shared,
+            "capacity": {"m": {"value": "4"}},
+            "consumesCounters": [use] if cost else [],
+        }
+
+    per_request = [combinations(range(len(traits)), count) for count, _ in wanted]
+    first = next(filter(solves, product(*per_request)), None)
+    got = asyncio.run(
+        outcome(
+            [described(at, *one) for at, one in enumerate(traits)],
+            *(wish(count=count, capacity={"requests": {"m": str(m)}}) for count, m in wanted),
+            counters=[{"name": "card", "counters": {"c": {"value": "4"}}}],
+            constraints=[{rule: f"{DRIVER}/numa", "requests": ["r1", "r2"]}] if rule else [],
+        )
+    )
     assert got == [f"d{at}" for pick in first for at in pick] if first else CANNOT in got

@@ -9,10 +9,12 @@ from moorage.memory import MemoryCluster
 from moorage.testing import Harness, make_node, make_pod
 from plugins.builtin.tests.devices.builders import (
     API,
+    SERVES_GPU,
     device_class,
     devices_of,
     pod_claiming,
     pod_from_template,
+    pod_wanting,
     resource_claim,
     resource_slice,
     wish,
@@ -58,12 +60,15 @@ def lagging_watch(monkeypatch):
             return getattr(self.sink, name)
 
         def put(self, obj):
-            (self.late.append if self.on else self.sink.put)(obj)
+            self.late.append((self.sink.put, obj)) if self.on else self.sink.put(obj)
+
+        def drop(self, obj):
+            self.late.append((self.sink.drop, obj)) if self.on else self.sink.drop(obj)
 
         def flush(self):
             self.on = False
-            for obj in self.late:
-                self.put(obj)
+            for deliver, obj in self.late:
+                deliver(obj)
 
     lag, watch = Lag(), MemoryCluster.watch
 
@@ -115,6 +120,21 @@ async def test_device_stays_taken_while_the_watch_lags(lagging_watch):
     await harness.advance(20)
     assert harness.bindings == {"a": "n1", "sharer": "n1"}
     assert consumers(harness, "a") == ["a", "sharer"]
+
+
+@pytest.mark.parametrize("lag", [20, 100])
+async def test_device_for_an_extended_resource_stays_taken_while_the_watch_lags(lagging_watch, lag):
+    harness = cluster(device_class(**SERVES_GPU))
+    lagging_watch.on = True
+    await harness.submit(pod_wanting("a"))
+    await harness.submit(pod_wanting("b"))
+    await harness.advance(lag)
+    lagging_watch.flush()
+    await harness.advance(20)
+    taken = [
+        name for claim in harness.cluster.objects("ResourceClaim") for name in devices_of(claim)
+    ]
+    assert (len(harness.bindings), taken) == (1, ["n1/d0"])
 
 
 @pytest.mark.parametrize("takes_effect", [True, False])
