@@ -144,6 +144,10 @@ class PodCounts:
                     counter.change(pod.node_name, 1)
             self.counters[counted] = counter
             self._selectors.add(counted, counter.tags)
+        elif not isinstance(counted, AffinityTerm):
+            raise TypeError(
+                f"pods are counted by a PodSelector or an AffinityTerm, not {counted!r:.80}"
+            )
         return counter
 
     def drop_unused(self) -> None:
