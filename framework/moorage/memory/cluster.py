@@ -102,6 +102,21 @@ class MemoryCluster:
         if stored := table.get(metadata["name"], metadata.get("namespace") or ""):
             self._tables.drop(table, stored)
 
+    def set_status(self, obj: Obj, fields: Obj) -> None:
+        """Set these fields of its status, unless the object is gone. They are not copied."""
+        table = self._tables[group_kind(obj)]
+        stored = table.objects.get(key_of(obj))
+        if stored and stored["metadata"]["uid"] == obj["metadata"]["uid"]:
+            before = stored.get("status") or {}
+            if (status := before | fields) != before:
+                self._tables.put(table, stored | {"status": status})
+
+    def sort(self, kind: Kind, key: Callable[[Obj], int]) -> None:
+        """Set the order in which a new watch hears of a kind's objects."""
+        objects = self._tables.of(kind).objects
+        for name in sorted(objects, key=lambda name: key(objects[name])):
+            objects[name] = objects.pop(name)
+
     def find(self, kind: Kind | str, name: str, namespace: str = "") -> Obj | None:
         for table in self._tables.named(kind):
             if found := table.get(name, namespace):

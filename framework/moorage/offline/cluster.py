@@ -1,41 +1,52 @@
-"""An in-memory cluster that is filled from manifests."""
+"""An in-memory cluster that is filled from manifests, and has controllers."""
+
+from functools import partial
+from math import inf
 
 from moorage.backend.clock import VirtualClock
 from moorage.backend.cluster import Sink
+from moorage.cache.budgets import BUDGET
 from moorage.memory import MemoryCluster
+from moorage.memory.tables import group_kind
 from moorage.model.errors import ApiError
-from moorage.model.objects import NODE, POD, Kind, Obj, parse_time
-from moorage.model.pod import is_finished
-from moorage.model.quantity import parse_duration
+from moorage.model.objects import NAMESPACE, NODE, POD, Kind, Obj, key_of
+from moorage.offline import notes
+from moorage.offline.controllers.agenda import Agenda
+from moorage.offline.controllers.budgets import BudgetController
 from moorage.offline.controllers.pod_claims import ClaimController
-from moorage.offline.controllers.workloads import WORKLOADS, Workloads
+from moorage.offline.controllers.workload import Context
+from moorage.offline.controllers.workloads import WORKLOADS, Workloads, count_pods, is_workload
 from moorage.offline.manifests import Manifest, Manifests
-from moorage.offline.manifests.pod_schema import ARRIVES_AFTER, RUNS_FOR
 from moorage.offline.manifests.schema import KNOWN
-from moorage.wording import counted, some_of
-
-_READ_BY_ADMISSION = ("PriorityClass", "RuntimeClass", "LimitRange", "ResourceClaimTemplate")
+from moorage.offline.timing import start_of, stay_of
+from moorage.wording import some_of
 
 
 class OfflineCluster(MemoryCluster):
     """Holds the kinds in `KNOWN` from the start, and any other once a plugin watches it.
 
-    With `replay`, a pod that is yet to arrive is kept in `arrivals`, with its moment.
+    With `replay`, objects come and go at their times, and `pods_to_come` is a guess at how many.
     """
 
     def __init__(self, manifests: Manifests, *, replay: bool = False) -> None:
-        self.clock = _clock_for(manifests, replay=replay)
+        start = start_of(manifests, replay=replay)
+        self.clock = VirtualClock(start) if start else VirtualClock()
         super().__init__(self.clock)
-        self.arrivals: list[tuple[float, Obj, Manifest]] = []
+        self.agenda = Agenda(self.clock)
         self.watched: dict[tuple[str, str], list[Kind]] = {}
         """By group and name, each version in which a kind is watched."""
-        self._manifests, self._replay = manifests, replay
+        self._manifests, self._replay, self._start = manifests, replay, self.clock.now()
         self._loaded = {(known.kind.group, name) for name, known in KNOWN.items()}
-        for name, known in KNOWN.items():
-            if name not in (*WORKLOADS, "Pod"):
-                self._load_kind(known.kind)
-        self.workloads = Workloads(manifests, self.store, whole_jobs=replay)
-        self._load_pods()
+        self._positions: dict[str, int] = {}
+        self._later: list[Manifest] = []
+        pod_keys = {key_of(m.obj) for m in manifests.of(POD) if m.obj["metadata"].get("name")}
+        self._context = Context(self, self.agenda, self.store, replay, pod_keys)
+        self._workloads = Workloads(self._context)
+        self._budgets = BudgetController(self._context, self._workloads)
+        self._fill()
+        self.pods_to_come = self._count_pods(self._later) + sum(
+            manifest.obj["kind"] == "Pod" for manifest in self._later
+        )
         ClaimController(self)
 
     def watch(self, kind: Kind, sink: Sink) -> None:
@@ -48,77 +59,66 @@ class OfflineCluster(MemoryCluster):
     def store(self, obj: Obj, source: Manifest) -> Obj:
         """Load an object that `source` is, or gave rise to."""
         try:
-            return self.load(obj)
+            stored = self.load(obj)
         except ApiError as error:
             problem = error.details["causes"][0]["message"]
             in_template = source.obj["kind"] != "Pod" and obj["kind"] == "Pod"
             raise source.error(f"spec.template.{problem}" if in_template else problem) from None
+        self._positions[stored["metadata"]["uid"]] = source.position
+        return stored
 
     def notes(self) -> list[str]:
         """What in the input had no effect, or not the one that its author may expect."""
-        notes, nodes, pods = self._manifests.notes, self.stored(NODE), self.stored(POD).values()
-        used = (*WORKLOADS, *_READ_BY_ADMISSION)
-        if unused := [
-            f"{count} {name}"
-            for (group, name), count in self._manifests.counts().items()
-            if (group, name) not in self.watched
-            and not (name in used and group == KNOWN[name].kind.group)
-        ]:
-            notes.append(f"passed over what no enabled plugin watches: {', '.join(unused)}")
-        if not nodes:
-            notes.append("the input has no Node")
-        elif absent := {pod["spec"].get("nodeName") for pod in pods} - {None, "", *nodes}:
-            notes.append(f"pods are bound to nodes that are not in the input: {some_of(absent)}")
-        if full := [
-            n for n, node in nodes.items() if "pods" not in node["status"].get("allocatable", ())
-        ]:
-            notes.append(
-                f"no pod fits on {counted(len(full), 'node')} with no status.allocatable.pods "
-                f"(110 is usual): {some_of(full)}"
-            )
-        timed = (
-            ARRIVES_AFTER in _annotations(pod) or RUNS_FOR in _annotations(pod) for pod in pods
-        )
-        if not self._replay and any(timed):
-            notes.append("pods have arrival or run times, which only --replay follows")
-        return notes
+        to_come = {m.obj["metadata"].get("name") for m in self._later if m.obj["kind"] == "Node"}
+        return [
+            *self._manifests.notes,
+            *notes.on_manifests(self._manifests.all(), self.watched, replay=self._replay),
+            *notes.on_nodes(self.stored(NODE), self.stored(POD).values(), to_come),
+        ]
+
+    def controller_notes(self) -> list[str]:
+        """What the controllers have done so far that a user may not expect."""
+        return [f"{remark}: {some_of(names)}" for remark, names in self._context.notes.items()]
+
+    def _fill(self) -> None:
+        self._count_pods([m for name in WORKLOADS for m in self._manifests.of(KNOWN[name].kind)])
+        last = ("Pod", BUDGET.name, *WORKLOADS)
+        for name in (*(name for name in KNOWN if name not in last), *last):
+            self._load_kind(KNOWN[name].kind)
+        self.agenda.catch_up()
+        # The input's order is then the queue's, among pods of equal priority.
+        self.sort(POD, lambda pod: self._positions[pod["metadata"]["uid"]])
+
+    def _count_pods(self, manifests: list[Manifest]) -> int:
+        workloads = [manifest for manifest in manifests if is_workload(manifest.obj)]
+        return count_pods(workloads, len(self._manifests.of(NODE)), replay=self._replay)
 
     def _load_kind(self, kind: Kind) -> None:
         for manifest in self._manifests.of(kind):
-            self.store(manifest.obj, manifest)
+            arrives, leaves = stay_of(manifest.obj, self._start) if self._replay else (0, inf)
+            if leaves < arrives:
+                raise manifest.error("metadata.annotations: it leaves before it arrives")
+            if arrives > self.clock.now():
+                self._later.append(manifest)
+                self.agenda.at(arrives, partial(self._arrive, manifest, leaves))
+            else:
+                self._arrive(manifest, leaves)
 
-    def _load_pods(self) -> None:
-        """In the input's order, which is then the queue's among pods of equal priority."""
-        sources = [m for name in (*WORKLOADS, "Pod") for m in self._manifests.of(KNOWN[name].kind)]
-        for source in sorted(sources, key=lambda manifest: manifest.position):
-            is_pod = source.obj["kind"] == "Pod"
-            for pod in [source.obj] if is_pod else self.workloads.expand(source):
-                if self._replay and (moment := self._arrival(pod, source)) > self.clock.now():
-                    self.arrivals.append((moment, pod, source))
-                else:
-                    self.store(pod, source)
+    def _arrive(self, manifest: Manifest, leaves: float) -> None:
+        obj = self.store(manifest.obj, manifest)
+        if is_workload(obj):
+            self._workloads.add(obj, manifest)
+        elif group_kind(obj) == (BUDGET.group, BUDGET.name):
+            self._budgets.add(obj, manifest)
+        if leaves < inf:
+            self.agenda.at(leaves, partial(self._leave, obj))
 
-    def _arrival(self, pod: Obj, source: Manifest) -> float:
-        if delay := _annotations(pod).get(ARRIVES_AFTER):
-            return self.clock.now() + parse_duration(delay)
-        return _created(source.obj) if _is_pending(source.obj) else 0
-
-
-def _annotations(obj: Obj) -> dict[str, str]:
-    return obj["metadata"].get("annotations") or {}
-
-
-def _is_pending(obj: Obj) -> bool:
-    return obj["kind"] == "Pod" and not is_finished(obj) and not obj["spec"].get("nodeName")
-
-
-def _created(obj: Obj) -> float:
-    stamp = obj["metadata"].get("creationTimestamp")
-    return parse_time(stamp) if stamp else 0
-
-
-def _clock_for(manifests: Manifests, *, replay: bool) -> VirtualClock:
-    """The clock starts when a dump was taken, as far as that shows, or at a replay's first pod."""
-    first = [_created(m.obj) for m in manifests.of(POD) if _is_pending(m.obj)] if replay else []
-    start = min(filter(None, first), default=0) or manifests.latest_creation()
-    return VirtualClock(start) if start else VirtualClock()
+    def _leave(self, obj: Obj) -> None:
+        if is_workload(obj):
+            self._workloads.remove(obj)
+        elif group_kind(obj) == (NAMESPACE.group, NAMESPACE.name):
+            for kind in (*WORKLOADS, *(name for _, name in self.watched)):
+                for content in self.objects(kind):
+                    if content["metadata"].get("namespace") == obj["metadata"]["name"]:
+                        self._leave(content)
+        self.remove(obj)

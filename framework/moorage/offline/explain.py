@@ -36,7 +36,7 @@ async def explain(
     groups = dict.fromkeys(
         group for pod in chosen if (group := group_of(pod.uid)) and group.pending
     )
-    notes = config_notes(config) + cluster.notes()
+    notes = config_notes(config) + cluster.notes() + cluster.controller_notes()
     if unsettled := unsettled_volumes(cluster):
         notes.append(
             "explain takes volumes as they are, and simulate makes these Available or binds them "

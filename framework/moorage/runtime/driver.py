@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from weakref import WeakSet
 
 from moorage.backend.clock import VirtualClock
@@ -43,6 +44,13 @@ class Driver:
             self._clock.move_to(due)
             await self.settle()
         self._clock.move_to(end)
+
+    async def run_while(self, goes_on: Callable[[], bool]) -> None:
+        """Move the clock from timer to timer."""
+        await self.settle()
+        while goes_on() and (due := self._clock.next_due()) is not None:
+            self._clock.move_to(due)
+            await self.settle()
 
     async def run_to_rest(self) -> None:
         """Move the clock until no pod is pending, or none has been placed or evicted for a minute.

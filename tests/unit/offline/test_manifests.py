@@ -72,7 +72,8 @@ def test_other_kinds_are_passed_over_with_a_count():
     others = [make("v1", "ConfigMap", "a"), make("v1", "ConfigMap", "a")]
     others += [make("batch.volcano.sh/v1alpha1", "Job", "j"), make("v1", "ServiceAccount", "s")]
     said = run("simulate", [make_node(), workload("Deployment"), *others]).stderr
-    assert said.endswith("watches: 2 ConfigMap, 1 Job, 1 ServiceAccount\n")
+    assert "watches: 2 ConfigMap, 1 ServiceAccount\n" in said
+    assert "do not run: 1 Job.batch.volcano.sh;" in said
 
 
 @pytest.mark.parametrize(

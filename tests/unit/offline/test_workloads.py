@@ -9,7 +9,9 @@ WEB = {"app": "web"}
 
 
 def running(name, phase="Running", labels=WEB, **metadata):
-    return make_pod(name, node="n1", labels=labels, metadata=metadata, status={"phase": phase})
+    return make_pod(
+        name, node="n1", cpu="1", labels=labels, metadata=metadata, status={"phase": phase}
+    )
 
 
 def made(*objects):
@@ -20,12 +22,20 @@ def made(*objects):
     ("others", "count"),
     [
         pytest.param([], 3, id="none exists"),
-        pytest.param([running("web-0")], 2, id="a selected pod counts"),
+        pytest.param([running("web-0")], 3, id="an ownerless pod is not adopted"),
         pytest.param([running("a", **owned_by("ReplicaSet", "web-1"))], 2, id="with no ReplicaSet"),
-        pytest.param([running("a", "Failed")], 3, id="a failed pod does not"),
+        pytest.param(
+            [running("a", "Failed", **owned_by("ReplicaSet", "web-1"))],
+            3,
+            id="a failed pod does not count",
+        ),
         pytest.param([running("a", **owned_by("Job", "j"))], 3, id="nor another controller's"),
         pytest.param([running("a", namespace="other")], 3, id="nor another namespace's"),
-        pytest.param([running(name) for name in "abcd"], 0, id="too many exist"),
+        pytest.param(
+            [running(name, **owned_by("ReplicaSet", "web-1")) for name in "abcd"],
+            0,
+            id="too many exist",
+        ),
     ],
 )
 def test_a_deployment_gets_its_missing_pods(others, count):

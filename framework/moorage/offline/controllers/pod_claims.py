@@ -3,7 +3,7 @@
 from moorage.memory import MemoryCluster
 from moorage.model.objects import EMPTY, POD, Obj, key_of
 from moorage.model.pod import is_finished
-from moorage.offline.controllers.workloads import controlled_by, from_template
+from moorage.offline.controllers.templates import controlled_by, from_template
 from moorage.offline.manifests.schema import KNOWN
 
 _CLAIM, _TEMPLATE = KNOWN["ResourceClaim"].kind, KNOWN["ResourceClaimTemplate"].kind

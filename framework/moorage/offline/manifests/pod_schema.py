@@ -24,6 +24,7 @@ from moorage.offline.manifests.validators import (
 from moorage.wording import nearest
 
 ARRIVES_AFTER = "scheduling.moorage.dev/arrives-after"
+LEAVES_AFTER = "scheduling.moorage.dev/leaves-after"
 RUNS_FOR = "scheduling.moorage.dev/runs-for"
 _LONGEST_SECONDS = 100 * 365 * 86400
 
@@ -42,7 +43,7 @@ def _replay_times(metadata: Obj) -> None:
         if not key.startswith("scheduling.moorage."):
             continue
         path = f".annotations.{key}"
-        meant = nearest(key, (ARRIVES_AFTER, RUNS_FOR), 0.93)
+        meant = nearest(key, (ARRIVES_AFTER, LEAVES_AFTER, RUNS_FOR), 0.93)
         if meant and meant != key:
             raise FieldError(f"is not a known annotation. Did you mean {meant!r}?", path)
         try:

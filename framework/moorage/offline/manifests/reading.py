@@ -76,8 +76,10 @@ class Manifests:
         stamps = {obj["metadata"].get("creationTimestamp") for obj in objects}
         return max(map(parse_time, filter(None, stamps)), default=0)
 
-    def counts(self) -> dict[GroupKind, int]:
-        return {kind: len(found) for kind, found in (self._checked | self._unchecked).items()}
+    def all(self) -> list[Manifest]:
+        """Those of a kind that nobody has asked for are unchecked."""
+        checked = [m for manifests in self._checked.values() for m in manifests.values()]
+        return checked + [m for manifests in self._unchecked.values() for m in manifests]
 
     @property
     def notes(self) -> list[str]:

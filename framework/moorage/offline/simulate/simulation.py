@@ -49,7 +49,7 @@ async def simulate(
     preemptions = _Preemptions()
     scheduler = await synced_scheduler(config, cluster, seed, preemptions)
     notes = config_notes(config) + cluster.notes()
-    total = sum(map(awaits_a_node, scheduler.pods.values())) + len(cluster.arrivals)
+    total = sum(map(awaits_a_node, scheduler.pods.values())) + cluster.pods_to_come
     history = History(scheduler, cluster, lambda: progress(len(cluster.bindings), total))
     progress(0, total)
 
@@ -94,7 +94,7 @@ async def simulate(
             jobs=JobFigures(jobs, usage),
             replay=replay,
             interrupted=interrupted,
-            notes=notes + volumes.notes() + _untaken(scheduler),
+            notes=notes + cluster.controller_notes() + volumes.notes() + _untaken(scheduler),
         )
     finally:
         await driver.stop()
