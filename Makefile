@@ -4,7 +4,7 @@ PACKAGES := $(addprefix plugins/,gang numa reservation sandbox)
 INSTALLED := .venv/.installed
 OLDEST := 1.31.4
 
-.PHONY: demo test test-oldest lint bench soak pins
+.PHONY: demo test test-oldest lint bench soak pins schema
 
 demo: $(INSTALLED)
 	$(BIN)/moorage simulate -f config/examples/cluster.yaml
@@ -31,6 +31,10 @@ bench: $(INSTALLED)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.soak $(ARGS)
+
+# Derives the types that manifests are checked against from the API server's OpenAPI.
+schema: $(INSTALLED)
+	$(BIN)/python -m tests.openapi
 
 # Rewrites constraints.txt from what .venv holds.
 pins:

@@ -21,6 +21,7 @@ from moorage.model.pod_selector import PodSelector
 from moorage.model.preemption import Preemption
 from moorage.model.quantity import format_quantity, parse_duration, parse_quantity, parse_resources
 from moorage.model.requests import is_sidecar
+from moorage.model.schema.checking import check_pod
 from moorage.model.selectors import NodeSelector, Selector
 from moorage.model.status import Code, Status
 from moorage.model.taints import Taint, Toleration
@@ -86,6 +87,7 @@ __all__ = [
     "WhatIf",
     "WorkQueue",
     "backoff",
+    "check_pod",
     "controller_of",
     "default_pod",
     "format_quantity",

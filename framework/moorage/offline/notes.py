@@ -9,7 +9,7 @@ from moorage.model.objects import Obj
 from moorage.offline.controllers.templates import annotations_of, labels_of
 from moorage.offline.controllers.workloads import WORKLOADS, is_workload
 from moorage.offline.manifests import Manifest
-from moorage.offline.manifests.pod_schema import ARRIVES_AFTER, LEAVES_AFTER, RUNS_FOR
+from moorage.offline.manifests.annotations import ARRIVES_AFTER, LEAVES_AFTER, RUNS_FOR
 from moorage.offline.manifests.schema import KNOWN
 from moorage.wording import counted, some_of
 

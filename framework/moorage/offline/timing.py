@@ -8,7 +8,7 @@ from moorage.model.quantity import parse_duration
 from moorage.offline.controllers.templates import annotations_of
 from moorage.offline.controllers.workloads import is_workload
 from moorage.offline.manifests import Manifests
-from moorage.offline.manifests.pod_schema import ARRIVES_AFTER, LEAVES_AFTER, RUNS_FOR
+from moorage.offline.manifests.annotations import ARRIVES_AFTER, LEAVES_AFTER, RUNS_FOR
 
 
 def stay_of(obj: Obj, start: float) -> tuple[float, float]:

@@ -3,17 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Required, TypedDict
 
 import msgspec
 
-from moorage import Obj, Selector, is_dns_label, parse_duration, parse_time
+from moorage import Obj, Selector, check_pod, is_dns_label, parse_duration, parse_time
 from moorage_reservation.owners import Owner, Reference
 from moorage_reservation.template import Template
-from moorage_reservation.template_schema import LabelSelector, PodTemplate
 
 DEFAULT_SCHEDULER = "moorage"
 MAX_REPLICAS = 2000  # Each is listed in the status, and etcd stores 1.5 MiB an object.
+
+# Only these bear on where a placeholder lands. A slip in another does not cost it its room.
+_PLACING = (
+    "containers initContainers resources overhead nodeName nodeSelector affinity tolerations "
+    "topologySpreadConstraints volumes schedulerName priorityClassName runtimeClassName"
+)
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -50,6 +55,17 @@ class _WrittenTask(_Written):
     name: str = ""
     replicas: _Count = 1
     reservation_node_names: list[str] | None = None
+
+
+class _Expression(TypedDict, total=False):
+    key: Required[str]
+    operator: Required[Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]]
+    values: list[str] | None
+
+
+class _LabelSelector(TypedDict, total=False):
+    matchLabels: dict[str, str] | None
+    matchExpressions: list[_Expression] | None
 
 
 class _WrittenOwner(_Written):
@@ -122,8 +138,8 @@ def _task(written: _WrittenTask, position: int) -> Task:
     path, name = f"spec.tasks[{position}]", written.name or f"task{position}"
     if not is_dns_label(name):
         raise ValueError(f"{path}.name: use up to 63 lower-case letters, digits and inner dashes")
+    _check_template(written.template, f"{path}.template")
     with _field(f"{path}.template"):
-        msgspec.convert(written.template, PodTemplate)
         if written.template["spec"].get("resourceClaims"):
             raise ValueError("spec.resourceClaims: claimed devices cannot be held; leave them out")
         Template(written.template)
@@ -131,9 +147,21 @@ def _task(written: _WrittenTask, position: int) -> Task:
     return Task(name, written.replicas, written.template, preferred)
 
 
+def _check_template(template: Obj, path: str) -> None:
+    """No API server has, and a landed placeholder is read in every other pod's cycle."""
+    placing = dict(template)
+    for part, fields in (("metadata", "labels annotations"), ("spec", _PLACING)):
+        if isinstance(template.get(part), dict):
+            placing[part] = {field: template[part].get(field) for field in fields.split()}
+    try:
+        check_pod(placing)
+    except ValueError as error:
+        raise ValueError(f"{path}.{error}") from None
+
+
 def _owner(written: _WrittenOwner, position: int) -> Owner:
     with _field(f"spec.owners[{position}].labelSelector"):
-        selector = msgspec.convert(written.label_selector or {}, LabelSelector)
+        selector = msgspec.convert(written.label_selector or {}, _LabelSelector)
         return Owner(written.object, written.controller, Selector.parse(selector))
 
 

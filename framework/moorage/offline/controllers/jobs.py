@@ -15,7 +15,7 @@ from moorage.offline.controllers.job_policies import (
 )
 from moorage.offline.controllers.templates import annotations_of
 from moorage.offline.controllers.workload import Workload, conditions_of
-from moorage.offline.manifests.pod_schema import RUNS_FOR
+from moorage.offline.manifests.annotations import RUNS_FOR
 from moorage.plugin.retry import backoff
 
 _INDEX = "batch.kubernetes.io/job-completion-index"

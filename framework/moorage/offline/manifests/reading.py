@@ -10,9 +10,12 @@ from moorage.files import Document, read_documents
 from moorage.memory.admission import came_from_a_cluster
 from moorage.memory.tables import GroupKind, group_kind, is_built_in
 from moorage.model.errors import InputError
-from moorage.model.objects import Kind, Obj, parse_time
-from moorage.offline.manifests.schema import ANY_OBJECT, KNOWN, OLDER
-from moorage.offline.manifests.validators import FieldError, Reading, Validator
+from moorage.model.objects import EMPTY, Kind, Obj, parse_time
+from moorage.model.schema.checking import check
+from moorage.model.schema.types import fields_of, is_served
+from moorage.model.schema.values import Reading
+from moorage.offline.manifests.annotations import check_times
+from moorage.offline.manifests.schema import KNOWN, OLDER
 from moorage.wording import did_you_mean, nearest
 
 
@@ -64,7 +67,7 @@ class Manifests:
 
     def of(self, kind: Kind) -> list[Manifest]:
         for manifest in self._unchecked.pop((kind.group, kind.name), ()):
-            self._check(manifest, kind, ANY_OBJECT)
+            self._check(manifest, kind, "Object")
         for (group, name), others in self._unchecked.items():
             if (group.lower(), name.lower()) == (kind.group, kind.name.lower()):
                 raise others[0].error(f"write kind: {kind.name} and apiVersion: {kind.api_version}")
@@ -100,13 +103,13 @@ class Manifests:
         self._count += 1
         manifest = Manifest(obj, where, self._count, live)
         if known_name := _known_name(manifest):
-            self._check(manifest, *KNOWN[known_name])
+            self._check(manifest, KNOWN[known_name].kind, known_name)
         else:
             self._unchecked.setdefault(group_kind(obj), []).append(manifest)
 
-    def _check(self, manifest: Manifest, kind: Kind, validator: Validator) -> None:
+    def _check(self, manifest: Manifest, kind: Kind, type_name: str) -> None:
         if not manifest.live:
-            self._validate(manifest, validator)
+            self._validate(manifest, type_name)
         metadata = manifest.obj.get("metadata") or {}
         if not (metadata.get("name") or metadata.get("generateName")):
             raise manifest.error("metadata.name: is required")
@@ -118,14 +121,17 @@ class Manifests:
         if first is not manifest and not manifest.live:
             raise manifest.error(f"metadata.name: is a duplicate; the first is in {first.where}")
 
-    def _validate(self, manifest: Manifest, validator: Validator) -> None:
+    def _validate(self, manifest: Manifest, type_name: str) -> None:
         obj = manifest.obj
         mappings = type(obj.get("metadata")) is dict and type(obj.get("spec", {})) is dict
         reading = Reading(dumped=mappings and came_from_a_cluster(obj))
         try:
-            validator(obj, reading)
-        except FieldError as error:
-            raise manifest.error(f"{error.path.lstrip('.')}: {error}") from None
+            check(obj, type_name, reading)
+            check_times(obj)
+            if "template" in fields_of(f"{type_name}Spec"):
+                check_times(obj.get("spec", EMPTY).get("template", EMPTY), "spec.template.")
+        except ValueError as error:
+            raise manifest.error(str(error)) from None
         for what in dict.fromkeys(reading.unknown):
             self._unknown[what] += 1
             self._first_with.setdefault(what, manifest)
@@ -152,6 +158,6 @@ def _known_name(manifest: Manifest) -> str | None:
     if name in KNOWN:
         wanted = KNOWN[name].kind.api_version
         raise manifest.error(f"apiVersion: {obj['apiVersion']!r} is not read; write {wanted!r}")
-    if meant := nearest(name, tuple(KNOWN), 0.75):
+    if not is_served(name) and (meant := nearest(name, tuple(KNOWN), 0.75)):
         raise manifest.error(f"kind: {name!r} is not a known kind. Did you mean {meant!r}?")
     return None

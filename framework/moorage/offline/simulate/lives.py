@@ -7,7 +7,7 @@ from typing import Literal
 from moorage.model.objects import EMPTY, NODE, POD, Kind, Obj, key_of, parse_time
 from moorage.model.pod import Pod
 from moorage.offline.cluster import OfflineCluster
-from moorage.offline.manifests.pod_schema import RUNS_FOR
+from moorage.offline.manifests.annotations import RUNS_FOR
 from moorage.offline.scheduler import awaits_a_node
 from moorage.offline.simulate.owners import JobId, Owner, Owners
 from moorage.runtime import Scheduler

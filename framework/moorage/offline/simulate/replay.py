@@ -9,7 +9,7 @@ from moorage.offline.cluster import OfflineCluster
 from moorage.offline.controllers.agenda import Action
 from moorage.offline.controllers.nodes import LostPodCollector
 from moorage.offline.controllers.templates import annotations_of
-from moorage.offline.manifests.pod_schema import RUNS_FOR
+from moorage.offline.manifests.annotations import RUNS_FOR
 from moorage.runtime import Driver
 
 _SUCCEEDED = {"phase": "Succeeded"}
