@@ -3,7 +3,7 @@
 import pytest
 
 from moorage import Pod
-from moorage.testing import Harness
+from moorage.testing import Harness, make_node, make_pod
 from plugins.builtin.tests.devices.builders import (
     ATTRIBUTES,
     MUST_ATTACH,
@@ -226,7 +226,7 @@ def claiming(*requests):
     return lambda name: [resource_claim(name, *requests), pod_claiming(name)]
 
 
-@pytest.mark.parametrize(
+ROOM_FOR_TWO = pytest.mark.parametrize(
     ("slices", "member"),
     [
         pytest.param(card(*(part(f"d{n}", 15) for n in range(4))), claiming(), id="counters"),
@@ -246,6 +246,9 @@ def claiming(*requests):
         pytest.param([resource_slice("n1", 2)], lambda name: [pod_wanting(name)], id="extended"),
     ],
 )
+
+
+@ROOM_FOR_TWO
 async def test_what_if_has_room_for_two_as_the_cluster_does(slices, member):
     harness = cluster(*slices)
     made = [member(name) for name in "abc"]
@@ -261,3 +264,23 @@ async def test_what_if_has_room_for_two_as_the_cluster_does(slices, member):
 
     await harness.submit(*(pod for *_, pod in made))
     assert list(harness.bindings) == ["a", "b"]
+
+
+@ROOM_FOR_TWO
+@pytest.mark.parametrize("size", [2, 3])
+async def test_gang_evicts_only_if_there_are_devices_for_every_member(slices, member, size):
+    gang = {
+        "scheduling.moorage.dev/gang": "g",
+        "scheduling.moorage.dev/gang-min-members": str(size),
+    }
+    victim = make_pod("victim", nodeName="n1", cpu="4")
+    objects = [device_class(**SERVES_GPU), *slices, victim]
+    harness = Harness("Coscheduling", nodes=[make_node("n1", cpu="4")], objects=objects)
+    made = [member(name) for name in "abc"[:size]]
+    for *_, pod in made:
+        pod["metadata"]["annotations"] = gang
+        pod["spec"] |= {"priority": 10, "overhead": {"cpu": "1"}}
+    await harness.submit(*(obj for objs in made for obj in objs))
+    await harness.advance(5)
+    is_spared = bool(harness.cluster.find("Pod", "victim", "default"))
+    assert (len(harness.bindings), is_spared) == ((2, False) if size == 2 else (0, True))
