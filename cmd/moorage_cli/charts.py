@@ -9,7 +9,7 @@ from moorage.offline.simulate.jobs import in_units
 from moorage.offline.simulate.outcome import Outcome
 from moorage.offline.simulate.usage import share
 from moorage_cli.axes import PERCENT, Axis, chart, count_axis, line, stack, time_axis
-from moorage_cli.figures import never, size_class, time_taken
+from moorage_cli.figures import size_class, time_taken
 from moorage_cli.markup import colour, legend, text
 
 _MOST_TEAMS = 7
@@ -106,7 +106,7 @@ def _main(run: Outcome, field: str) -> Series:
 def _wait_bar(run: Outcome, tally: Tally, x: Axis, style: str) -> str:
     wait = tally.wait
     words = f"median {time_taken(run, wait.median)}, p95 {time_taken(run, wait.p95)}"
-    words += f"; {wait.never:,} of {tally.count:,} {never(run)} done" if wait.never else ""
+    words += f"; {wait.never:,} of {tally.count:,} undone" if wait.never else ""
     widths = f"--median:{x.share(wait.median):.1%};--p95:{x.share(wait.p95):.1%}"
     endless = " endless" * (wait.p95 == inf)
     return f'<span>{text(words)}</span><i class="{style}{endless}" style="{widths}"></i>'

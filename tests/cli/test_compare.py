@@ -4,6 +4,7 @@ from tests.unit.offline.support import (
     packing_config,
     run,
     simulated,
+    timing,
     workload,
     write_config,
 )
@@ -61,3 +62,22 @@ def test_there_must_be_something_to_compare():
     result = run("compare", CLUSTER)
     assert result.exit_code == 2
     assert "nothing to compare" in result.stderr
+
+
+def test_a_config_that_throws_work_away_does_not_look_better(tmp_path):
+    plugins = {"multiPoint": {"disabled": [{"name": "DefaultPreemption"}]}}
+    gentle = write_config(tmp_path / "gentle", {"schedulerName": "moorage", "plugins": plugins})
+    long = make_pod("long", cpu=8, annotations=timing(runs="10h"))
+    urgent = make_pod("urgent", namespace="b", cpu=1, priority=9, annotations=timing("9h", "1h"))
+    table = run("compare", [make_node(), long, urgent], "--replay", "--config", gentle).stdout
+    rows = [" ".join(line.split()) for line in table.splitlines()]
+    for row in (
+        "Jobs finished 1 of 2 2 of 2",
+        "cpu-hours lost to preemption 72 0",
+        "Job wait, max never 1h",
+        "Job delay, mean 1 never, others 0s 30m",
+        "b gentle 1 0 1h 1h 1h 1h 1 0",
+        "default default/long dropped pod long was preempted, and nothing made it again",
+    ):
+        assert row in rows
+    assert "default leaves 1 more job undone" in table

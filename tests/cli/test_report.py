@@ -58,6 +58,45 @@ def test_a_replay_is_charted_against_time(report):
     assert "at the busiest moment, 1h in" in page.text
 
 
+@pytest.mark.parametrize(
+    ("runs", "ticks"),
+    [("77s", "0s15s30s45s1m1m15s"), ("7h13m", "0s2h4h6h"), ("1000h", "0s7d14d21d28d35d")],
+)
+def test_ticks_are_on_round_times(report, runs, ticks):
+    page = report("simulate", [make_node(), make_pod(annotations=timing(runs=runs))], "--replay")
+    assert f"{ticks}simulated time" in page.text
+
+
+def test_a_replay_shows_teams_the_queue_and_waits_by_size(report):
+    pods = [
+        make_pod(namespace=team, cpu=cpu, annotations=timing(runs="1h"))
+        for team, cpu in (("vision", 8), ("speech", 2), ("greedy", 9))
+    ]
+    page = report("simulate", [make_node(), *pods], "--replay")
+    assert page.tags.count("svg") == 3
+    assert "visionspeechallocatable" in page.text
+    assert "up to 2 cpumedian 1h, p95 1h" in page.text
+    assert "up to 16 cpumedian never, p95 never; 1 of 1 undone" in page.text
+
+
+@pytest.mark.parametrize(
+    ("label", "args"), [("example.com/rack", []), ("row", ["--group-nodes-by", "row"])]
+)
+def test_nodes_are_grouped_by_a_label(report, label, args):
+    places = ["r10", "r2", "r2", MARKUP]
+    nodes = [make_node(f"n{n}", labels={label: place}) for n, place in enumerate(places)]
+    page = report("simulate", [*nodes, make_node("stray"), make_pod(cpu=3, node="n1")], *args)
+    titles = [f"{MARKUP} 0 of 8", "r2 3 of 16", "r10 0 of 8", "without the label 0 of 8"]
+    assert sorted(titles, key=page.text.index) == titles
+    assert "script" not in page.tags
+
+
+def test_a_label_that_no_node_has_is_noted(tmp_path):
+    args = "--report", tmp_path / "r.html", "--group-nodes-by", "rak"
+    result = run("simulate", [make_node(labels={"rack": "a"})], *args)
+    assert "no node has the label 'rak'. Did you mean 'rack'?" in result.stderr
+
+
 @pytest.mark.parametrize("others", [0, 100])
 def test_names_stay_text_and_nothing_is_fetched(report, others):
     nodes = [make_node(MARKUP, resources={MARKUP: 1}), *(make_node(f"n{n}") for n in range(others))]

@@ -79,16 +79,18 @@ def in_units(resource: str, amount: float) -> float:
     return amount / 1000 if resource == "cpu" else amount
 
 
-def jobs_of(lives: Lives, usage: Usage, *, interrupted: bool) -> list[Job]:
-    """In the order of arrival."""
+def jobs_of(lives: Lives, usage: Usage, *, played_out: bool) -> list[Job]:
+    """In the order of arrival. `played_out` if controllers have made again all that they would."""
     by_job = defaultdict(list)
     for life in lives.all():
         if not life.holds:
             by_job[life.job].append(life)
     jobs = []
     for job_id, own in by_job.items():
-        state, message = _state(own, lives.failures, interrupted=interrupted)
-        first = [life.pod for life in own if not life.follows] or [own[0].pod]
+        state, message = _state(own, lives.failures, played_out=played_out)
+        # In a rollout, only the newest ReplicaSet's pods.
+        alike = [x for x in own if x.owner == own[-1].owner] if job_id.kind == "Deployment" else own
+        first = [life.pod for life in alike if not life.follows] or [own[0].pod]
         size = in_units(usage.main, sum(pod.requests.get(usage.main, 0) for pod in first))
         waits = _waits(own)
         wait = delay = inf
@@ -105,7 +107,7 @@ def waited_until(life: Life) -> float:
 
 
 def _state(
-    lives: list[Life], failures: Mapping[JobId, str], *, interrupted: bool
+    lives: list[Life], failures: Mapping[JobId, str], *, played_out: bool
 ) -> tuple[State, str | None]:
     for life in lives if failures else ():
         if life.owner and life.owner.direct in failures:
@@ -114,11 +116,13 @@ def _state(
     for life in cut:
         if not (life.owner and life.owner.acts):
             return _dropped(life)
+    remade = sum(life.follows for life in lives)
+    if not played_out and sum(life.end in ("preempted", "lost") for life in cut) > remade:
+        return "waiting", None
     if left := [life for life in lives if life.ended is None]:
         return "waiting" if any(life.bound is None for life in left) else "running", None
-    if len(cut) > sum(life.follows for life in lives) or lives[-1].cut_short:
-        # Its controller may have been about to make the pod again.
-        return ("waiting", None) if interrupted else _dropped(cut[-1])
+    if len(cut) > remade or lives[-1].cut_short:
+        return _dropped(cut[-1])
     return "finished", None
 
 

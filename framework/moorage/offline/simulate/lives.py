@@ -11,10 +11,12 @@ from moorage.offline.manifests.annotations import RUNS_FOR
 from moorage.offline.scheduler import awaits_a_node
 from moorage.offline.simulate.owners import JobId, Owner, Owners
 from moorage.runtime import Scheduler
+from moorage.wording import some_of
 
 End = Literal["finished", "preempted", "lost"]
 
 _JOB = Kind("batch/v1", "Job")
+_GANG = "scheduling.moorage.dev/gang"
 _RESERVATION_LABEL = "scheduling.moorage.dev/reservation-uid"
 
 
@@ -70,12 +72,18 @@ class Lives:
         self._cluster, self._seconds, self._on_bound = cluster, seconds, on_bound
         self._owners, self._groups = Owners(cluster), scheduler.cache.groups.by_member
         self._bereft: set[Owner | None] = set()
+        self._ungrouped: set[str] = set()
         scheduler.pods.subscribe(self._pod_changed)
         cluster.follow(_JOB, self._job_changed)
 
     def all(self) -> list[Life]:
         """In the order of arrival."""
         return [self._regrouped(life) for life in self.by_uid.values()]
+
+    def notes(self) -> list[str]:
+        if not self._ungrouped:
+            return []
+        return [f"without Coscheduling, gangs' pods started one by one: {some_of(self._ungrouped)}"]
 
     def _regrouped(self, life: Life) -> Life:
         """A pod joins its group only after it is first seen, and leaves it when it is deleted."""
@@ -98,6 +106,8 @@ class Lives:
             self.placed.append(life)
             if old:
                 life.annotations = dict(sorted(pod.annotations.items() - old.annotations.items()))
+                if _GANG in pod.annotations and pod.uid not in self._groups:
+                    self._ungrouped.add(life.job.key)
                 self._on_bound()
         if new is None or pod.finished or pod.terminating:
             self._bereft.add(life.owner)

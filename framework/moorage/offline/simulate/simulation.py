@@ -60,7 +60,8 @@ async def simulate(
         if interrupted:
             notes.append("the run was interrupted, and this is only what it had come to")
         usage, placed = measure(history, replay=replay), history.lives.placed
-        jobs = jobs_of(history.lives, usage, interrupted=interrupted)
+        jobs = jobs_of(history.lives, usage, played_out=replay and not interrupted)
+        notes += cluster.controller_notes() + volumes.notes() + history.lives.notes()
         present = {pod["metadata"]["uid"] for pod in cluster.stored(POD).values()}
         pending = scheduler.pending()
         messages = {pod.uid: message for pod, message, _ in pending}
@@ -94,7 +95,7 @@ async def simulate(
             jobs=JobFigures(jobs, usage),
             replay=replay,
             interrupted=interrupted,
-            notes=notes + cluster.controller_notes() + volumes.notes() + _untaken(scheduler),
+            notes=notes + _untaken(scheduler),
         )
     finally:
         await driver.stop()
