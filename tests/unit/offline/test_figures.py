@@ -133,17 +133,53 @@ def test_held_room_is_apart_from_used_room(tmp_path, hold_with):
     assert [job["job"] for job in outcome["jobs"]] == ["default/work"]
 
 
+def test_a_job_that_starts_over_is_delayed_by_the_work_it_lost():
+    train = workload("Job", "train", pod("", 8, runs="10h", restartPolicy="Never"))
+    jobs, summary = replayed(NODE, train, pod("serve", 1, "10m", "10m", priority=9))
+    again = jobs["train"]
+    assert (again["state"], again["delaySeconds"]) == ("finished", 1200)
+    assert (again["pods"], again["size"], again["podsPreempted"]) == (1, 8, 1)
+    assert summary["jobs"]["lostWork"]["preempted"] == 8 * 600
+
+
+def test_shares_are_of_the_nodes_that_were_there():
+    leaves = {"scheduling.moorage.dev/leaves-after": "1h"}
+    first = make_node("first", resources={GPU: 8}, annotations=leaves)
+    second = make_node("second", resources={GPU: 16}, annotations=timing("2h"))
+    train = workload("Job", "train", pod("", 8, runs="2h", restartPolicy="Never"))
+    outcome = simulated([first, second, train], "--replay")
+    stays = [(stay["node"], stay["endedAt"], stay["end"]) for stay in outcome["placements"]]
+    assert stays == [("first", 3600, "lost"), ("second", 14400, "finished")]
+    assert outcome["summary"]["utilisation"][GPU] == {"final": 0, "peak": 1, "mean": 24 / 40}
+    assert outcome["summary"]["jobs"]["lostWork"]["nodeLost"] == 8 * 3600
+    assert outcome["jobs"][0]["delaySeconds"] == 7200
+
+
+def test_a_job_that_fails_is_reported_everywhere(tmp_path):
+    spec = pod("", 8, runs="10h", restartPolicy="Never")
+    objects = [NODE, workload("Job", "train", spec, backoffLimit=0), pod("s", 1, "1h", priority=9)]
+    jobs, summary = replayed(*objects)
+    assert fared(jobs["train"]) == ("failed", None, None)
+    assert (summary["jobs"]["failed"], summary["jobs"]["waitSeconds"]["max"]) == (1, None)
+    table = run("simulate", objects, "--replay", "--report", tmp_path / "r.html").stdout
+    for text in (jobs["train"]["message"], table, (tmp_path / "r.html").read_text()):
+        assert "BackoffLimitExceeded" in text
+    assert "1 job failed." in table
+
+
 @settings(derandomize=True, deadline=None, database=None, max_examples=15)
 @given(
     st.lists(
-        st.tuples(st.integers(1, 8), st.integers(0, 99), st.integers(1, 99), st.just(0)),
+        st.tuples(st.integers(1, 8), st.integers(0, 99), st.integers(1, 99), st.integers(0, 1)),
         min_size=1,
         max_size=8,
     )
 )
 def test_the_figures_agree_with_one_another(rows):
     objects = [
-        workload("Job", f"j{n}", pod("", gpus, f"{at}s", f"{runs}s", priority=priority))
+        workload(
+            "Job", f"j{n}", pod("", gpus, f"{at}s", f"{runs}s", priority=priority), backoffLimit=99
+        )
         for n, (gpus, at, runs, priority) in enumerate(rows)
     ]
     jobs, summary = replayed(NODE, *objects)

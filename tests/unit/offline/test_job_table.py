@@ -57,6 +57,7 @@ def test_each_row_runs_as_a_job():
         pytest.param(CLEAN.replace("36000", '"36,000"').replace(",4,", ",4.0,"), id="formats"),
         pytest.param(f"Jobs of March,,\n\n{CLEAN},,,\n# end\nTotal,,,,5\n", id="title and total"),
         pytest.param(CLEAN.replace(",", " , ") + CLEAN.splitlines()[0], id="spaces, two headers"),
+        pytest.param(CLEAN.replace("gpu\n", "gpu\n,,s,(s),-,cores\n"), id="a row of units"),
         pytest.param(
             "GPUs,Job Name,Team,Submit_Time,Duration (h),Replicas,CPU cores,Mem [GiB],Owner\n"
             "8,train,equipe,2026-03-01T23:45:00Z,10,4,96,768,ann\n"

@@ -5,7 +5,7 @@ import io
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import TypeVar
 
 import charset_normalizer
@@ -58,6 +58,8 @@ class Sheet:
         text = str(decoded)
         self.delimiter, (self.header_row, titles) = self._find_header(text)
         body = [row for row in self._rows(text, self.delimiter) if row[0] > self.header_row]
+        if body and (with_units := _with_units(titles, body[0][1])):
+            titles, body = with_units, body[1:]
         body = [row for row in body if self._is_data(*row, titles)]
         self.rows = [number for number, _ in body]
         self.columns = [self._column(title, index, body) for index, title in enumerate(titles)]
@@ -117,6 +119,16 @@ class Sheet:
             raise InputError(f"{where}: a cell runs on over other rows. Close its quotation mark.")
         cells += [""] * (len(titles) - len(cells))
         return True
+
+
+def _with_units(titles: list[str], below: list[str]) -> list[str] | None:
+    """The titles with the row below them, if that row holds nothing but their units."""
+    joined = [
+        title if unit in _BLANKS else f"{title} {unit}"
+        for title, unit in zip_longest(titles, below, fillvalue="")
+    ]
+    changed = set(joined) - set(titles)
+    return joined if changed and all(map(header_of, changed)) else None
 
 
 def _tidy(cell: str) -> str:
