@@ -53,11 +53,9 @@ def command(
 
     async def run() -> None:
         config = load_config(config_path, Registry(plugin_files))
-        manifests = offline.read_manifests(files + more_files)
-        if kubeconfig:
-            objects, notes = await read_cluster(kubeconfig, config)
-            manifests.add_live(objects)
-            offline.print_notes(notes)
+        live, notes = await read_cluster(kubeconfig, config) if kubeconfig else ([], [])
+        offline.print_notes(notes)
+        manifests = offline.read_manifests(files + more_files, live)
         groups, explanations, notes = await explain(manifests, config, seed=seed, only=pods)
         offline.print_notes(notes)
         if output == "json":

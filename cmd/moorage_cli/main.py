@@ -41,6 +41,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise _BadInput(str(error)) from None
+        except MemoryError:
+            pass  # Leaving the handler frees what the traceback holds, so that we can print.
+        raise _BadInput(
+            "ran out of memory. Allow about 25 MB for each MB of input, or give less: "
+            "`moorage snapshot` writes only what scheduling reads."
+        )
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -10,6 +10,7 @@ import click
 import msgspec
 
 from moorage.collector import kept_to_the_end
+from moorage.model.objects import Obj
 from moorage.offline.manifests import Manifests
 from moorage_cli.escaping import printable
 
@@ -55,9 +56,10 @@ kubeconfig_option = click.option(
 )
 
 
-def read_manifests(files: Sequence[str]) -> Manifests:
+def read_manifests(files: Sequence[str], live: Iterable[Obj] = ()) -> Manifests:
     manifests = Manifests()
     with kept_to_the_end():
+        manifests.add_live(live)
         manifests.read(files)
     return manifests
 

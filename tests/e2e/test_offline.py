@@ -6,6 +6,7 @@ import json
 import pytest
 
 from moorage import Kind, Plugin, hookimpl
+from moorage.offline.manifests import Manifests
 from moorage.offline.snapshot.listing import read_cluster
 from moorage.testing import make_node, make_pod
 from tests.unit.config.support import profile, resolve
@@ -95,3 +96,35 @@ def test_a_snapshot_has_whichever_watched_version_is_served(live):
     config = resolve(profile("plugins: {multiPoint: {enabled: [{name: Versions}]}}"), Versions)
     objects, _ = asyncio.run(read_cluster(live.control_plane.kubeconfig, config))
     assert [o["metadata"]["name"] for o in objects if o["kind"] == "Lease"].count("a") == 1
+
+
+def test_a_cluster_info_dump_is_read_in_each_form(live, kubeconfig, tmp_path):
+    live.kubectl("cluster-info", "dump", "--output-directory", str(tmp_path))
+    results = [moorage("simulate", "-f", tmp_path)]
+    for output in ("json", "yaml"):
+        results.append(run("simulate", live.kubectl("cluster-info", "dump", "-o", output)))
+    assert all("1 pod bound, 0 pending, 1 preempted" in result.stdout for result in results)
+
+
+def test_a_manifest_is_applied_as_kubectl_applies_it(live, tmp_path):
+    first = make_pod(cpu="1", nodeSelector={"a": "1", "b": "2"}, priorityClassName="old")
+    first["spec"]["containers"].append({"name": "gone", "image": "gone"})
+    later = make_pod(memory="1Gi", nodeSelector={"b": None, "c": "3"})
+    added = {"containers": [{"name": "added", "image": "added"}], "nodeSelector": {"d": "4"}}
+    patch = {"spec": {"replicas": 5, "template": {"spec": added}}}
+    dump, manifest = tmp_path / "dump.json", tmp_path / "web.json"
+    manifest.write_text(json.dumps(workload("Deployment", pod=first)))
+    live.kubectl("apply", "-f", str(manifest))
+    live.kubectl("patch", "deploy/web", "-p", json.dumps(patch))
+    dump.write_text(live.kubectl("get", "deploy/web", "-o", "json"))
+    manifest.write_text(json.dumps(workload("Deployment", pod=later)))
+    theirs = json.loads(live.kubectl("apply", "-f", str(manifest), "-o", "json"))["spec"]
+    manifests = Manifests()
+    manifests.read([dump, manifest])
+    [ours] = [found.obj["spec"] for found in manifests.all()]
+    for spec in (ours, theirs):
+        spec["template"]["metadata"].pop("annotations", None)
+        for container in spec["template"]["spec"]["containers"]:
+            container["resources"] = {k: v for k, v in container["resources"].items() if v}
+        spec["template"]["spec"]["containers"].sort(key=lambda container: container["name"])
+    assert ours == theirs

@@ -59,9 +59,10 @@ SCALARS = {"string": "word", "boolean": "bool", "int32": "count", "int64": "long
 def derive(get):
     """`get` answers a path of the API server with its JSON."""
     schemas = {}
-    for path in get("/openapi/v3")["paths"]:
-        if path == "api/v1" or (path.startswith("apis/") and path.count("/") == 2):
-            schemas |= get(f"/openapi/v3/{path}")["components"]["schemas"]
+    versions = [v["groupVersion"] for group in get("/apis")["groups"] for v in group["versions"]]
+    built_in = sorted(v for v in versions if "." not in v or ".k8s.io/" in v)
+    for path in ("api/v1", *(f"apis/{version}" for version in built_in)):
+        schemas |= get(f"/openapi/v3/{path}")["components"]["schemas"]
     kinds = {
         (f"{gvk['group']}/{gvk['version']}".lstrip("/"), gvk["kind"]): name
         for name, schema in schemas.items()

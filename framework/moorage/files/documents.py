@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from moorage.files.folders import files_in
 from moorage.files.from_json import parse_json
 from moorage.files.from_yaml import parse_yaml
 from moorage.files.limits import MAX_BYTES, too_large
@@ -14,10 +15,15 @@ from moorage.model.errors import InputError
 from moorage.model.objects import Obj
 from moorage.wording import did_you_mean
 
-_SUFFIXES = (".yaml", ".yml", ".json")
 _CHUNK = 2**24
 # As for kubectl, the opening decides, since a pipe has no name: `{"` is JSON.
 _OPENS_AS_JSON = re.compile(rb'[\s\0\x80-\xff\[]*\{[\s\0]*"')
+# A comment, a trailing comma or a word that JSON lacks, outside strings. For kubectl it is YAML.
+_HAS_YAML = re.compile(
+    rb"""(?:[^"/#,'A-DF-MO-Zb-dg-kmo-qv-z]++|"(?:[^"\\]++|\\.)*+"|,(?!\s*[]}]))*+[^"/]""", re.DOTALL
+)
+# `kubectl cluster-info dump` prints each container's log between its lists.
+_LOG = re.compile(rb"\n==== START logs (for [^\r\n]*).*?(?:==== END logs \1|\Z)", re.DOTALL)
 _LIST_FIELDS = ("apiVersion", "kind", "metadata", "items")
 
 
@@ -35,7 +41,7 @@ def read_documents(paths: Sequence[Path | str]) -> Iterator[Document]:
             yield from parse_documents(_read_stream(sys.stdin.buffer, "stdin"), "stdin")
             continue
         try:
-            for file in _files_in(Path(path)):
+            for file in files_in(Path(path)):
                 yield from parse_documents(_read(file), str(file))
         except OSError as error:
             raise _unreadable(Path(error.filename or path), error) from None
@@ -50,8 +56,8 @@ def read_file(path: Path) -> bytes:
 
 def parse_documents(data: bytes, source: str) -> Iterator[Document]:
     """The objects in YAML or JSON. Each parser decodes the bytes itself."""
-    is_json = _OPENS_AS_JSON.match(data) and b"\n---" not in data
-    values = parse_json(data, source) if is_json else parse_yaml(data, source)
+    data = _LOG.sub(lambda log: b"\n" * log[0].count(b"\n"), data)  # Lines keep their numbers.
+    values = parse_json(data, source) if _is_json(data, source) else parse_yaml(data, source)
     for number, value in enumerate(values, start=1):
         if value is not None:
             yield from _flatten(
@@ -59,25 +65,10 @@ def parse_documents(data: bytes, source: str) -> Iterator[Document]:
             )
 
 
-def _files_in(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    files = []
-    for folder, subfolders, names in os.walk(path, onerror=_raise):
-        # Hidden entries are editors' leftovers, or a mounted ConfigMap's second copy.
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        files += [
-            Path(folder, name)
-            for name in names
-            if name.lower().endswith(_SUFFIXES) and not name.startswith(".")
-        ]
-    if not files:
-        raise InputError(f"{path}: this folder has no .yaml, .yml or .json files.")
-    return sorted(files)
-
-
-def _raise(error: OSError) -> None:
-    raise error
+def _is_json(data: bytes, source: str) -> bool:
+    if not _OPENS_AS_JSON.match(data) or b"\n---" in data:
+        return False
+    return source.lower().endswith(".json") or not _HAS_YAML.match(data)
 
 
 def _read(file: Path) -> bytes:

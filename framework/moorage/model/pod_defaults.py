@@ -206,7 +206,9 @@ def _resolve_runtime_class(spec: Obj, classes: Mapping[str, Obj]) -> None:
 
 
 def _no_such_class(field: str, kind: str, name: str, known: Iterable[str]) -> ValueError:
-    advice = did_you_mean(name, known) or f" Add that {kind}, or remove the field."
+    advice = did_you_mean(name, known) or (
+        f" Add that {kind} (kubectl get {kind.lower()} {name} -o yaml), or remove the field."
+    )
     return ValueError(f"spec.{field}: no {kind} with name {name} was found.{advice}")
 
 

@@ -180,3 +180,42 @@ def test_a_stream_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"#" * 20_000)))
     with pytest.raises(InputError, match="stdin: is larger than the limit"):
         list(read_documents(["-"]))
+
+
+@pytest.mark.parametrize("text", ['{"a": "b",}', '{"a": "b" # "one\n}', '{"a": b}', "{\"a\": 'b'}"])
+def test_yaml_may_open_as_json_does(read, text):
+    assert read(text) == [{"a": "b"}]
+
+
+def test_json_in_a_yaml_file_may_quote_what_yaml_has(read):
+    obj = {"a": '\\" # b,}', "c": [True, False, None, -1e-30]}
+    assert read(json.dumps(obj) * 2) == [obj, obj]
+
+
+@pytest.mark.parametrize(("dump", "between"), [(json.dumps, ""), (yaml.safe_dump, "---\n")])
+def test_the_logs_in_a_cluster_info_dump_are_passed_over(read, dump, between):
+    which = b"logs for container c of pod a/web ====\n"
+    log = b"\n==== START " + which + b'---\n{"kind": "Pod"}\n\xff==== END ' + which
+    assert read(dump(POD).encode() + log * 2 + (between + dump(NODE)).encode()) == [POD, NODE]
+
+
+def test_a_kustomization_that_merely_lists_its_folder_is_passed_over(tmp_path):
+    (tmp_path / "app.yaml").write_text(YAML)
+    (tmp_path / "kustomization.yaml").write_text("resources: [./app.yaml]")
+    assert [document.obj for document in read_documents([tmp_path])] == [POD, NODE]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "command"),
+    [
+        ("kustomization.yaml", "{resources: [app.yaml], namespace: shop}", "kubectl kustomize"),
+        ("kustomization.yml", "resources: [app.yaml, ../base]", "kubectl kustomize"),
+        ("Kustomization", "resources: []", "kubectl kustomize"),
+        ("Chart.yaml", "name: app", "helm template"),
+    ],
+)
+def test_a_folder_that_must_be_rendered_says_how(tmp_path, name, text, command):
+    (tmp_path / "app.yaml").write_text(YAML)
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=f"{command} {tmp_path}"):
+        list(read_documents([tmp_path]))

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from moorage import check_pod
 from moorage.files import read_documents
 from moorage.testing import make_node, make_pod
-from tests.unit.offline.support import bound, make, refusal, run, simulated, workload
+from tests.unit.offline.support import GPU, bound, make, refusal, run, simulated, workload
 
 EXAMPLE = Path(__file__).parents[3] / "config/examples/cluster.yaml"
 DUMPED = {"uid": "u", "resourceVersion": "7"}
@@ -110,3 +111,57 @@ def test_no_wrong_value_anywhere_gives_a_traceback(index, value):
     result = run("simulate", objects, "-o", "json")
     assert result.exit_code in (0, 2)
     assert "Traceback" not in result.stderr
+
+
+def test_empty_values_and_whole_floats_are_read_as_the_api_server_reads_them():
+    web = workload("Deployment", pod=make_pod(nodeSelector={"tier": None}), replicas=2.0)
+    web["spec"]["template"]["metadata"]["annotations"] = {"checksum": None}
+    web["spec"]["template"]["spec"]["containers"][0]["resources"] = {"limits": {"cpu": None}}
+    nodes = [make_node("n1"), make_node("n2", cpu="0", labels={"tier": None})]
+    assert list(bound(simulated([*nodes, web])).values()) == ["n2", "n2"]
+
+
+def test_a_served_kind_is_no_misspelling_of_another():
+    cidr = make("networking.k8s.io/v1", "ServiceCIDR", "a")
+    assert run("simulate", [make_node(), cidr, make("v1", "PodTemplate", "a")]).exit_code == 0
+
+
+def test_a_slip_in_a_field_that_no_decision_reads_passes():
+    pod = make_pod()
+    pod["spec"]["containers"][0] |= {"args": [3600], "env": [{"name": "PORT", "value": 80}]}
+    assert bound(simulated([make_node(), pod])) == {"pod": "n1"}
+
+
+SPREAD = {"maxSkew": 1, "topologyKey": "z", "whenUnsatisfiable": "DoNotSchedule"}
+OLD_CLAIM = {"devices": {"requests": [{"name": "gpu", "deviceClassName": "gpu"}]}}
+BOTH_LIMITS = {"minAvailable": 1, "maxUnavailable": 0}
+
+
+@pytest.mark.parametrize(
+    ("obj", "message"),
+    [
+        (make_pod(containers=[{"resources": {"limits": {GPU: 0.5}}}]), "must be a whole number"),
+        (
+            make("v1", "Pod", "p", spec={"containers": [{}], "resources": {"limits": {GPU: 1}}}),
+            "move it",
+        ),
+        (make_pod(topologySpreadConstraints=[SPREAD | {"matchLabelKeys": ["a"]}]), "labelSelector"),
+        (make("resource.k8s.io/v1", "ResourceClaim", "c", spec=OLD_CLAIM), "either exactly or"),
+        (make("policy/v1", "PodDisruptionBudget", "b", spec=BOTH_LIMITS), "remove one"),
+    ],
+)
+def test_what_the_api_server_refuses_and_we_would_misread_is_refused(obj, message):
+    assert message in refusal([obj])
+
+
+def test_a_templates_check_passes_unknown_fields_and_changes_nothing():
+    template = {"spec": {"containers": [{"resource": {}}], "affinity": None, "cpu": 1}}
+    check_pod(template)
+    assert "affinity" in template["spec"]
+    with pytest.raises(ValueError, match=r"spec\.nodeSelector\.a: must be a string"):
+        check_pod({"spec": template["spec"] | {"nodeSelector": {"a": None}}})
+
+
+def test_running_out_of_memory_is_one_line(monkeypatch):
+    monkeypatch.setattr("moorage.files.documents.parse_json", lambda *_: bytearray(2**62))
+    assert refusal([make_node()]).startswith("Error: ran out of memory")

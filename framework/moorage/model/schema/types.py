@@ -112,6 +112,10 @@ def fields_of(name: str) -> dict[str, str]:
     return {field: held for layer in layers for field, held in layer.get(name, {}).items()}
 
 
+def has_template(kind: str) -> bool:
+    return "template" in fields_of(f"{kind}Spec")
+
+
 def is_served(kind: str) -> bool:
     """Whether an API server has a kind of this name, read by scheduling or not."""
     return kind in _derived()["kinds"].split()

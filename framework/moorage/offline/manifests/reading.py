@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from moorage.files import Document, read_documents
@@ -11,12 +11,18 @@ from moorage.memory.admission import came_from_a_cluster
 from moorage.memory.tables import GroupKind, group_kind, is_built_in
 from moorage.model.errors import InputError
 from moorage.model.objects import EMPTY, Kind, Obj, parse_time
+from moorage.model.pod_defaults import SYSTEM_PRIORITIES, copy_of
 from moorage.model.schema.checking import check
-from moorage.model.schema.types import fields_of, is_served
+from moorage.model.schema.types import has_template, is_served
 from moorage.model.schema.values import Reading
 from moorage.offline.manifests.annotations import check_times
+from moorage.offline.manifests.applying import applied, fixed_field_changed
 from moorage.offline.manifests.schema import KNOWN, OLDER
-from moorage.wording import did_you_mean, nearest
+from moorage.wording import did_you_mean, nearest, some_of
+
+_PRIORITY_CLASS = ("scheduling.k8s.io", "PriorityClass")
+# What the user asks about comes first, though a live cluster is read before it.
+_AFTER_THE_FILES = 2**40
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +67,13 @@ class Manifests:
             raise InputError(f"{', '.join(map(str, paths))}: there are no Kubernetes objects here")
 
     def add_live(self, objects: Iterable[Obj]) -> None:
-        """Add a live cluster's objects. One that the files also have is left out."""
+        """Add a live cluster's objects, before the files that are laid over them."""
         for obj in objects:
             self._add(obj, "the cluster", live=True)
 
     def of(self, kind: Kind) -> list[Manifest]:
+        if (kind.group, kind.name) == _PRIORITY_CLASS:
+            self._add_priority_classes()
         for manifest in self._unchecked.pop((kind.group, kind.name), ()):
             self._check(manifest, kind, "Object")
         for (group, name), others in self._unchecked.items():
@@ -101,40 +109,118 @@ class Manifests:
 
     def _add(self, obj: Obj, where: str, *, live: bool) -> None:
         self._count += 1
-        manifest = Manifest(obj, where, self._count, live)
+        manifest = Manifest(obj, where, self._count + live * _AFTER_THE_FILES, live)
         if known_name := _known_name(manifest):
             self._check(manifest, KNOWN[known_name].kind, known_name)
         else:
             self._unchecked.setdefault(group_kind(obj), []).append(manifest)
 
     def _check(self, manifest: Manifest, kind: Kind, type_name: str) -> None:
+        found = self._checked.setdefault((kind.group, kind.name), {})
+        key = _key(manifest, kind)
+        if present := found.get(key):
+            found[key] = self._lay_over(manifest, present, type_name)
+            return
         if not manifest.live:
-            self._validate(manifest, type_name)
+            self._validate(manifest, type_name, Reading(dumped=_is_dumped(manifest.obj)))
         metadata = manifest.obj.get("metadata") or {}
         if not (metadata.get("name") or metadata.get("generateName")):
             raise manifest.error("metadata.name: is required")
-        key = metadata.get("name") or f"generated {manifest.position}"
         if kind.namespaced:
             metadata["namespace"] = metadata.get("namespace") or "default"
-            key = f"{metadata['namespace']}/{key}"
-        first = self._checked.setdefault((kind.group, kind.name), {}).setdefault(key, manifest)
-        if first is not manifest and not manifest.live:
-            raise manifest.error(f"metadata.name: is a duplicate; the first is in {first.where}")
+        found[key] = manifest
 
-    def _validate(self, manifest: Manifest, type_name: str) -> None:
+    def _lay_over(self, given: Manifest, present: Manifest, type_name: str) -> Manifest:
+        """A later dump replaces an earlier. A manifest is applied, to a later dump too."""
+        if namespace := present.obj["metadata"].get("namespace"):
+            given.obj["metadata"]["namespace"] = namespace
+        if _is_dumped(given.obj):
+            self._validate(given, type_name, Reading(dumped=True))
+            if _is_dumped(present.obj):
+                return given
+            given, present = present, given
+        checked = replace(given, obj=copy_of(given.obj))
+        self._validate(checked, type_name, Reading(patch=True))
+        is_dumped = _is_dumped(present.obj)
+        if field := fixed_field_changed(checked.obj, present.obj, type_name):
+            if not (is_dumped and type_name == "Pod"):
+                raise given.error(
+                    f"metadata.name: is a duplicate; the first is in {present.where}, and its "
+                    f"{field} cannot be changed. Give this one another name"
+                )
+            self._validate(checked, type_name, Reading())
+            self._remarks.append(
+                f"{given} changes {field}, which kubectl apply refuses; "
+                f"it is tried as a new pod, in place of the one in {present.where}"
+            )
+            return checked
+        if not is_dumped and checked.obj != present.obj:
+            self._remarks.append(f"{given} is applied over the one in {present.where}")
+        merged = replace(given, obj=applied(given.obj, present.obj, type_name))
+        self._validate(merged, type_name, Reading(dumped=True), noting=False)
+        return merged
+
+    def _validate(
+        self, manifest: Manifest, type_name: str, reading: Reading, *, noting: bool = True
+    ) -> None:
         obj = manifest.obj
-        mappings = type(obj.get("metadata")) is dict and type(obj.get("spec", {})) is dict
-        reading = Reading(dumped=mappings and came_from_a_cluster(obj))
         try:
             check(obj, type_name, reading)
             check_times(obj)
-            if "template" in fields_of(f"{type_name}Spec"):
+            if has_template(type_name):
                 check_times(obj.get("spec", EMPTY).get("template", EMPTY), "spec.template.")
         except ValueError as error:
             raise manifest.error(str(error)) from None
-        for what in dict.fromkeys(reading.unknown):
+        for what in dict.fromkeys(reading.unknown if noting else ()):
             self._unknown[what] += 1
             self._first_with.setdefault(what, manifest)
+
+    def _add_priority_classes(self) -> None:
+        """`kubectl get all` and `cluster-info dump` leave them out, but pods show their values."""
+        classes = self._checked.setdefault(_PRIORITY_CLASS, {})
+        pods = self._checked.get(("", "Pod"), EMPTY).values()
+        shown = {c["metadata"]["name"]: replace(p, obj=c) for p in pods if (c := _class_of(p.obj))}
+        if not (lacking := shown.keys() - classes.keys()):
+            return
+        classes.update((name, shown[name]) for name in sorted(lacking))
+        if not all(_is_dumped(manifest.obj) for manifest in self.all() if _makes_pods(manifest)):
+            self._remarks.append(
+                f"PriorityClasses that the input lacks are taken from its pods: {some_of(lacking)}"
+                ". If one is the cluster's default, add them: kubectl get priorityclasses -o yaml"
+            )
+
+
+def _class_of(pod: Obj) -> Obj | None:
+    spec = pod["spec"]
+    name = spec.get("priorityClassName")
+    if not name or name in SYSTEM_PRIORITIES or not came_from_a_cluster(pod):
+        return None
+    return {
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": name},
+        "value": spec["priority"],
+        "preemptionPolicy": spec.get("preemptionPolicy"),
+    }
+
+
+def _makes_pods(manifest: Manifest) -> bool:
+    kind = manifest.obj["kind"]
+    return kind == "Pod" or has_template(kind)
+
+
+def _key(manifest: Manifest, kind: Kind) -> str:
+    """Of an object that is not yet checked."""
+    metadata = manifest.obj.get("metadata")
+    if type(metadata) is not dict or not metadata.get("name") or type(metadata["name"]) is not str:
+        return f"generated {manifest.position}"
+    namespace = f"{metadata.get('namespace') or 'default'}/" if kind.namespaced else ""
+    return f"{namespace}{metadata['name']}"
+
+
+def _is_dumped(obj: Obj) -> bool:
+    mappings = type(obj.get("metadata")) is dict and type(obj.get("spec", {})) is dict
+    return mappings and came_from_a_cluster(obj)
 
 
 def _known_name(manifest: Manifest) -> str | None:
