@@ -1,4 +1,4 @@
-"""The public API is kept for good: a change may add lines to the snapshot, and nothing else.
+"""The public API is kept for good: a change may add lines or optional parameters, and nothing else.
 
 After adding to the API, rewrite the snapshot with `python tests/unit/test_public_api.py`.
 """

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
-from moorage import Kind, Obj, key_of
+from moorage import Obj, OptionalKind, key_of
 from moorage_gang.declarations import NATIVE, PodGroup, Rules, created_at, pod_group
 
-WORKLOAD_API = Kind("scheduling.k8s.io/v1alpha1", "Workload")
+# Optional, so that a role which lacks them stops no other gang.
+WORKLOAD_API = OptionalKind("scheduling.k8s.io/v1alpha1", "Workload")
 POD_GROUP_APIS = [
-    Kind(f"scheduling.k8s.io/{version}", "PodGroup")
+    OptionalKind(f"scheduling.k8s.io/{version}", "PodGroup")
     for version in ("v1beta1", "v1alpha3", "v1alpha2")
 ]
 

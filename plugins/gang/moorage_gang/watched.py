@@ -1,6 +1,7 @@
 """The objects that declare gangs, in whichever APIs and versions the cluster serves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from moorage import Group, Handle, Store
 from moorage_gang.declarations import NATIVE, POD_GROUPS, WORKLOAD, PodGroup, Rules, parse_pod_group
@@ -53,16 +54,19 @@ class Watched:
             if workload and entry not in workload.pod_groups:
                 return f"{name} has no entry {entry!r} in spec.podGroups"
             rules = workload.pod_groups[entry] if workload else None
-            problems = [self._workloads.malformed.get(key)]
+            stores: Sequence[Store[Any]] = [self._workloads]
         else:
-            name, declared = f"PodGroup {group.key}", self.pod_group(group.kind, group.key)
+            key, stores = group.key, self._stores[group.kind]
+            name, declared = f"PodGroup {key}", self.pod_group(group.kind, key)
             rules = declared.rules if declared else None
-            problems = [store.malformed.get(group.key) for store in self._stores[group.kind]]
         if rules:
             unsupported = rules.unsupported or _unlike_its_pods(rules, group)
             return f"{name} has {unsupported}, which cannot be enforced" if unsupported else rules
-        if problem := next(filter(None, problems), None):
-            return f"{name} is malformed: {problem}"
+        for store in stores:
+            if problem := store.malformed.get(key):
+                return f"{name} is malformed: {problem}"
+            if store.forbidden:
+                return f"{name} cannot be read; apply moorage-gang's deploy/rbac.yaml"
         return f"{name} ({group.kind.partition('.')[2]}) not found"
 
     def _on_pod_group(self, old: PodGroup | None, new: PodGroup | None) -> None:

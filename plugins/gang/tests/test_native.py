@@ -3,6 +3,7 @@
 import pytest
 
 from moorage.testing import make_node, make_pod
+from moorage_gang.native import POD_GROUP_APIS, parse_native_pod_group
 from plugins.gang.tests.gangs import (
     annotated,
     filler,
@@ -200,3 +201,10 @@ async def test_each_replica_of_a_workloads_group_is_a_gang():
         {"x0", "x1", "y0", "y1"},
     )
     assert "Workload default/w has no entry 'nobody'" in h.message("stray")
+
+
+async def test_a_role_that_may_not_read_the_groups_is_named_as_the_cause():
+    h = harness(nodes=nodes(2))
+    h.handle.watch(POD_GROUP_APIS[0], parse_native_pod_group).forbidden = True
+    await h.submit(*members(2))
+    assert "PodGroup default/a cannot be read; apply moorage-gang's" in h.message("a-0")

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from moorage import Kind, Plugin, Status, hookimpl
+from moorage import Kind, Plugin, Selector, Status, hookimpl
 from moorage.model.errors import InputError
 from moorage.testing import Harness, make_node, make_pod
 from tests.unit.engine.scripted import plugin, replies
@@ -207,3 +207,8 @@ async def test_a_plugin_can_follow_nodes_and_tell_whether_it_leads():
     await harness.submit(make_node("a", unschedulable=True))
     await harness.delete(make_node("a"))
     assert (heard, harness.handle.leading) == ([(False, True), (True, True), (True, False)], True)
+
+
+def test_counting_by_a_bare_selector_is_refused_rather_than_zero():
+    with pytest.raises(TypeError, match="PodSelector"):
+        Harness(nodes=[make_node()]).handle.nodes.count(Selector.of({"app": "web"}))
