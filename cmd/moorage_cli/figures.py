@@ -61,7 +61,7 @@ def time_taken(outcome: Outcome, seconds: float) -> str:
 
 
 def headline(outcome: Outcome) -> str:
-    pods, nodes = counted(len(outcome.bound), "pod"), counted(len(outcome.usage.nodes), "node")
+    pods, nodes = counted(len(outcome.bound), "pod"), counted(outcome.usage.node_count, "node")
     evicted = f", {len(outcome.preempted):,} preempted" if outcome.preempted else ""
     line = f"{pods} bound, {len(outcome.pending):,} pending{evicted}, in a cluster of {nodes}."
     for state in ("failed", "dropped"):
@@ -76,14 +76,22 @@ def headline(outcome: Outcome) -> str:
 
 def caveats(outcomes: Mapping[str, Outcome]) -> Iterator[str]:
     """Why a column's good figures are not to be taken at face value."""
-    fewest = min(outcome.jobs.total.wait.never for outcome in outcomes.values())
+    whole = [outcome.jobs.total for outcome in outcomes.values() if not outcome.interrupted]
+    fewest = min((total.wait.never for total in whole), default=0)
+    least_lost = min((sum(total.lost.values()) for total in whole), default=0)
     for name, outcome in outcomes.items():
         if outcome.interrupted:
             yield f"{name} was interrupted, so its figures cover only a part of the run."
-        elif outcome.replay and (more := outcome.jobs.total.wait.never - fewest):
+            continue
+        if outcome.replay and (more := outcome.jobs.total.wait.never - fewest):
             yield (
                 f"{name} leaves {counted(more, 'more job')} undone than the best here, "
                 "so its queue, utilisation and simulated time are those of less work."
+            )
+        if outcome.replay and (extra := sum(outcome.jobs.total.lost.values()) - least_lost) >= 1:
+            yield (
+                f"{name} throws away {_hours(extra)} more {unit_of(outcome)}-hours of work than "
+                "the best here, and its utilisation counts them."
             )
 
 

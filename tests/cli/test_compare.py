@@ -81,3 +81,4 @@ def test_a_config_that_throws_work_away_does_not_look_better(tmp_path):
     ):
         assert row in rows
     assert "default leaves 1 more job undone" in table
+    assert "default throws away 72 more cpu-hours" in table

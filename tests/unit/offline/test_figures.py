@@ -60,9 +60,12 @@ def test_a_job_is_the_topmost_owner_else_the_group_else_the_pod(tmp_path):
         workload("Deployment", "web"),
         workload("Job", "train", make_pod(annotations=gang)),
         make_pod("member", annotations=gang),
+        make_pod("head", metadata=owned_by("RayCluster", "rays")),
+        make("ray.io/v1", "RayCluster", "rays", owned_by("RayJob", "tune")),
     ]
     stays = simulated(objects, "--config", config)["placements"]
-    assert {s["job"] for s in stays} == {f"default/{n}" for n in ("given", "web", "train", "g")}
+    names = "given", "web", "train", "g", "tune"
+    assert {s["job"] for s in stays} == {f"default/{n}" for n in names}
 
 
 def test_gangs_that_no_plugin_reads_are_noted():

@@ -9,6 +9,7 @@ from moorage.model.pod import Pod
 from moorage.offline.cluster import OfflineCluster
 from moorage.offline.scheduler import awaits_a_node
 from moorage.offline.simulate.lives import Lives
+from moorage.offline.simulate.owners import Owners
 from moorage.plugin.records import Placement
 from moorage.runtime import Scheduler
 
@@ -29,13 +30,17 @@ class History:
     """
 
     def __init__(
-        self, scheduler: Scheduler, cluster: OfflineCluster, on_bound: Callable[[], object]
+        self,
+        scheduler: Scheduler,
+        cluster: OfflineCluster,
+        owners: Owners,
+        on_bound: Callable[[], object],
     ) -> None:
         self.changes: list[Change] = []
         self._clock, self._start = cluster.clock, cluster.clock.now()
         self._nodes: set[str] = set()
         self._on_node: dict[str, dict[str, Pod]] = defaultdict(dict)
-        self.lives = Lives(scheduler, cluster, self._seconds, on_bound)
+        self.lives = Lives(scheduler, cluster, owners, self._seconds, on_bound)
         scheduler.cache.nodes.subscribe(self._node_changed)
         scheduler.ledger.subscribe(self._placement_changed)
         scheduler.pods.subscribe(self._pod_changed)

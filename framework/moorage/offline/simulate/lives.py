@@ -63,6 +63,7 @@ class Lives:
         self,
         scheduler: Scheduler,
         cluster: OfflineCluster,
+        owners: Owners,
         seconds: Callable[[], float],
         on_bound: Callable[[], object],
     ) -> None:
@@ -70,7 +71,7 @@ class Lives:
         self.placed: list[Life] = []
         self.failures: dict[JobId, str] = {}
         self._cluster, self._seconds, self._on_bound = cluster, seconds, on_bound
-        self._owners, self._groups = Owners(cluster), scheduler.cache.groups.by_member
+        self._owners, self._groups = owners, scheduler.cache.groups.by_member
         self._bereft: set[Owner | None] = set()
         self._ungrouped: set[str] = set()
         scheduler.pods.subscribe(self._pod_changed)

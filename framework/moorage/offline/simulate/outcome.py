@@ -68,7 +68,7 @@ class Outcome:
             "bound": len(self.bound),
             "pending": len(self.pending),
             "preempted": len(self.preempted),
-            "nodes": len(usage.nodes),
+            "nodes": usage.node_count,
             "nodesInUse": sum(node.requested["pods"] > 0 for node in usage.nodes),
             "seconds": usage.seconds,
             "busiestAt": usage.busiest.seconds,

@@ -14,6 +14,7 @@ from moorage.offline.simulate.history import History
 from moorage.offline.simulate.job_figures import JobFigures
 from moorage.offline.simulate.jobs import jobs_of
 from moorage.offline.simulate.outcome import Outcome, Pending, Placeholder, Victim, WarningEvent
+from moorage.offline.simulate.owners import Owners
 from moorage.offline.simulate.replay import Replay
 from moorage.offline.simulate.usage import measure
 from moorage.runtime import Driver, Scheduler
@@ -50,7 +51,8 @@ async def simulate(
     scheduler = await synced_scheduler(config, cluster, seed, preemptions)
     notes = config_notes(config) + cluster.notes()
     total = sum(map(awaits_a_node, scheduler.pods.values())) + cluster.pods_to_come
-    history = History(scheduler, cluster, lambda: progress(len(cluster.bindings), total))
+    owners = Owners(cluster, manifests)
+    history = History(scheduler, cluster, owners, lambda: progress(len(cluster.bindings), total))
     progress(0, total)
 
     driver = Driver(scheduler, cluster.clock)

@@ -72,6 +72,8 @@ class Usage:
     busiest: Sample
     nodes: list[NodeFill]
     gpus: dict[str, Gpus]
+    node_count: int
+    """All that were ever there."""
 
     @property
     def seconds(self) -> float:
@@ -127,7 +129,7 @@ def is_gpu(resource: str) -> bool:
 def measure(history: History, *, replay: bool) -> Usage:
     subjects = [change.subject for change in history.changes if change.sign > 0]
     everyone = [pod for pod in subjects if isinstance(pod, Pod)]
-    nodes = (node for node in subjects if isinstance(node, NodeInfo))
+    nodes = [node for node in subjects if isinstance(node, NodeInfo)]
     offered = {name for node in nodes for name, amount in node.allocatable.items() if amount}
     asked = Counter(name for pod in everyone for name in pod.requests)
     names = [name for name in offered if name in asked or name in _BASIC or is_gpu(name)]
@@ -142,7 +144,7 @@ def measure(history: History, *, replay: bool) -> Usage:
     fills, waiting = _state_after(history, history.changes[: busiest.changes])
     gpus = {name: _gpus(name, fills, waiting, everyone) for name in names if is_gpu(name)}
     main = next((name for name, _ in asked.most_common() if name in gpus), "cpu")
-    return Usage(names, main, samples, moments, busiest, fills, gpus)
+    return Usage(names, main, samples, moments, busiest, fills, gpus, len({n.name for n in nodes}))
 
 
 def _samples(history: History, resources: list[str]) -> list[Sample]:
