@@ -42,6 +42,7 @@ def test_each_row_runs_as_a_job():
     outcome = json.loads(moorage("simulate", "--replay", "-o", "json", "-f", *files).stdout)
     jobs = {job["job"]: job for job in outcome["jobs"]}
     assert [jobs["data/etl"][key] for key in ("kind", "pods", "arrivedAt")] == ["Job", 4, 1800]
+    assert jobs["research/notebook"]["state"] == "finished"  # On the tainted GPU node.
     report = jobs["data/report"]
     assert (report["state"], report["endedAt"] - report["startedAt"]) == ("finished", 300)
 

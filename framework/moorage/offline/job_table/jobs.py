@@ -83,6 +83,12 @@ class _Table:
                 "restartPolicy": "Never",
                 "containers": [{"name": "job", "image": "job", "resources": {"limits": limits}}],
             }
+            # As ExtendedResourceToleration admits it: GPU nodes are usually tainted this way.
+            spec["tolerations"] = [
+                {"key": name, "operator": "Exists", "effect": "NoSchedule"}
+                for name in limits
+                if "/" in name
+            ]
             if row in classes:
                 spec["priorityClassName"] = classes[row]
             marks = {"arrives-after": f"{arrival.get(row, 0):.3f}s"}
