@@ -19,6 +19,8 @@ from moorage import parse_quantity
 _QUANTITY, _SEMVER = b"quantity:", b"semver:"
 WITH_LISTS = "_with_lists"
 """The runtime has `indexOf` and `lastIndexOf` for strings alone, and lets nothing add to them."""
+BEFORE_LITERAL = "_before_literal"
+"""Called on a field before `== "text"`. For a version that is an error, and not just false."""
 
 
 def quantity(amount: Fraction | int) -> bytes:
@@ -116,9 +118,16 @@ def declare(
     return cel.FunctionDecl(name, overloads)
 
 
-def functions() -> list[Any]:
+def _not_a_version(value: Any) -> Any:
+    if isinstance(value, bytes | bytearray) and value.startswith(_SEMVER):
+        raise TypeError('no such overload: compare a version with semver("1.2.3")')
+    return value
+
+
+def functions(value: Any = cel.Type.BYTES) -> list[Any]:
+    """`value` is the type of a quantity or a version."""
     types = cel.Type
-    value, text, integer, boolean = types.BYTES, types.STRING, types.INT, types.BOOL
+    text, integer, boolean = types.STRING, types.INT, types.BOOL
     items, pair = types.List(types.DYN), [value, value]
     # The runtime picks an overload by the exact type of each argument.
     scalars = (value, text, integer, boolean, types.UINT, types.DOUBLE)
@@ -128,6 +137,7 @@ def functions() -> list[Any]:
     return [
         declare("indexOf" + WITH_LISTS, integer, _index_of, *in_either),
         declare("lastIndexOf" + WITH_LISTS, integer, _last_index_of, *in_either),
+        declare(BEFORE_LITERAL, types.DYN, _not_a_version, [items], *([one] for one in scalars)),
         declare("includes", boolean, lambda *both: bool(_positions(*both)), *in_attribute),
         declare("quantity", value, _parse_quantity, [text], member=False),
         declare("isQuantity", boolean, succeeds(_parse_quantity), [text], member=False),

@@ -15,11 +15,13 @@ _TOKEN = re.compile(
     r""" "(?P<double>(?:[^"\\]|\\.)*)" | '(?P<single>(?:[^'\\]|\\.)*)' | //[^\n]*
        | \.\s*(?P<lookup>attributes|capacity)(?=\s*\[)
        | \.\s*(?P<search>indexOf|lastIndexOf)(?=\s*\()
+       | (?P<field>\.\s*[a-zA-Z_]\w*|\])(?=\s*==\s*["'\d])
        | (?P<optional>(?:\.\s*validate|\bformat\s*\.\s*named)\s*\() | [()] """,
     re.VERBOSE,
 )
 # The runtime compares an int with a double, as Kubernetes does, but its type check refuses to.
 _MIXED_NUMBERS = re.compile(r"'_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)'")
+_OPERATOR_MISUSED = re.compile(r"'_([<>]=?|[=!]=|[-+])_' applied to '[^']*map\(bool, bool\)")
 _PADDED = "_padded"
 _ANY_READ = re.compile("attributes|capacity")
 _PLAIN_READ = re.compile(r"""(attributes|capacity)\[["']([\w.-]+)["']\]\.\??(\w+)\b(?!\s*\()""")
@@ -27,13 +29,31 @@ _VERDICTS_KEPT = 4096
 
 
 @cache
-def _environment() -> Any:
+def _environment(*, strict: bool = False) -> Any:
+    """Bytes have an order, so a `strict` one, which only checks, gives quantities another type."""
+    types = cel.Type
+    value = types.Map(types.BOOL, types.BOOL) if strict else types.BYTES
+    variables = {"device": types.Map(types.STRING, types.DYN)}
+    if strict:
+        capacity = types.Map(types.STRING, types.Map(types.STRING, value))
+        variables[f"device.capacity{_PADDED}"] = capacity
     config = "extensions:\n" + "".join(f"- name: {name}\n" for name in _EXTENSIONS)
     return cel.NewEnv(
         config=cel.NewEnvConfigFromYaml(config),
-        variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
-        functions=[*cel_library.functions(), *cel_text.functions()],
+        variables=variables,
+        functions=[*cel_library.functions(value), *cel_text.functions()],
     )
+
+
+def _refuse_operators_on_quantities(expression: str) -> None:
+    try:
+        _environment(strict=True).compile(expression)
+    except (RuntimeError, ValueError) as error:
+        if misused := _OPERATOR_MISUSED.search(str(error)):
+            raise ValueError(
+                f"found no matching overload for {misused[1]} on a quantity or a version; "
+                'write it as a.compareTo(quantity("40Gi")) >= 0, or with semver("1.2.3")'
+            ) from None
 
 
 class _Program:
@@ -48,6 +68,7 @@ class _Program:
         self._domains: set[str] = set()
         self._after_parentheses: list[str] = []
         rewritten = _TOKEN.sub(self._rewrite, expression)
+        _refuse_operators_on_quantities(rewritten)
         try:
             self._compiled = _environment().compile(rewritten)
         except (RuntimeError, ValueError) as error:
@@ -92,6 +113,8 @@ class _Program:
     def _rewrite(self, token: re.Match[str]) -> str:
         if token["lookup"] or token["search"]:
             return token[0] + (_PADDED if token["lookup"] else cel_library.WITH_LISTS)
+        if token["field"]:
+            return f"{token[0]}.{cel_library.BEFORE_LITERAL}()"
         if token["optional"] or token[0] == "(":
             self._after_parentheses.append(".first()" if token["optional"] else "")
         elif token[0] == ")" and self._after_parentheses:

@@ -110,6 +110,9 @@ async def test_devices_are_chosen(requests, constraints, want):
         pytest.param([wish()], [{"nearAttribute": "a/b"}], "nearAttribute", id="newer constraint"),
         pytest.param([wish('"a".find("(") == ""')], [], "invalid regular", id="bad pattern"),
         pytest.param([wish('ip("1.2.3").family() == 4')], [], "CEL runtime error", id="bad ip"),
+        pytest.param([wish(f'{MEMORY} >= quantity("4Gi")')], [], "a.compareTo(", id="quantity >="),
+        pytest.param([wish(f'{MEMORY} != "4Gi"')], [], "for != on a quantity", id="quantity, text"),
+        pytest.param([wish(f'{FIRMWARE} < semver("8.0.0")')], [], "compile error", id="version <"),
         pytest.param([wish("1 +")], [], "selector #0: CEL compile error", id="syntax"),
         pytest.param([wish(f"{ATTRIBUTES}.nope")], [], "CEL runtime error", id="missing attribute"),
         pytest.param([wish(f"{ATTRIBUTES}.model")], [], "type string, not bool", id="not a bool"),
@@ -142,6 +145,12 @@ async def test_device_that_we_cannot_judge_is_never_allocated(newer, named):
     assert await outcome(devices, wish()) == ["plain"]
     for more in (wish(count=2), wish(allocationMode="All")):
         assert f"unsupported field {named}" in await outcome(devices, more)
+
+
+async def test_a_version_is_not_compared_with_text():
+    devices = [{"name": "d", "attributes": {"firmware": {"version": "1.2.3"}}}]
+    assert "no such overload" in await outcome(devices, wish(f'{FIRMWARE} == "1.2.3"'))
+    assert await outcome(devices, wish(f'{FIRMWARE} == "1.2.3" || true')) == ["d"]
 
 
 async def test_pool_with_a_name_twice_is_not_used():
