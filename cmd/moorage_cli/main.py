@@ -44,7 +44,7 @@ class _Commands(click.Group):
         except MemoryError:
             pass  # Leaving the handler frees what the traceback holds, so that we can print.
         raise _BadInput(
-            "ran out of memory. Allow about 25 MB for each MB of input, or give less: "
+            "ran out of memory. Allow about 15 MB for each MB of input, or give less: "
             "`moorage snapshot` writes only what scheduling reads."
         )
 

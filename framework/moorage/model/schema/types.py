@@ -47,7 +47,7 @@ _REFINED: Types = {
     "LabelSelectorRequirement": {"operator": "(In NotIn Exists DoesNotExist)!"},
     "NodeSelectorTerm": {"matchFields": "[]FieldRequirement"},
     "FieldRequirement": {"key": "(metadata.name)!", "operator": "(In NotIn)!", "values": "[]word!"},
-    "PreferredSchedulingTerm": {"weight": "1..100!"},
+    "PreferredSchedulingTerm": {"weight": "1..100!", "preference": "NodeSelectorTerm"},
     "WeightedPodAffinityTerm": {"weight": "1..100!"},
     "TopologySpreadConstraint": {"maxSkew": f"{_POSITIVE}!", "minDomains": _POSITIVE},
     "PriorityClass": {"value": _INT32},
