@@ -146,15 +146,13 @@ class Book(ABC):
 
 def _share_in_own_zones(tenant: Tenant, plan: Plan, free: Free) -> Share | None:
     share = tenant.share
-    if share and not plan.closes and covers_each(free, _parts(tenant, share)):
+    parts = [share.shown, *share.hidden(starting=tenant.is_starting)] if share else []
+    if parts and not plan.closes and covers_each(free, parts):
         return share
     return place(plan, free, tenant.zones) if tenant.zones else None
 
 
 def _charge(tenant: Tenant, plan: Plan, share: Share, free: Free) -> None:
-    take_each(free, _parts(tenant, share))
+    take_each(free, [share.shown])
+    share.take_hidden(free, starting=tenant.is_starting)
     close(free, share.zones, plan.closes)
-
-
-def _parts(tenant: Tenant, share: Share) -> list[Free]:
-    return [share.shown, *share.hidden(starting=tenant.is_starting)]

@@ -16,6 +16,7 @@ from moorage_numa.plans import (
     surplus_of,
 )
 from moorage_numa.zones import (
+    MEMORY_SET,
     Amounts,
     Free,
     Policy,
@@ -25,9 +26,12 @@ from moorage_numa.zones import (
     copy_of,
     covers,
     is_memory,
+    join_memory,
     narrowest,
     pooled,
+    set_mark,
     take,
+    take_each,
     total,
 )
 
@@ -43,9 +47,17 @@ class Share(NamedTuple):
     shown: Free
     unseen: Free
     passing: Free
+    memory_sets: dict[tuple[int, ...], bool]
+    """The sets of several zones that serve it memory, and whether a running container has some."""
 
     def hidden(self, *, starting: bool) -> list[Free]:
         return [self.unseen, self.passing] if starting else [self.unseen]
+
+    def take_hidden(self, free: Free, *, starting: bool) -> None:
+        take_each(free, self.hidden(starting=starting))
+        for zones, lasts in self.memory_sets.items():
+            if lasts or starting:
+                join_memory(free, zones)
 
 
 @lru_cache(maxsize=8192)
@@ -159,20 +171,16 @@ class _Admission:
         unseen: Free = {zone: {} for zone in self._surplus}
         passing: Free = {zone: {} for zone in self._surplus}
         for zone, surplus in self._surplus.items():
-            memory_set = self._memory_sets.get(zone, ())
-            if len(memory_set) > 1:  # Nobody else may have memory there.
-                surplus.update({k: n for k, n in self._room[zone].items() if is_memory(k)})
-            lasting = len(memory_set) > 1 and any(
-                n and is_memory(name) for z in memory_set for name, n in self._shown[z.id].items()
-            )
             for name, amount in surplus.items():
-                (passing if is_memory(name) and not lasting else unseen)[zone][name] = amount
+                (passing if is_memory(name) else unseen)[zone][name] = amount
+        wide = {tuple(zone.id for zone in s) for s in self._memory_sets.values() if len(s) > 1}
+        sets = {ids: any(is_memory(k) for zone in ids for k in self._shown[zone]) for ids in wide}
         if last and self._plan.unchecked:
             room = self._room[last[0].id]
             unseen[last[0].id] |= {
                 k: min(n, room.get(k, 0)) for k, n in self._plan.unchecked.items()
             }
-        return Share(tuple(sorted(self._used)), self._shown, unseen, passing)
+        return Share(tuple(sorted(self._used)), self._shown, unseen, passing, sets)
 
     def _candidates(self, step: Step) -> Sequence[ZoneSet]:
         candidates, wishes = candidate_sets(self._plan, step.requests), self._plan.agent
@@ -218,6 +226,8 @@ class _Admission:
         """A zone serves memory by itself or as part of one set, never in two ways at once."""
         if zone.id in self._memory_sets:
             return self._memory_sets[zone.id] == zone_set
+        if (mark := self._free[zone.id].get(MEMORY_SET)) is not None:
+            return mark == set_mark(other.id for other in zone_set)
         memory = {name: n for name, n in zone.allocatable.items() if is_memory(name)}
         return len(zone_set) == 1 or covers(self._free[zone.id], memory)
 

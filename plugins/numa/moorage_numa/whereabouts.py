@@ -11,11 +11,10 @@ from moorage_numa.zones import (
     Layout,
     Policy,
     Report,
-    close,
     covers_each,
     is_memory,
+    join_memory,
     take,
-    take_each,
     total,
 )
 
@@ -53,11 +52,10 @@ def charge_unseen(tenant: Tenant, plan: Plan, report: Report, free: Free) -> Non
     layout, containers = report.layout, tenant.demand.containers
     if layout.policy is not Policy.RESTRICTED and all(each.keeps_running for each in containers):
         return
-    if share := _borne_out(tenant, layout, report.available):
-        hidden = share.hidden(starting=tenant.is_starting)
-        if covers_each(report.available, hidden):
-            take_each(free, hidden)
-            return
+    share = _borne_out(tenant, layout, report.available)
+    if share and covers_each(report.available, share.hidden(starting=tenant.is_starting)):
+        share.take_hidden(free, starting=tenant.is_starting)
+        return
     used = in_use(layout, report.available)
     for name, amount in surplus_of(plan.steps).items():
         if tenant.is_starting or not is_memory(name):
@@ -70,7 +68,7 @@ def charge_unseen(tenant: Tenant, plan: Plan, report: Report, free: Free) -> Non
     for part in _parts(tenant, layout):
         zones = _likeliest(tenant, part, layout, report.available)
         if len(zones) > 1 and any(map(is_memory, part)):
-            close(free, zones, list(filter(is_memory, layout.listed)))
+            join_memory(free, zones)
 
 
 def _borne_out(tenant: Tenant, layout: Layout, free: Free) -> Share | None:

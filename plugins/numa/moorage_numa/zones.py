@@ -18,6 +18,9 @@ Amounts = Mapping[str, int]
 Free = dict[int, dict[str, int]]
 """What is left in each zone, by zone number."""
 
+MEMORY_SET = "memory-set"
+"""In `Free`, not an amount: the `set_mark` of the zones that serve memory only together."""
+
 DEFAULT_MAX_ZONES = 8
 
 # Every set of up to 12 zones is tried. Larger machines would otherwise stall the queue.
@@ -142,6 +145,15 @@ def covers_each(free: Free, parts: Sequence[Free]) -> bool:
 def close(free: Free, zones: Iterable[int], resources: Sequence[str]) -> None:
     for zone in zones:
         free[zone].update({name: 0 for name in resources if name in free[zone]})
+
+
+def set_mark(zones: Iterable[int]) -> int:
+    return hash(frozenset(zones))
+
+
+def join_memory(free: Free, zones: Sequence[int]) -> None:
+    for zone in zones:
+        free[zone][MEMORY_SET] = set_mark(zones)
 
 
 def sets_of(zones: Sequence[Zone], size: int) -> Iterator[tuple[Zone, ...]]:

@@ -83,6 +83,15 @@ async def test_pod_that_spans_zones_has_their_memory_to_itself_and_can_be_preemp
     assert h.bindings == {"high": "n1"}
 
 
+async def test_zones_that_serve_memory_as_a_set_serve_that_set_again():
+    inits = [container("100m", "unpack", memory="100Gi")]
+    h = harness(nrt(8, 8, policy="restricted", scope="pod"))
+    await h.submit(guaranteed("a", "100m", initContainers=inits))
+    set_phase(h, "a")
+    assert refusal(h, guaranteed("p", "100m", resources={"memory": "100Gi"})) is None
+    assert "memory already in use in zones 0,1" in message(h, guaranteed("p", "100m"))
+
+
 @pytest.mark.parametrize(
     ("report", "changed", "reason"),
     [
