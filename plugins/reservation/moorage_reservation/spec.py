@@ -14,11 +14,21 @@ from moorage_reservation.template import Template
 DEFAULT_SCHEDULER = "moorage"
 MAX_REPLICAS = 2000  # Each is listed in the status, and etcd stores 1.5 MiB an object.
 
-# Only these bear on where a placeholder lands. A slip in another does not cost it its room.
-_PLACING = (
-    "containers initContainers resources overhead nodeName nodeSelector affinity tolerations "
-    "topologySpreadConstraints volumes schedulerName priorityClassName runtimeClassName"
-)
+# What is checked in each part of a template. A slip elsewhere must not cost a hold its room.
+_CHECKED = {
+    "template": "metadata spec",
+    "metadata": "labels annotations",
+    "spec": "containers initContainers resources overhead nodeName nodeSelector affinity "
+    "tolerations topologySpreadConstraints volumes schedulerName priorityClassName "
+    "runtimeClassName",
+    "containers": "name image resources ports",
+    "initContainers": "name image resources ports",
+    "tolerations": "key operator value effect",
+    "topologySpreadConstraints": "maxSkew topologyKey whenUnsatisfiable labelSelector "
+    "matchLabelKeys",
+    "volumes": "name persistentVolumeClaim",
+    "persistentVolumeClaim": "claimName",
+}
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -149,14 +159,18 @@ def _task(written: _WrittenTask, position: int) -> Task:
 
 def _check_template(template: Obj, path: str) -> None:
     """No API server has, and a landed placeholder is read in every other pod's cycle."""
-    placing = dict(template)
-    for part, fields in (("metadata", "labels annotations"), ("spec", _PLACING)):
-        if isinstance(template.get(part), dict):
-            placing[part] = {field: template[part].get(field) for field in fields.split()}
     try:
-        check_pod(placing)
+        check_pod(_checked_part(template, "template"))
     except ValueError as error:
         raise ValueError(f"{path}.{error}") from None
+
+
+def _checked_part(value: Any, name: str) -> Any:
+    if name in _CHECKED and isinstance(value, list):
+        return [_checked_part(item, name) for item in value]
+    if name in _CHECKED and isinstance(value, dict):
+        return {field: _checked_part(value.get(field), field) for field in _CHECKED[name].split()}
+    return value
 
 
 def _owner(written: _WrittenOwner, position: int) -> Owner:

@@ -282,6 +282,12 @@ async def test_a_malformed_reservation_affects_only_the_pods_that_require_it(spe
     assert (h.bindings, held_on(h, "good")) == ({"free": "n1"}, ["n1"])
 
 
+async def test_a_slip_that_does_not_bear_on_the_hold_leaves_it_valid():
+    tolerations = [{"operator": "Exists", "tolerationSeconds": "300"}]
+    h = await started(reservation(**with_spec(tolerations=tolerations, hostUsers="no", team="a")))
+    assert held_on(h) == ["n1"]
+
+
 @either_way
 async def test_a_bad_edit_loses_no_room(hold_with):
     h = await started(reservation(holdWith=hold_with), make_pod("stranger", cpu="4"))
