@@ -61,6 +61,7 @@ def test_each_row_runs_as_a_job():
         pytest.param(CLEAN.replace("gpu\n", "gpu\n,,s,(s),-,cores\n"), id="a row of units"),
         pytest.param(
             "GPUs,Job Name,Team,Submit_Time,Duration (h),Replicas,CPU cores,Mem [GiB],Owner\n"
+            ",,,,h,-,-,GiB,\n"
             "8,train,equipe,2026-03-01T23:45:00Z,10,4,96,768,ann\n"
             ",etl,data,2026-03-02T01:15:00+01:00,1h 30m 0.5s,,500m,1.5,bo\n",
             id="other words and units",

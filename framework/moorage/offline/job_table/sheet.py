@@ -5,7 +5,7 @@ import io
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import TypeVar
 
 import charset_normalizer
@@ -123,12 +123,15 @@ class Sheet:
 
 def _with_units(titles: list[str], below: list[str]) -> list[str] | None:
     """The titles with the row below them, if that row holds nothing but their units."""
-    joined = [
-        title if unit in _BLANKS else f"{title} {unit}"
-        for title, unit in zip_longest(titles, below, fillvalue="")
-    ]
-    changed = set(joined) - set(titles)
-    return joined if changed and all(map(header_of, changed)) else None
+    joined = list(titles)
+    for index, (title, unit) in enumerate(zip(titles, below, strict=False)):
+        if unit not in _BLANKS:
+            header = header_of(title)
+            repeats = header and header.unit and words_of(title)[-1:] == words_of(unit)
+            joined[index] = title if repeats else f"{title} {unit}"
+            if not (header and header_of(joined[index])):
+                return None
+    return joined
 
 
 def _tidy(cell: str) -> str:
