@@ -5,7 +5,7 @@ import heapq
 import itertools
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 
@@ -37,11 +37,9 @@ class WallClock:
         return asyncio.get_running_loop().call_later(seconds, callback)
 
 
-@dataclass(order=True)
+@dataclass(eq=False, slots=True)
 class _VirtualTimer:
-    due: float
-    sequence: int
-    callback: Callable[[], object] | None = field(compare=False)
+    callback: Callable[[], object] | None
 
     def cancel(self) -> None:
         self.callback = None
@@ -52,26 +50,26 @@ class VirtualClock:
 
     def __init__(self, start: float = 1767225600.0) -> None:
         self._now = start
-        self._timers: list[_VirtualTimer] = []
+        self._timers: list[tuple[float, int, _VirtualTimer]] = []
         self._sequence = itertools.count()
 
     def now(self) -> float:
         return self._now
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
-        timer = _VirtualTimer(self._now + max(seconds, 0), next(self._sequence), callback)
-        heapq.heappush(self._timers, timer)
+        timer = _VirtualTimer(callback)
+        heapq.heappush(self._timers, (self._now + max(seconds, 0), next(self._sequence), timer))
         return timer
 
     def next_due(self) -> float | None:
-        while self._timers and self._timers[0].callback is None:
+        while self._timers and self._timers[0][2].callback is None:
             heapq.heappop(self._timers)
-        return self._timers[0].due if self._timers else None
+        return self._timers[0][0] if self._timers else None
 
     def move_to(self, moment: float) -> None:
         """Run each timer that is due by `moment`, in order and at its own time."""
         while (due := self.next_due()) is not None and due <= moment:
             self._now = max(self._now, due)
-            if callback := heapq.heappop(self._timers).callback:
+            if callback := heapq.heappop(self._timers)[2].callback:
                 callback()
         self._now = max(self._now, moment)

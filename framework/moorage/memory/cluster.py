@@ -7,7 +7,6 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Set
-from functools import lru_cache
 from typing import Any
 
 from moorage.backend.clock import Clock
@@ -28,7 +27,6 @@ _SET_BY_THE_SERVER = (
     "deletionTimestamp",
     "deletionGracePeriodSeconds",
 )
-_timestamp = lru_cache(maxsize=1)(format_time)
 
 
 class _Follower:
@@ -56,7 +54,8 @@ class MemoryCluster:
 
     A change reaches every sink before the call that made it returns. What a caller passes in or
     gets back is its own to change. `events` and `bindings` keep what the scheduler wrote, and
-    `termination_seconds` is how long a bound pod stays after a graceful deletion.
+    `termination_seconds` is how long a bound pod stays after a graceful deletion. With
+    `runs_bound_pods`, a Binding also starts the pod, which spares every watch a second change.
     """
 
     live = False
@@ -65,6 +64,7 @@ class MemoryCluster:
         self.events: list[Event] = []
         self.bindings: list[tuple[str, str]] = []
         self.termination_seconds: float = 0
+        self.runs_bound_pods = False
         self._clock = clock
         self._tables = Tables()
         self._serials = itertools.count(1)
@@ -280,7 +280,7 @@ class MemoryCluster:
         if not metadata.get("uid"):
             metadata["uid"] = f"00000000-0000-4000-8000-{next(self._serials):012x}"
         if not metadata.get("creationTimestamp"):
-            metadata["creationTimestamp"] = _timestamp(self._clock.now())
+            metadata["creationTimestamp"] = format_time(self._clock.now())
         metadata["generation"] = metadata.get("generation") or 1
         return self._tables.put(table, obj)
 
@@ -343,9 +343,11 @@ class MemoryCluster:
         scheduled = {
             "type": "PodScheduled",
             "status": "True",
-            "lastTransitionTime": _timestamp(self._clock.now()),
+            "lastTransitionTime": format_time(self._clock.now()),
         }
         others = [c for c in status.get("conditions") or () if c["type"] != "PodScheduled"]
+        if self.runs_bound_pods:
+            status = status | {"phase": "Running", "startTime": scheduled["lastTransitionTime"]}
         changes = {
             "metadata": metadata,
             "spec": spec | {"nodeName": node_name},

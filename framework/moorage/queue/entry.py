@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Protocol
 
 from moorage.model.pod import Pod
 
@@ -19,6 +20,14 @@ class QueueName(Enum):
     GATED = "gated"
     IN_FLIGHT = "in flight"
     GONE = "gone"
+
+
+class Need(Protocol):
+    """Something that must hold for a try to succeed. Equal needs are checked once for all."""
+
+    def __hash__(self) -> int: ...
+
+    def is_met(self) -> bool: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +51,8 @@ class Retry:
     """The pods that hints are asked about, if this one stands watch for others."""
     lacks: Mapping[str, Set[str]] = field(default_factory=dict)
     """For each plugin that only found resources short, those resources."""
+    room: Need | None = None
+    """Until it is met, neither the end of other pods nor the passing of time is worth a try."""
 
     @property
     def plugins(self) -> Set[str]:
@@ -74,5 +85,7 @@ class Entry:
     preempting: bool = False
     """While its victims are being evicted, a retry would pick more."""
     activated: bool = False
+    woken_for_room: bool = False
+    """It was let out because there was room, which others may take first."""
     burst_start: float = 0
     burst_attempts: int = 0

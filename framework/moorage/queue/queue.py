@@ -4,15 +4,17 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from math import inf
 from typing import Any, Protocol
 
 from moorage.backend.clock import Clock, Timer
 from moorage.model.pod import Pod
 from moorage.plugin.retry import backoff
 from moorage.plugin.triggers import Change, Source
-from moorage.queue.entry import ASLEEP, ERROR, Entry, QueueName, Retry
+from moorage.queue.entry import ASLEEP, ERROR, Entry, Need, QueueName, Retry
 from moorage.queue.heap import Heap, SubQueues
 from moorage.queue.hints import ClusterEvent, Hints, InFlightLog, Wake, fires
+from moorage.queue.room import WaitingForRoom
 from moorage.telemetry.observer import Observer
 
 _PARKED = (QueueName.UNSCHEDULABLE, QueueName.GATED)
@@ -67,6 +69,7 @@ class SchedulingQueue:
         self._backing_off = Heap(hooks.sorter)
         self._may_go_early = SubQueues(hooks.sorter, hooks.choose)
         self._parked: dict[tuple[str, str], dict[Entry, None]] = {}
+        self._for_room = WaitingForRoom(hooks.sorter)
         self._release: tuple[float, Timer] | None = None
         self._sweep: Timer | None = None
 
@@ -105,10 +108,13 @@ class SchedulingQueue:
             self.in_flight_log.append(event)
         elif entry.queue is QueueName.GATED:
             self._enqueue(entry, Wake.NOW, event.label)
+        elif entry in self._for_room:
+            self._enqueue(entry, _wake_of(entry), event.label)
         elif entry.queue is QueueName.UNSCHEDULABLE:
             if wake := self.hints.judge(entry, event):
                 self._enqueue(entry, wake, event.label)
         else:
+            entry.woken_for_room = False
             self.resort(entry)
 
     def remove(self, entry: Entry) -> None:
@@ -119,7 +125,7 @@ class SchedulingQueue:
 
     def pop(self) -> Entry | None:
         """The next pod to try. With none active, one that is backing off may go early."""
-        entry = self._active.first() or self._may_go_early.first()
+        entry = self._first()
         for front in self._front:
             if entry is None or entry.pod.priority <= front.pod.priority:
                 entry = front
@@ -135,6 +141,21 @@ class SchedulingQueue:
             entry.burst_start, entry.burst_attempts = now, 0
         entry.burst_attempts += 1
         return entry
+
+    def _first(self) -> Entry | None:
+        """The best of the active pods, and of those that waited for room and now have it."""
+        ahead = next(iter(self._front)).pod.priority if self._front else -inf
+        while True:
+            heads = self._for_room.heads_with_room(ahead) if self._for_room else ()
+            for head in heads:
+                self._enqueue(head, _wake_of(head), "AssignedPodDelete")
+                head.woken_for_room = True
+            entry = self._active.first() or self._may_go_early.first()
+            room = entry.retry.room if entry and entry.woken_for_room else None
+            if entry and room and not room.is_met():
+                self._wait_for_room(entry, room)
+            elif entry or not heads:
+                return entry
 
     def requeue(self, entry: Entry, retry: Retry) -> None:
         """Take back a pod whose attempt failed, minding what happened while it was in flight."""
@@ -186,6 +207,8 @@ class SchedulingQueue:
 
     def notify(self, event: ClusterEvent) -> None:
         self.in_flight_log.append(event)
+        if self._for_room:
+            self._notify_those_short_of_room(event)
         if not self._parked:
             return
         woken: dict[Entry, Wake] = {}
@@ -196,10 +219,28 @@ class SchedulingQueue:
                     if wake > woken.get(entry, Wake.NO) and fires(plugin, triggers, entry, event):
                         woken[entry] = wake
         for entry in sorted(woken, key=_seniority):
-            if entry.queue in _PARKED:
+            if entry.queue not in _PARKED:
+                continue
+            if entry.retry.room and event.source is Source.PLACED_POD:
+                self._wait_for_room(entry, entry.retry.room)
+            else:
                 self._enqueue(entry, woken[entry], event.label)
 
+    def _notify_those_short_of_room(self, event: ClusterEvent) -> None:
+        if event.source is Source.NODE and event.change & (Change.ADD | Change.ALLOCATABLE):
+            self.retry_those_short_of_room(event.label)
+        elif event.source is Source.PLACED_POD and event.change is not Change.ADD:
+            self._for_room.room_was_freed()
+            self._on_ready()
+
+    def retry_those_short_of_room(self, cause: str = "ForceActivate") -> None:
+        """Even if it is in vain, this brings their messages up to date."""
+        for entry in sorted(self._for_room, key=_seniority):
+            if entry in self._for_room:
+                self._enqueue(entry, _wake_of(entry), cause)
+
     def activate(self, entry: Entry) -> None:
+        entry.woken_for_room = False
         if entry.queue is QueueName.IN_FLIGHT:
             entry.activated = True
         elif entry.queue in (QueueName.BACKOFF, QueueName.UNSCHEDULABLE, QueueName.GATED):
@@ -226,6 +267,8 @@ class SchedulingQueue:
                 self._active.push(entry, *self._hooks.order(entry))
             elif entry in self._may_go_early:
                 self._let_go_early(entry)
+            elif entry in self._for_room and entry.retry.room:
+                self._wait_for_room(entry, entry.retry.room)
         except EnqueueError:
             self._back_off_after_error(entry)
 
@@ -255,7 +298,7 @@ class SchedulingQueue:
         if entry.activated or entry.retry.at_once:
             return Wake.NOW
         missed = self.in_flight_log.missed_by(entry, partial(self.hints.concern, entry))
-        strongest = Wake.NOW if entry.retry.pending_plugins else Wake.AFTER_BACKOFF
+        strongest = _wake_of(entry)
         if missed is None:
             return strongest
         wake = Wake.NO
@@ -320,6 +363,16 @@ class SchedulingQueue:
                 self._observer.pod_queued(queue.value, cause)
             self._arm_sweep()
 
+    def _wait_for_room(self, entry: Entry, room: Need) -> None:
+        try:
+            order = self._hooks.order(entry)
+        except EnqueueError:
+            self._back_off_after_error(entry)
+            return
+        if self._move(entry, QueueName.UNSCHEDULABLE):
+            self._for_room.push(entry, room, *order)
+            self._on_ready()
+
     def _move(self, entry: Entry, queue: QueueName) -> bool:
         """Take the entry out of wherever it is. False if it has left the queue for good."""
         if entry.queue is QueueName.GONE:
@@ -332,11 +385,13 @@ class SchedulingQueue:
         elif entry.queue is QueueName.BACKOFF:
             self._backing_off.discard(entry)
             self._may_go_early.discard(entry)
+        elif entry.queue is QueueName.UNSCHEDULABLE:
+            self._for_room.discard(entry)
         for key in entry.parked_under:
             del self._parked[key][entry]
             if not self._parked[key]:
                 del self._parked[key]
-        entry.queue, entry.parked_under = queue, ()
+        entry.queue, entry.parked_under, entry.woken_for_room = queue, (), False
         return True
 
     def _arm_release(self) -> None:
@@ -364,7 +419,11 @@ class SchedulingQueue:
         parked = [entry for entries in self._parked.values() for entry in entries]
         deadline = self._clock.now() - _MAX_PARKED_SECONDS
         for entry in sorted(parked, key=_seniority):
-            if entry.queue in _PARKED and entry.queued_at <= deadline:
+            if entry.queue not in _PARKED or entry.queued_at > deadline:
+                continue
+            if (room := entry.retry.room) and not room.is_met():
+                self._wait_for_room(entry, room)
+            else:
                 self._enqueue(entry, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
         self._sweep = None
         self._arm_sweep()
@@ -372,6 +431,10 @@ class SchedulingQueue:
     def _arm_sweep(self) -> None:
         if self._sweep is None and self._parked and self._open:
             self._sweep = self._clock.call_later(_SWEEP_SECONDS, self._retry_long_parked)
+
+
+def _wake_of(entry: Entry) -> Wake:
+    return Wake.NOW if entry.retry.pending_plugins else Wake.AFTER_BACKOFF
 
 
 def _seniority(entry: Entry) -> tuple[float, int]:

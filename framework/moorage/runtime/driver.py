@@ -46,11 +46,18 @@ class Driver:
         self._clock.move_to(end)
 
     async def run_while(self, goes_on: Callable[[], bool]) -> None:
-        """Move the clock from timer to timer."""
+        """Move the clock from timer to timer. No task but the scheduler's own is waited for."""
         await self.settle()
         while goes_on() and (due := self._clock.next_due()) is not None:
             self._clock.move_to(due)
-            await self.settle()
+            await self._drain(turns_without_jobs=1)
+            if self._background.jobs and await self._wait_for_outside():
+                await self.settle()
+
+    async def refresh_messages(self) -> None:
+        """Try once more the pods that slept through changes which could not help them."""
+        self._scheduler.queue.retry_those_short_of_room()
+        await self.settle()
 
     async def run_to_rest(self) -> None:
         """Move the clock until no pod is pending, or none has been placed or evicted for a minute.
@@ -75,9 +82,9 @@ class Driver:
     def _progress(self) -> tuple[int, int]:
         return len(self._scheduler.queue.entries), len(self._scheduler.pods)
 
-    async def _drain(self) -> None:
+    async def _drain(self, turns_without_jobs: int = _QUIET_TURNS) -> None:
         quiet_turns = 0
-        while quiet_turns < _QUIET_TURNS:
+        while quiet_turns < (_QUIET_TURNS if self._background.jobs else turns_without_jobs):
             activity = self._background.activity
             due = self._clock.next_due()
             if timer_is_due := due is not None and due <= self._clock.now():

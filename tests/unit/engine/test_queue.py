@@ -177,7 +177,7 @@ async def test_a_pod_waits_for_the_first_node():
 
 async def test_the_condition_is_written_only_when_it_changes():
     harness = Harness(nodes=[make_node(cpu=1)])
-    await harness.submit(make_pod("web", cpu=2))
+    await harness.submit(make_pod("web", nodeSelector={"no": "such"}))
     first = harness.cluster.find("Pod", "web", "default")
     await harness.advance(seconds=400)
     assert harness.cluster.find("Pod", "web", "default") == first

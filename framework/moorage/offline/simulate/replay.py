@@ -21,6 +21,7 @@ class Replay:
         self._cluster, self._agenda = cluster, cluster.agenda
         self._running: dict[str, Action | None] = {}
         """By UID, what calls off the pod's end."""
+        cluster.runs_bound_pods = True
         LostPodCollector(cluster)
         cluster.follow(POD, self._pod_changed, self._forget)
 
@@ -28,6 +29,7 @@ class Replay:
         """Until nothing is left to arrive, finish or be made again, and the scheduler rests."""
         while True:
             await driver.run_while(lambda: bool(self._agenda))
+            await driver.refresh_messages()
             await driver.run_to_rest()
             if not self._agenda:
                 return
@@ -44,7 +46,9 @@ class Replay:
 
     def _start(self, pod: Obj) -> None:
         started, now = (pod.get("status") or EMPTY).get("startTime"), self._agenda.now()
-        since, ends = min(parse_time(started), now) if started else now, []
+        # A startTime has no fractions of a second.
+        is_new = started in (None, "", format_time(now))
+        since, ends = now if is_new else min(parse_time(str(started)), now), []
         if runs_for := annotations_of(pod).get(RUNS_FOR):
             ends.append((since + parse_duration(runs_for), _SUCCEEDED))
         if deadline := pod["spec"].get("activeDeadlineSeconds"):

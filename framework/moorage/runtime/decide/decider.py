@@ -1,6 +1,7 @@
 """One pod, from PreFilter to a node or to the reason there is none."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -15,6 +16,7 @@ from moorage.runtime.decide.feasible import Feasible, NodeFinder, find_all
 from moorage.runtime.decide.filter import without_holds
 from moorage.runtime.decide.kept_room import kept_room
 from moorage.runtime.decide.post_filter import Proposal, choose_plan, propose
+from moorage.runtime.decide.room import room_needed
 from moorage.runtime.decide.score import best_node, best_position, chosen, totals
 from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.profile.profile import Profiles
@@ -115,9 +117,13 @@ def failure_of(
         kept and f"{kept}.",
         "" if plan else ", ".join(proposal.reasons),
     )
+    retry = diagnosis.retry()
+    if not (plan or cycle.group or cycle.cache.nominations.node_of(cycle.pod.uid)):
+        objections = [(plugin, status) for plugin, status, _ in diagnosis.rejected]
+        retry = replace(retry, room=room_needed(cycle, [cycle.pod], 1, objections))
     return Failure(
         Status(diagnosis.code, (" ".join(filter(None, sentences)),)),
-        diagnosis.retry(),
+        retry,
         reasons=diagnosis.reasons(),
         keeps_nomination=bool(plan) or proposal.keeps_nomination,
         ran_post_filter=bool(cycle.hooks.post_filter) and not cycle.group,

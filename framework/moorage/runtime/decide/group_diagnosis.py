@@ -42,6 +42,7 @@ class GroupDiagnosis:
         self.misfit: tuple[Pod, str] | None = None
         self.by_shape: dict[Hashable, Pod] = {}
         """For each shape, a member that found no node."""
+        self.objections: set[tuple[str, Status]] = set()
         self._title, self._quorum = group.title, quorum
         self._fewest_missing = inf
         self._lacks: dict[str, set[str] | None] = {}
@@ -73,6 +74,7 @@ class GroupDiagnosis:
     def _note_miss(self, miss: Miss) -> None:
         self.by_shape.setdefault(miss.pod.derived(shape_of), miss.pod)
         self._lacks.update(dict.fromkeys(miss.diagnosis.also_rejected_by))
+        self.objections |= miss.objections
         for plugin, status in miss.objections:
             if not status.lacks:
                 self._lacks[plugin] = None

@@ -15,6 +15,7 @@ from moorage.runtime.decide.failure import Failure
 from moorage.runtime.decide.group_diagnosis import GroupDiagnosis, group_failure, in_words
 from moorage.runtime.decide.min_resources import shortage
 from moorage.runtime.decide.post_filter import comes_true
+from moorage.runtime.decide.room import Room, room_needed
 from moorage.runtime.decide.seating import Seating, shape_of
 from moorage.runtime.decide.ties import Ties
 from moorage.runtime.decide.what_if import ForkedCluster
@@ -93,7 +94,15 @@ class GroupPlanner:
         if plan := self.diagnosis.partial_plan:
             return Verdict(plan)
         no_room = self._failure(self.diagnosis.why)
-        return Verdict(None, replace(no_room, misfit=self.diagnosis.misfit))
+        retry = replace(no_room.retry, room=self._room_needed())
+        return Verdict(None, replace(no_room, retry=retry, misfit=self.diagnosis.misfit))
+
+    def _room_needed(self) -> Room | None:
+        members, objections = self._members, self.diagnosis.objections
+        if len({pod.scheduler_name for pod in members}) != 1:
+            return None
+        count = len(members) - self._spare - self._quorum.may_lack
+        return room_needed(self._cluster.cycle_for(members[0]), members, count, objections)
 
     def _failure(self, why: str) -> Failure:
         return group_failure(self._cache, why, self.diagnosis.retry())

@@ -9,6 +9,7 @@ from moorage.model.affinity import AffinityTerm
 from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod, amount_of
 from moorage.model.selectors import Selector
+from moorage.runtime.decide.room import places_for
 from moorage.table.nodes import Nodes
 
 
@@ -50,12 +51,8 @@ class Ties:
         needed = len(self.tied) - spare
         if not self.strict or needed <= 0:
             return set()
-        seats = np.full(len(nodes), needed)
-        for resource in resources:
-            if least := min(amount_of(pod, resource) for pod in self.tied.values()):
-                kept = nodes.column(_kept, resource, floor, dtype=object, reads_pods=True)
-                fit = (nodes.allocatable(resource) - kept) // least
-                seats = np.minimum(seats, fit.clip(0, needed).astype(np.int64))
+        least = {name: min(amount_of(p, name) for p in self.tied.values()) for name in resources}
+        seats = places_for(nodes, [(name, n) for name, n in least.items() if n], floor, needed)
         codes = np.stack([nodes.domains(key) for key in self._keys])
         domains = np.unique(codes, axis=1, return_inverse=True)[1].ravel()
         return set(nodes.take(np.bincount(domains, seats)[domains] < needed).names)
@@ -63,9 +60,3 @@ class Ties:
 
 def _attractions(pod: Pod) -> list[AffinityTerm]:
     return [term for term in pod.affinity_terms if term.required and not term.anti]
-
-
-def _kept(node: NodeInfo, resource: str, floor: float) -> int:
-    return sum(
-        [amount_of(p, resource) for p in node.pods if p.priority >= floor and not p.placeholder]
-    )

@@ -43,14 +43,16 @@ class NodeResourcesFit(Plugin):
         for name, amount in self._needs(pod):
             capacity = nodes.allocatable(name)
             short = nodes.requested(name, amount) > capacity
+            lacks: tuple[str, ...] = (name,)
             if name not in STANDARD and name in state.get(LEFT_TO_DEVICES, ()):
                 self._ever_left_to_devices.add(name)
                 short &= capacity != 0
+                lacks = ()  # The nodes' totals do not say whether there is room.
             if np.count_nonzero(short):
                 reasons = (f"Insufficient {name}",)
-                rejections.also(short, Status(Code.UNSCHEDULABLE, reasons, lacks=(name,)))
+                rejections.also(short, Status(Code.UNSCHEDULABLE, reasons, lacks=lacks))
                 too_small = short & (capacity < amount)
-                rejections.also(too_small, Status(Code.UNRESOLVABLE, reasons, lacks=(name,)))
+                rejections.also(too_small, Status(Code.UNRESOLVABLE, reasons, lacks=lacks))
         return rejections
 
     @hookimpl
