@@ -128,7 +128,7 @@ class Case:
             self.change_template()
         elif running and (not waiting or self.random.random() < (0.7 if is_job else 0.2)):
             how = self.random.choice(["evict", "evict", "succeed", "fail"] if is_job else ["evict"])
-            self.end(*self.random.choice(running), how)
+            self.end(*self.random.choice(running), how, seconds_left=2 * (number in (2, 5)))
         else:
             # The start of one pod may be the end of an outdated one.
             new = [pair for pair in waiting if identity(pair[0])[1] == self.image]
@@ -158,7 +158,7 @@ class Case:
         self.ours.set_status(ours, status)
         self.ours.agenda.catch_up()
 
-    def end(self, real, ours, how):
+    def end(self, real, ours, how, seconds_left):
         self.story.append(f"{how} {identity(real)}")
         ended = {"exitCode": EXIT_CODES[how]}
         container = {"name": real["spec"]["containers"][0]["name"], "state": {"terminated": ended}}
@@ -168,11 +168,11 @@ class Case:
         self.ours.set_status(ours, {"conditions": conditions} if how == "evict" else status)
         if how == "evict":
             self.ours.remove(ours)
-        # Back-dated, so that a pause as long as ours has two seconds left.
+        # Back-dated, so that a pause as long as ours has `seconds_left`.
         pause, now = self.run_out_the_clock(), int(time.time())
-        self.not_before = now + 2 if pause else None
+        self.not_before = now + seconds_left if pause else None
         ended["finishedAt"] = format_time(
-            now + 2 - pause if pause else now - 3600 * (how != "succeed")
+            now + seconds_left - pause if pause else now - 3600 * (how != "succeed")
         )
         self.call("PATCH", real, "/status", {"status": status})
         if how == "evict":

@@ -118,6 +118,18 @@ def test_the_pods_of_a_node_that_fails_go_to_one_that_comes(times):
     assert stays(outcome, "default/agent") == [(0, 600, "lost"), (1200, None, None)]
 
 
+def test_nothing_finishes_on_a_node_that_has_gone():
+    pinned = workload("Job", pod=make_pod(node="n1", annotations=timing(runs="1h")))
+    outcome = replayed(timed(make_node(), leaves="1m"), pinned)
+    assert [end for _, _, end in stays(outcome)] == ["lost", None]
+
+
+def test_a_pod_that_is_left_pending_says_why_as_of_the_end():
+    busy = make_pod("busy", cpu="4", memory="30Gi", annotations=timing(runs="1m"))
+    outcome = replayed(make_node(memory="32Gi"), busy, make_pod("huge", cpu="99", memory="8Gi"))
+    assert "memory" not in pending(outcome)["huge"]
+
+
 def test_a_workload_takes_times_on_itself():
     assert stays(replayed(make_node(), timed(workload("Job"), "1h", "1m"))) == [
         (3600, 3660, "finished")

@@ -59,6 +59,7 @@ def test_replicas_get_default_spreading(kind):
 def test_a_stateful_set_fills_its_missing_ordinals():
     stateful_set = workload("StatefulSet", replicas=3, ordinals={"start": 1})
     assert made(stateful_set, running("web-2")) == ["web-1", "web-3"]
+    assert made(stateful_set, running("web-2", labels={})) == ["web-1", "web-3"]
 
 
 def test_a_daemon_set_gets_a_pod_for_each_node_that_would_take_one():

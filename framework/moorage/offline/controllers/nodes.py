@@ -12,6 +12,7 @@ _LOST = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodG
 class LostPodCollector:
     def __init__(self, cluster: MemoryCluster) -> None:
         self._cluster = cluster
+        self.gone: set[str] = set()
         self._by_node: dict[str, dict[str, Obj]] = defaultdict(dict)
         cluster.follow(POD, self._pod_changed, self._forget)
         cluster.follow(NODE, lambda _: None, self._node_gone)
@@ -26,6 +27,7 @@ class LostPodCollector:
         self._by_node[pod["spec"].get("nodeName")].pop(key_of(pod), None)
 
     def _node_gone(self, node: Obj) -> None:
+        self.gone.add(node["metadata"]["name"])
         for pod in self._by_node.pop(node["metadata"]["name"], {}).values():
             conditions = [*((pod.get("status") or EMPTY).get("conditions") or ()), _LOST]
             self._cluster.set_status(pod, {"phase": "Failed", "conditions": conditions})

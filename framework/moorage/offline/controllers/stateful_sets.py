@@ -23,10 +23,14 @@ class StatefulSet(Replicated):
             for name, pod in own.items()
             if name not in self._ordinals and name.removeprefix(f"{self.name}-").isdecimal()
         ]
-        self._missing = [
-            name for name in self._ordinals if name not in own or is_finished(own[name])
-        ]
         self._own = set(own)
+        # Another's pod that has an ordinal's name stands in the way too.
+        given = self.context.cluster.stored(POD)
+        self._missing = [
+            name
+            for name in self._ordinals
+            if (is_finished(own[name]) if name in own else f"{self.namespace}/{name}" not in given)
+        ]
         strategy = self.spec.get("updateStrategy") or EMPTY
         partition = (strategy.get("rollingUpdate") or EMPTY).get("partition") or 0
         rolled = [] if strategy.get("type") == "OnDelete" else list(self._ordinals)[partition:]

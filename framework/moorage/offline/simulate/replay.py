@@ -22,7 +22,7 @@ class Replay:
         self._running: dict[str, Action | None] = {}
         """By UID, what calls off the pod's end."""
         cluster.runs_bound_pods = True
-        LostPodCollector(cluster)
+        self._gone_nodes = LostPodCollector(cluster).gone
         cluster.follow(POD, self._pod_changed, self._forget)
 
     async def run(self, driver: Driver) -> None:
@@ -35,9 +35,10 @@ class Replay:
                 return
 
     def _pod_changed(self, pod: Obj) -> None:
-        if is_finished(pod):
+        node = pod["spec"].get("nodeName")
+        if is_finished(pod) or node in self._gone_nodes:
             self._forget(pod)
-        elif pod["spec"].get("nodeName") and pod["metadata"]["uid"] not in self._running:
+        elif node and pod["metadata"]["uid"] not in self._running:
             self._start(pod)
 
     def _forget(self, pod: Obj) -> None:
