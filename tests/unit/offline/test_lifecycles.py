@@ -125,7 +125,7 @@ def test_nothing_finishes_on_a_node_that_has_gone():
 
 
 def test_a_pod_that_is_left_pending_says_why_as_of_the_end():
-    busy = make_pod("busy", cpu="4", memory="30Gi", annotations=timing(runs="1m"))
+    busy = make_pod("busy", cpu="4", memory="30Gi", annotations=timing(runs="1h"))
     outcome = replayed(make_node(memory="32Gi"), busy, make_pod("huge", cpu="99", memory="8Gi"))
     assert "memory" not in pending(outcome)["huge"]
 
