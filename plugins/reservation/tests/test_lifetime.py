@@ -282,10 +282,25 @@ async def test_a_malformed_reservation_affects_only_the_pods_that_require_it(spe
     assert (h.bindings, held_on(h, "good")) == ({"free": "n1"}, ["n1"])
 
 
-async def test_a_slip_that_does_not_bear_on_the_hold_leaves_it_valid():
-    tolerations = [{"operator": "Exists", "tolerationSeconds": "300"}]
-    h = await started(reservation(**with_spec(tolerations=tolerations, hostUsers="no", team="a")))
-    assert held_on(h) == ["n1"]
+def preferring(**term):
+    terms = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, **term}]}
+    return {"affinity": {"nodeAffinity": terms}}
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"tolerations": [{"operator": "Exists", "tolerationSeconds": "300"}]},
+        {"hostUsers": "no", "team": "a"},
+        {"containers": [{"ports": [{"containerPort": 0, "protocol": None}]}]},
+        {"volumes": [{"name": "", "emptyDir": {}}]},
+        preferring(),
+        preferring(preference={"matchFields": [{"key": "x", "operator": "In", "values": ["y"]}]}),
+    ],
+)
+async def test_a_slip_that_does_not_bear_on_the_hold_leaves_it_valid(slip):
+    h = await started(reservation(**with_spec(**slip)), nodes=nodes(2))
+    assert len(held_on(h)) == 1
 
 
 @either_way

@@ -86,6 +86,11 @@ def _map_of(item: Validator, *, amounts: bool) -> Validator:
     return check
 
 
+def _passes(empty_field: str, reading: Reading) -> bool:
+    """No API server takes these empty, but a stored Reservation's template may have them so."""
+    return reading.types_only and empty_field in ("name", "key", "claimName", "nodeSelectorTerms")
+
+
 def _record(type_name: str) -> Validator:
     notations = fields_of(type_name)
     fields = {name: _validator(notation) for name, notation in notations.items()}
@@ -116,7 +121,7 @@ def _record(type_name: str) -> Validator:
             del value[name]
         if not reading.patch:
             for name in needed:
-                if value.get(name, "") in ("", []):
+                if name not in value or (value[name] in ("", []) and not _passes(name, reading)):
                     raise FieldError("is required", f".{name}")
             if rule and not reading.types_only:
                 rule(value)

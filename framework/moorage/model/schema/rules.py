@@ -81,6 +81,19 @@ def _values_fit_operator(expression: Obj) -> None:
         raise FieldError(f"must be one number with the operator {operator}", ".values")
 
 
+def _compares_no_numbers(expression: Obj) -> None:
+    if expression["operator"] in ("Gt", "Lt"):
+        raise FieldError("must be In, NotIn, Exists or DoesNotExist here", ".operator")
+    _values_fit_operator(expression)
+
+
+def _fields_are_the_name(term: Obj) -> None:
+    for index, field in enumerate(term.get("matchFields", ())):
+        if field["key"] != "metadata.name" or field["operator"] not in ("In", "NotIn"):
+            problem = "must have the key metadata.name, and the operator In or NotIn"
+            raise FieldError(problem, f".matchFields[{index}]")
+
+
 def _toleration_is_whole(toleration: Obj) -> None:
     if not toleration.get("key") and toleration.get("operator") != "Exists":
         raise FieldError("must be Exists when there is no key", ".operator")
@@ -113,7 +126,8 @@ def _asks_one_way(request: Obj) -> None:
 RULES: dict[str, Callable[[Obj], None]] = {
     "PodSpec": _pod_level_is_native,
     "ResourceRequirements": _devices_are_whole,
-    "LabelSelectorRequirement": _values_fit_operator,
+    "LabelSelectorRequirement": _compares_no_numbers,
+    "NodeSelectorTerm": _fields_are_the_name,
     "NodeSelectorRequirement": _values_fit_operator,
     "Toleration": _toleration_is_whole,
     "DeviceToleration": _toleration_is_whole,
