@@ -114,9 +114,10 @@ def test_the_image_is_pinned_takes_a_plugin_as_the_manual_says_and_schedules(liv
 
     # Users cannot be switched here, so check what lets the image's user run pip.
     pod = yaml.safe_load((ROOT / "config/deploy/deployment.yaml").read_text())["spec"]["template"]
-    user = "{runAsUser}:{runAsGroup}".format(**pod["spec"]["securityContext"])
     environment = Path(image.output("python", "-c", "import sys; print(sys.prefix)").strip())
-    assert image.settings["USER"] == image.owners[environment] == user
+    assert image.settings["USER"] == image.owners[environment] == "65532:65532"
+    # The Deployment leaves the user to the image, and a kubelet can only vouch for a numeric one.
+    assert pod["spec"]["securityContext"]["runAsNonRoot"]
 
     (tmp_path / "project").mkdir()
     wheel = ["pip", "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir=dist"]
