@@ -46,7 +46,7 @@ def command(
     A lone --config is compared with the default profile, and so is --plugin with no --config.
     """
     outcomes: dict[str, Outcome] = {}
-    with offline.stdout_kept_for_results():
+    with offline.tidy_streams():
         configs = _configs(config_names, plugin_files)
         manifests = offline.read_manifests(files)
         with Interruption() as interruption:

@@ -65,7 +65,7 @@ def command(
 
             print_explanations(groups, explanations, results)
 
-    with offline.stdout_kept_for_results():
+    with offline.tidy_streams():
         asyncio.run(run())
 
 

@@ -1,5 +1,6 @@
 """What the offline commands share: their options, their input, and their two streams."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -65,10 +66,24 @@ def read_manifests(files: Sequence[str], live: Iterable[Obj] = ()) -> Manifests:
 
 
 @contextmanager
-def stdout_kept_for_results() -> Iterator[None]:
-    """While plugins run, so that a `print` in one cannot spoil the JSON."""
-    with redirect_stdout(sys.stderr):
-        yield
+def tidy_streams() -> Iterator[None]:
+    """While plugins run, so that a `print` in one cannot spoil the JSON.
+
+    A pod whose attempt errs is tried many times, so each line is logged only once.
+    """
+    log, said = logging.getLogger("moorage"), set[str]()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        before = len(said)
+        said.add(record.getMessage())
+        return len(said) > before
+
+    log.addFilter(is_news)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        log.removeFilter(is_news)
 
 
 def print_notes(notes: Iterable[str]) -> None:

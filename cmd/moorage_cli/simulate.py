@@ -36,7 +36,7 @@ def command(
     output: str,
 ) -> None:
     """Schedule the pending pods in some manifests, with no cluster."""
-    with offline.stdout_kept_for_results():
+    with offline.tidy_streams():
         config = load_config(config_path, Registry(plugin_files))
         manifests = offline.read_manifests(files + more_files)
         with Interruption() as interruption:

@@ -52,7 +52,7 @@ def command(
     \b
         moorage snapshot > cluster.yaml
     """
-    with offline.stdout_kept_for_results():
+    with offline.tidy_streams():
         config = load_config(config_path, Registry(plugin_files))
         listed, notes = asyncio.run(read_cluster(kubeconfig, config))
     objects = [scrubbed(obj) for obj in listed if obj["kind"] != "Secret"]

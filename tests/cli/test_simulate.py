@@ -42,6 +42,14 @@ class Holder(Plugin):
     def pre_bind(self, pod):
         return Status.skip_bind() if pod.placeholder else None
 """
+BROKEN = """
+from moorage import Plugin, Status, hookimpl
+
+class Broken(Plugin):
+    @hookimpl
+    def pre_filter(self):
+        return Status.error("no answer")
+"""
 
 
 def test_the_example_does_what_its_comment_says():
@@ -50,6 +58,12 @@ def test_the_example_does_what_its_comment_says():
     assert outcome["preempted"] == ["default/batch"]
     assert list(pending(outcome)) == ["warehouse"]
     assert not simulated(EXAMPLE.read_text().replace("96Gi", "48Gi"))["pending"]
+
+
+def test_an_error_is_logged_once_however_often_the_pod_is_tried(tmp_path, caplog):
+    (plugin := tmp_path / "broken.py").write_text(BROKEN)
+    moorage("simulate", "-f", EXAMPLE, "--plugin", plugin)
+    assert sum("default/warehouse" in message for message in caplog.messages) == 1
 
 
 def test_the_table_names_every_pod():
