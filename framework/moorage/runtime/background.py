@@ -90,6 +90,7 @@ class Background:
         return alarm
 
     def spawn(self, work: Callable[[], Awaitable[object]], owner: str = _ENGINE) -> None:
+        """`start`, once this process leads."""
         if self.leading:
             self.start(work, owner)
         else:

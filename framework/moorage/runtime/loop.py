@@ -84,13 +84,13 @@ class Loop:
         """Run one cycle, or one turn of a group's search. False if there is nothing to do."""
         self._attempts.roll_back_rejected()
         self._groups.review()
-        self._attempts.roll_back_rejected()
+        self._attempts.roll_back_rejected()  # A review may have turned a group's waiters away.
         is_a_searchs_turn = self._searches and self._cycles_until_search <= 0
         if not is_a_searchs_turn and (entry := self._queue.pop()):
             await self._schedule(entry)
         elif self._searches:
             self._cycles_until_search = _CYCLES_BETWEEN
-            self._go_on(self._searches.popleft())
+            self._give_turn(self._searches.popleft())
         else:
             return False
         self._attempts.roll_back_rejected()
@@ -103,8 +103,10 @@ class Loop:
         assembly = self._groups.assembly_of(cycle.group) if cycle.group else None
         attempt = Attempt(entry, cycle, assembly)
         if cycle.group and not assembly:
-            self._go_on(search := _Search(self._groups.consider(attempt, cycle.group)))
-            self._cycles_until_search -= bool(search.taken)
+            search = _Search(self._groups.consider(attempt, cycle.group))
+            self._give_turn(search)
+            if search.taken:  # Else the member was only put back, which is no cycle's worth.
+                self._cycles_until_search -= 1
             return
         self._cycles_until_search -= 1
         try:
@@ -128,7 +130,7 @@ class Loop:
             )
         self._attempts.fail(attempt, failure)
 
-    def _go_on(self, search: _Search) -> None:
+    def _give_turn(self, search: _Search) -> None:
         """Give a search one turn, and put it in line for another unless it has ended."""
         turn_ends = search.taken + _STEPS_PER_TURN
         for steps in search.steps:

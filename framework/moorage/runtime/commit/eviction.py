@@ -78,10 +78,9 @@ class Evictor:
             self._on_placeholder(victim.uid)
             return
         profile = self._profiles.name_for(preemptor) or preemptor.scheduler_name
-        made_way_for, own_group = (
-            self._name_of(preemptor),
-            self._cache.groups.by_member.get(victim.uid),
-        )
+        # Read now: by the time that the victim is deleted, it is in no group.
+        made_way_for = self._name_of(preemptor)
+        own_group = self._cache.groups.by_member.get(victim.uid)
         condition = {
             "type": "DisruptionTarget",
             "status": "True",

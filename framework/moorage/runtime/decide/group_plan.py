@@ -22,6 +22,7 @@ from moorage.runtime.decide.what_if import ForkedCluster
 
 # No further domain is tried after this many steps.
 _MAX_STEPS = 20_000
+# Members that still have their nominations are tried in at most this many orders.
 _MAX_ORDERS = 4
 
 

@@ -74,6 +74,7 @@ class PodIntake:
         pods = self._cache.pods
         if pod := pods.get(uid):
             publish(pods, uid, None)
+            # At each step, a subscriber may put a placeholder back under this UID.
             if uid not in pods:
                 self._cache.groups.drop(uid)
             if uid not in pods:
