@@ -221,10 +221,29 @@ def test_a_dump_whose_pods_a_webhook_changed_is_left_be():
     ],
 )
 def test_a_budget_gets_its_status(limit, victim):
+    check_victim(limit, {}, victim)
+
+
+ZEROS = dict.fromkeys(["disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods"], 0)
+
+
+@pytest.mark.parametrize(
+    ("status", "victim"),
+    [
+        ({"disruptionsAllowed": 0}, "database"),
+        (ZEROS | {"currentHealthy": 2, "expectedPods": 2}, "database"),
+        pytest.param(ZEROS, "web-0", id="as kubectl create --dry-run prints it"),
+    ],
+)
+def test_a_status_that_a_user_wrote_stands(status, victim):
+    check_victim({"minAvailable": 1}, status, victim)
+
+
+def check_victim(limit, status, victim):
     spec = {"selector": {"matchLabels": WEB}, **limit}
     objects = [
         *(make_node(name, cpu="4") for name in ("n1", "n2")),
-        make("policy/v1", "PodDisruptionBudget", "web", spec=spec),
+        make("policy/v1", "PodDisruptionBudget", "web", spec=spec, status=status),
         *(running(f"web-{n}", ("ReplicaSet", "web"), cpu="2") for n in range(2)),
         make_pod("database", node="n2", cpu="4", priority=5),
         make_pod("urgent", cpu="2", priority=9),

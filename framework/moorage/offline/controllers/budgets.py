@@ -1,6 +1,7 @@
 """Stands in for the disruption controller, which says how many pods a budget can spare."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from moorage.cache.budgets import BUDGET
 from moorage.model.objects import EMPTY, POD, Obj, key_of
@@ -21,12 +22,16 @@ class _Budget:
         self._by_owner = Counter[OwnerKey | None]()
         self._most_by_owner = Counter[OwnerKey | None]()
         self._unseen = 0
+        self._written_for: tuple[int, int] | None = None
+        """The counts of pods for which a user wrote the status. It stands until they change."""
 
     def begin(self, pods: list[Obj]) -> None:
         for pod in pods:
             self.see(pod)
         # A dump may have only some of the pods that the real controller counted.
         self._unseen = max((self._observed.get("currentHealthy") or 0) - len(self._healthy), 0)
+        if _is_a_users(self._obj.get("status") or EMPTY):
+            self._written_for = len(self._pods), len(self._healthy)
         self.wake()
 
     def see(self, pod: Obj, *, gone: bool = False) -> None:
@@ -50,6 +55,9 @@ class _Budget:
         self._context.agenda.soon(self._write)
 
     def _write(self) -> None:
+        if self._written_for == (len(self._pods), len(self._healthy)):
+            return
+        self._written_for = None
         field = "minAvailable" if self._spec.get("maxUnavailable") is None else "maxUnavailable"
         amount, healthy = self._spec[field], len(self._healthy) + self._unseen
         by_count = field == "minAvailable" and type(amount) is int
@@ -80,6 +88,12 @@ class _Budget:
             else:
                 sizes[owner], is_partial = self._most_by_owner[owner], True
         return max(sum(sizes.values()), (self._observed.get("expectedPods") or 0) * is_partial)
+
+
+def _is_a_users(status: Mapping[str, object]) -> bool:
+    """Neither the controller's, nor the row of zeros that `kubectl create --dry-run` prints."""
+    is_blank = "expectedPods" in status and not any(status.values())
+    return "disruptionsAllowed" in status and not (status.get("observedGeneration") or is_blank)
 
 
 class BudgetController:
