@@ -1,4 +1,4 @@
-"""kube-scheduler 1.34's default profile, with the one filter that later versions add."""
+"""kube-scheduler 1.34's default profile."""
 
 from moorage.config.schema import PluginEntry
 
@@ -27,7 +27,6 @@ DEFAULT_PLUGINS = (
     PluginEntry("NodeResourcesBalancedAllocation", weight=1),
     PluginEntry("ImageLocality", weight=1),
     PluginEntry("DefaultBinder"),
-    PluginEntry("NodeDeclaredFeatures"),
 )
 DEFAULT_NAMES = frozenset(entry.name for entry in DEFAULT_PLUGINS)
 

@@ -2,6 +2,7 @@
 
 from moorage import (
     Change,
+    Mask,
     NodeInfo,
     Nodes,
     Plugin,
@@ -21,21 +22,29 @@ class NodeDeclaredFeatures(Plugin):
     """Keep a pod off nodes whose `status.declaredFeatures` lack something that its spec needs.
 
     A node that declares nothing has an older kubelet, and lacks them all. Kubernetes 1.34 admits
-    no pod that needs any.
+    no pod that needs any. The default profile lacks this plugin, and NodeUnschedulable stands in.
     """
 
     also_listed_at = ("preFilter",)
 
     @hookimpl
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Rejections | None:
-        if not (needed := pod.derived(_needed)):
-            return None
-        return Rejections.where(nodes.column(_lacks, needed, dtype=bool), UNDECLARED)
+        lacking = lacking_features(pod, nodes)
+        return None if lacking is None else Rejections.where(lacking, UNDECLARED)
 
     @hookimpl
     def triggers(self) -> list[Trigger]:
-        has_them = now_passes(lambda pod, node: not _lacks(node, pod.derived(_needed)))
-        return [Trigger(Source.NODE, Change.ADD | Change.OTHER, has_them)]
+        return [Trigger(Source.NODE, Change.ADD | Change.OTHER, now_passes(has_features))]
+
+
+def lacking_features(pod: Pod, nodes: Nodes) -> Mask | None:
+    """None if the pod needs none."""
+    needed = pod.derived(_needed)
+    return nodes.column(_lacks, needed, dtype=bool) if needed else None
+
+
+def has_features(pod: Pod, node: NodeInfo) -> bool:
+    return not _lacks(node, pod.derived(_needed))
 
 
 def _lacks(node: NodeInfo, needed: frozenset[str]) -> bool:

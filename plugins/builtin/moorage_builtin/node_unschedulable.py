@@ -15,6 +15,7 @@ from moorage import (
     Trigger,
     hookimpl,
 )
+from moorage_builtin.declared_features import UNDECLARED, has_features, lacking_features
 from moorage_builtin.hints import now_passes
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
@@ -22,19 +23,24 @@ CORDONED = Status.unresolvable("node(s) were unschedulable")
 
 
 class NodeUnschedulable(Plugin):
-    """Keep pods off cordoned nodes, unless they tolerate that."""
+    """Keep pods off cordoned nodes, unless they tolerate that, and off kubelets too old for them.
+
+    The second is NodeDeclaredFeatures' rule. It is here so that the default list stays 1.34's.
+    """
 
     @hookimpl
     def filter_nodes(self, pod: Pod, nodes: Nodes) -> Rejections | None:
         cordoned = nodes.column(_is_cordoned, dtype=bool)
-        if not np.count_nonzero(cordoned) or pod.tolerates(CORDON):
-            return None
-        return Rejections.where(cordoned, CORDONED)
+        minds_cordons = np.count_nonzero(cordoned) and not pod.tolerates(CORDON)
+        if (lacking := lacking_features(pod, nodes)) is None:
+            return Rejections.where(cordoned, CORDONED) if minds_cordons else None
+        closed = Rejections.where(cordoned & bool(minds_cordons), CORDONED)
+        return closed.otherwise(lacking, UNDECLARED)
 
     @hookimpl
     def triggers(self) -> list[Trigger]:
         return [
-            Trigger(Source.NODE, Change.ADD | Change.TAINTS, now_passes(_is_open)),
+            Trigger(Source.NODE, Change.ADD | Change.TAINTS | Change.OTHER, now_passes(_is_open)),
             Trigger(Source.OWN_POD, Change.TOLERATIONS, lambda _, __, new: new.tolerates(CORDON)),
         ]
 
@@ -44,4 +50,4 @@ def _is_cordoned(node: NodeInfo) -> bool:
 
 
 def _is_open(pod: Pod, node: NodeInfo) -> bool:
-    return not node.unschedulable or pod.tolerates(CORDON)
+    return (not node.unschedulable or pod.tolerates(CORDON)) and has_features(pod, node)

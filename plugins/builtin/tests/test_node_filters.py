@@ -221,6 +221,15 @@ async def test_a_pod_waits_for_a_node_that_declares_what_it_needs(fields, featur
     assert harness.bindings == {"pod": "n1"}
 
 
+def test_a_cordon_is_named_before_a_missing_feature():
+    harness = Harness(nodes=[make_node("n1", unschedulable=True), make_node("n2")])
+    verdicts = harness.verdicts(make_pod(containers=NO_EXEC))
+    assert [status.message for status in verdicts.values()] == [
+        "node(s) were unschedulable",
+        "node(s) didn't match Pod's required features",
+    ]
+
+
 @pytest.mark.parametrize(
     "fields",
     [

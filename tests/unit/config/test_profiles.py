@@ -34,11 +34,11 @@ def plugins(sets):
 
 def test_the_default_profile_is_kube_schedulers():
     [default] = load_config(None, Registry()).profiles
-    assert (default.name, len(default.plugins)) == ("moorage", 20)
+    assert (default.name, len(default.plugins)) == ("moorage", 19)
     assert " ".join(default.points["filter"]) == (
         "NodeUnschedulable NodeName TaintToleration NodeAffinity NodePorts NodeResourcesFit "
         "VolumeRestrictions NodeVolumeLimits VolumeBinding VolumeZone PodTopologySpread "
-        "InterPodAffinity DynamicResources NodeDeclaredFeatures"
+        "InterPodAffinity DynamicResources"
     )
     assert {name: weight for name, weight in default.weights.items() if weight != 1} == {
         "TaintToleration": 3,
