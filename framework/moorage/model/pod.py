@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from functools import lru_cache
+from math import inf
 from sys import intern
 from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
 from moorage.model.affinity import REQUIRED, AffinityTerm, affinity_terms
-from moorage.model.objects import EMPTY, ApiObject, Obj, controller_of
+from moorage.model.objects import EMPTY, ApiObject, Obj, controller_of, parse_time
 from moorage.model.requests import is_sidecar, pod_requests
 from moorage.model.selectors import ANY_NODE, NodeSelector, Selector
 from moorage.model.taints import Taint, Toleration
@@ -53,6 +55,8 @@ class Pod(ApiObject):
         self.priority: int = spec.get("priority") or 0
         self.phase: str = intern(status.get("phase") or "Pending")
         self.start_time: str = status.get("startTime") or ""
+        self._created: str = metadata.get("creationTimestamp") or ""
+        self._deadline: float = spec.get("activeDeadlineSeconds") or inf
         self.nominated_node_name: str = status.get("nominatedNodeName") or ""
         self.placeholder = placeholder
         owners = metadata.get("ownerReferences")
@@ -77,6 +81,24 @@ class Pod(ApiObject):
     @property
     def finished(self) -> bool:
         return self.phase in _FINISHED
+
+    @property
+    def created_at(self) -> float | None:
+        """`creationTimestamp`, in seconds since the epoch like `handle.now`."""
+        return _seconds(self._created)
+
+    @property
+    def started_at(self) -> float | None:
+        """When the kubelet took the pod on, or None until it has."""
+        return _seconds(self.start_time)
+
+    def declared_end(self, now: float) -> float:
+        """When the kubelet will end the pod for its `activeDeadlineSeconds`; infinite without.
+
+        A pod that has not started is taken to start `now`.
+        """
+        started = self.started_at
+        return (now if started is None else started) + self._deadline
 
     @property
     def controller(self) -> Obj | None:
@@ -147,6 +169,11 @@ def annotations_differ(old: Pod, new: Pod) -> bool:
 def is_finished(pod: Mapping[str, Any]) -> bool:
     """`Pod.finished`, for the API object."""
     return (pod.get("status") or EMPTY).get("phase") in _FINISHED
+
+
+@lru_cache(maxsize=16384)
+def _seconds(timestamp: str) -> float | None:
+    return parse_time(timestamp) if timestamp else None
 
 
 def _is_one_of_ours(owner: Mapping[str, Any]) -> bool:

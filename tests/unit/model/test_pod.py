@@ -30,3 +30,13 @@ def test_compacted_pods_annotations_can_be_compared():
     compact(old)
     assert not annotations_differ(old, pod_with(annotations={"b": "2", "a": "1"}))
     assert annotations_differ(old, pod_with(annotations={"a": "1"}))
+
+
+def test_times_are_numbers_and_a_declared_end_counts_from_the_start():
+    metadata = {"name": "job", "creationTimestamp": "1970-01-01T00:01:00Z"}
+    pending = {"metadata": metadata, "spec": {"activeDeadlineSeconds": 30}}
+    running = Pod(pending | {"status": {"startTime": "1970-01-01T00:02:00Z"}})
+
+    assert (running.created_at, running.started_at, running.declared_end(500)) == (60, 120, 150)
+    assert (Pod(pending).started_at, Pod(pending).declared_end(500)) == (None, 530)
+    assert Pod({"metadata": metadata}).declared_end(500) == float("inf")

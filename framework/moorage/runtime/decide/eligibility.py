@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from math import inf
 
 from moorage.cache.groups import GroupInfo, shortfall
-from moorage.model.objects import parse_time
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.plugin.groups import Quorum
@@ -50,17 +49,17 @@ def importance(cycle: Cycle, pod: Pod) -> tuple[int, bool, float, str]:
     """The most important first: by priority, then one that others depend on, then by age."""
     group = cycle.cache.groups.by_member.get(pod.uid)
     goes_alone = group is None or not _breaks(cycle, group, [pod])
-    return -priority_of(cycle, pod), goes_alone, _started(pod.start_time), pod.key
+    return -priority_of(cycle, pod), goes_alone, _started(pod), pod.key
 
 
 def harm(cycle: Cycle, plan: Preemption) -> tuple[float, ...]:
     """Orders plans as kube-scheduler does: the least harmful first."""
     if not plan.victims:
-        return (plan.budget_violations, float("-inf"))
+        return (plan.budget_violations, -inf)
     priorities = [priority_of(cycle, victim) for victim in plan.victims]
     top = max(priorities)
     starts = zip(plan.victims, priorities, strict=True)
-    earliest_start = min([_started(victim.start_time) for victim, p in starts if p == top])
+    earliest_start = min([_started(victim) for victim, p in starts if p == top])
     # Shifted to be positive, so that one more victim is always worse.
     shifted_sum = sum(priorities) + 2**31 * len(priorities)
     return (plan.budget_violations, top, shifted_sum, len(priorities), -earliest_start)
@@ -120,6 +119,5 @@ def _breaks(cycle: Cycle, group: GroupInfo, lost: Sequence[Pod]) -> bool:
     return not shortfall(quorum, counts) and bool(shortfall(quorum, counts - losses))
 
 
-@lru_cache(maxsize=16384)
-def _started(start_time: str) -> float:
-    return parse_time(start_time) if start_time else float("inf")
+def _started(pod: Pod) -> float:
+    return inf if (started := pod.started_at) is None else started
