@@ -170,6 +170,7 @@ class Hold:
             "name": self.name,
             "namespace": self.stored.namespace,
             "uid": uid or self.uid,
+            "creationTimestamp": self.stored.wanted_since,
             "ownerReferences": [self.stored.reference],
             "labels": labels,
             "annotations": annotations,

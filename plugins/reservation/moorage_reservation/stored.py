@@ -74,6 +74,12 @@ class Stored:
         return bool(self.raw["metadata"].get("deletionTimestamp"))
 
     @property
+    def wanted_since(self) -> str | None:
+        """Its placeholders' `creationTimestamp`, so that a restart does not reset their wait."""
+        created: str | None = self.raw["metadata"].get("creationTimestamp")
+        return created
+
+    @property
     def reference(self) -> Obj:
         """For the `ownerReferences` of its placeholders and pause pods."""
         kind = {"apiVersion": RESERVATION.api_version, "kind": RESERVATION.name}

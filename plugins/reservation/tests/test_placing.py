@@ -305,3 +305,11 @@ async def test_a_profile_without_the_plugin_is_named_in_an_event():
     await h.settle()
     note = 'profile "plain" does not enable Reservation; enable it or name another profile'
     assert warnings(h) == [("Invalid", note)]
+
+
+async def test_placeholders_are_as_old_as_their_reservation_after_a_restart_too():
+    h = await started(foreign(), reservation())
+    created = h.handle.now()
+    await h.advance(600)
+    await h.restart()
+    assert [pod.created_at for pod in h.handle.pods.values() if pod.placeholder] == [created]
