@@ -74,10 +74,10 @@ class SchedulingQueue:
         self._sweep: Timer | None = None
 
     def open(self) -> None:
-        """Start admitting pods, the oldest first. Until now plugins knew only part of the truth."""
+        """Admit placeholders, then pods by age. Until now plugins knew only part of the truth."""
         self._open = True
         waiting = self.entries.values()
-        for entry in sorted(waiting, key=lambda e: e.pod.metadata.get("creationTimestamp") or ""):
+        for entry in sorted(waiting, key=lambda e: (not e.pod.placeholder, e.pod.created_at or 0)):
             if entry.queue is QueueName.NEW:
                 entry.queued_at = entry.first_queued_at = self._clock.now()
                 self._enqueue(entry, Wake.NOW, "UnschedulablePodAdd")
