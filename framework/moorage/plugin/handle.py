@@ -173,6 +173,13 @@ class Handle(Protocol):
     @property
     def api(self) -> Api: ...
 
+    def needs(self, kind: Kind, *verbs: str, subresource: str = "", namespace: str = "") -> None:
+        """In `__init__`, declare an API call: `needs(WIDGET, "patch", subresource="status")`.
+
+        `moorage rbac` prints the rules for them, and `moorage run` warns at start-up of any that
+        it lacks. Watches, Bindings, evictions and events need no declaring.
+        """
+
     def kubernetes_client(self) -> Any:
         """A configured `kubernetes.client.ApiClient`, or None offline. Its calls block."""
 

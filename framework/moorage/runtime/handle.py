@@ -14,6 +14,7 @@ from moorage.model.node import NodeInfo
 from moorage.model.objects import Kind, Obj
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
+from moorage.model.rights import Right, rights_to
 from moorage.model.status import Status
 from moorage.plugin.groups import Group
 from moorage.plugin.handle import Handle
@@ -57,6 +58,7 @@ class PluginHandle:
     _intake: PodIntake
     _watches: Watches
     _background: Background
+    _rights: dict[str, set[Right]]
     random: Random
     profile: str = ""
     _plugin: str = ""
@@ -222,6 +224,11 @@ class PluginHandle:
     @property
     def api(self) -> Api:
         return self._cluster
+
+    def needs(self, kind: Kind, *verbs: str, subresource: str = "", namespace: str = "") -> None:
+        self._rights.setdefault(self._plugin, set()).update(
+            rights_to(kind, verbs, subresource, namespace)
+        )
 
     def kubernetes_client(self) -> Any:
         return self._cluster.kubernetes_client()

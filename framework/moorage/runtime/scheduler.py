@@ -13,6 +13,7 @@ from moorage.cache.cache import Cache
 from moorage.config import Config
 from moorage.model.objects import NAMESPACE, NODE, POD
 from moorage.model.pod import Pod
+from moorage.model.rights import Right
 from moorage.model.status import Status
 from moorage.plugin.base import Plugin
 from moorage.queue.queue import SchedulingQueue
@@ -130,6 +131,8 @@ class Scheduler:
         watches.follow(NODE, nodes.watched)
         watches.follow(POD, pods.watched)
         self.intake = pods
+        self.rights: dict[str, set[Right]] = {}
+        """By plugin, what it has declared that it needs."""
         self.handle_for = PluginHandle(
             cluster,
             cache,
@@ -143,6 +146,7 @@ class Scheduler:
             pods,
             watches,
             background,
+            self.rights,
             random,
         ).for_plugin
 

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from moorage import ApiError, Group, Handle, Kind, Obj, Quorum, WorkQueue, format_time
-from moorage_gang.declarations import NATIVE, SIG, VOLCANO, PodGroup
+from moorage_gang.declarations import NATIVE, POD_GROUPS, SIG, VOLCANO, PodGroup
+from moorage_gang.native import POD_GROUP_APIS
 from moorage_gang.watched import Watched
 
 
@@ -28,6 +29,9 @@ class StatusWriter:
         self.enqueue_volcano_groups = False
         self._watched.subscribe(self._on_pod_group)
         handle.groups.subscribe(self._on_group)
+        for api in (*POD_GROUPS.values(), *POD_GROUP_APIS):
+            handle.needs(api, "patch", subresource="status")
+        handle.needs(POD_GROUPS[VOLCANO], "patch")
 
     def _on_pod_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if new:

@@ -3,7 +3,7 @@
 from moorage import Handle, Kind, NodeInfo, Obj, Placement, Pod, WorkQueue
 from moorage_reservation.hold import Hold
 from moorage_reservation.holds import Holds, key_of_hold_taken
-from moorage_reservation.names import RESERVATION
+from moorage_reservation.names import POD, RESERVATION
 from moorage_reservation.pause import PausePods
 from moorage_reservation.replicas import Profile, Replicas, Shared
 from moorage_reservation.stored import FINAL, Stored, parse_reservation
@@ -32,6 +32,9 @@ class Controller:
         pending = handle.pods.index(_namespace_if_pending)
         self._shared = Shared(self.holds, self.pause_pods, self._statuses, classes, pending)
         self.reservations = handle.watch(RESERVATION, parse_reservation)
+        handle.needs(RESERVATION, "get")
+        handle.needs(RESERVATION, "update", subresource="status")
+        handle.needs(POD, "get", "create", "delete")  # Pause pods.
         self._by_namespace = self.reservations.index(_namespace_unless_finished)
 
         for store in classes:

@@ -38,6 +38,7 @@ class Dispatcher:
         self._assignments.on_change = self._on_assignment
         self._assignments.sandboxes.subscribe(self._on_sandbox)
         handle.pods.subscribe(self._on_pod)
+        handle.needs(KIND, "patch", subresource="status")
 
     def serve(self, profile: str, args: BatchSandboxArgs) -> None:
         """Follow the tasks of this profile's pods. Offline there is no executor to ask."""

@@ -30,6 +30,7 @@ class Results:
         self._heard: dict[str, tuple[State, str]] = {}
         self._writes = WorkQueue(handle, self._write, workers=_WRITERS)
         handle.pods.subscribe(self._on_pod)
+        handle.needs(_POD, "patch", subresource="status")
 
     def of(self, pod: Pod) -> State | None:
         """How the pod's task ended, if it is known to have."""
