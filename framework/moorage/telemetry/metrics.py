@@ -1,20 +1,23 @@
 """kube-scheduler's metrics, with its names, labels and buckets, so that its dashboards work."""
 
+import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from operator import mul
 
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
-from opentelemetry.metrics import Histogram, Observation
+from opentelemetry.metrics import Histogram, Observation, set_meter_provider
 from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.metrics.export import MetricExporter, PeriodicExportingMetricReader
-from prometheus_client import CollectorRegistry, GCCollector, ProcessCollector, generate_latest
+from prometheus_client import REGISTRY, CollectorRegistry, Metric, generate_latest
 
 from moorage.telemetry.observer import AttemptReport
 from moorage.telemetry.points import by_point
 from moorage.telemetry.sdk import forgiving, resource
+
+log = logging.getLogger("moorage")
 
 Readings = Mapping[tuple[str, ...], int]
 """A value for each combination of label values."""
@@ -25,8 +28,6 @@ class Metrics:
 
     def __init__(self, exporters: Sequence[MetricExporter]) -> None:
         self._registry = CollectorRegistry()
-        ProcessCollector(registry=self._registry)
-        GCCollector(registry=self._registry)
         readers = [
             PrometheusMetricReader(scope_info_enabled=False, registry=self._registry),
             *(
@@ -120,9 +121,23 @@ class Metrics:
         if victims:
             self._victims.record(victims)
 
+    def make_global(self) -> None:
+        """Serve plugins' OpenTelemetry instruments too, those that are already made included."""
+        set_meter_provider(self._provider)
+
+    def collect(self) -> Iterator[Metric]:
+        """OpenTelemetry's families, then prometheus_client's: the process's, and plugins'."""
+        families = list(self._registry.collect())
+        yield from families
+        taken = {family.name for family in families}  # Prometheus refuses a name that comes twice.
+        try:
+            yield from (family for family in REGISTRY.collect() if family.name not in taken)
+        except Exception:
+            log.exception("A prometheus_client collector failed, so it and later ones are left out")
+
     def exposition(self) -> bytes:
         """Prometheus' text format."""
-        return generate_latest(self._registry)
+        return generate_latest(self)
 
     def close(self) -> None:
         self._provider.shutdown()

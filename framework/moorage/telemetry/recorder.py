@@ -47,6 +47,7 @@ class Recorder(Observer):
             self._traces = traces.Traces(span_exporters)
 
     def __enter__(self) -> Self:
+        self.metrics.make_global()
         return self
 
     def __exit__(self, *_: object) -> None:
