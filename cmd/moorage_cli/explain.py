@@ -56,14 +56,15 @@ def command(
         live, notes = await read_cluster(kubeconfig, config) if kubeconfig else ([], [])
         offline.print_notes(notes)
         manifests = offline.read_manifests(files + more_files, live)
-        groups, explanations, notes = await explain(manifests, config, seed=seed, only=pods)
-        offline.print_notes(notes)
-        if output == "json":
-            _write_json(groups, explanations, results.buffer)
-        else:
-            from moorage_cli.explanation_tables import print_explanations
+        async with explain(manifests, config, seed=seed, only=pods) as explained:
+            groups, explanations, notes = explained
+            offline.print_notes(notes)
+            if output == "json":
+                _write_json(groups, explanations, results.buffer)
+            else:
+                from moorage_cli.explanation_tables import print_explanations
 
-            print_explanations(groups, explanations, results)
+                print_explanations(groups, explanations, results)
 
     with offline.tidy_streams():
         asyncio.run(run())

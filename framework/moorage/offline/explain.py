@@ -1,6 +1,7 @@
 """`explain`: each pending pod judged alone, and each group whole, on the cluster as it is given."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
 
 from moorage.config import Config
 from moorage.model.errors import InputError
@@ -10,16 +11,29 @@ from moorage.offline.cluster import OfflineCluster
 from moorage.offline.controllers.volumes import unsettled_volumes
 from moorage.offline.manifests import Manifests
 from moorage.offline.scheduler import awaits_a_node, config_notes, synced_scheduler, why_not_taken
-from moorage.runtime import Explanation, GroupExplanation
+from moorage.runtime import Driver, Explanation, GroupExplanation, Scheduler
 from moorage.wording import did_you_mean, some_of
 
+Explained = tuple[list[GroupExplanation], Iterator[Explanation], list[str]]
+"""The groups; the pods, one at a time since each names every node; and notes on the input."""
 
+
+@asynccontextmanager
 async def explain(
     manifests: Manifests, config: Config, *, seed: int = 0, only: Sequence[str] = ()
-) -> tuple[list[GroupExplanation], Iterator[Explanation], list[str]]:
-    """The groups; the pods, one at a time since each names every node; and notes on the input."""
+) -> AsyncIterator[Explained]:
+    """The plugins are stopped when the block ends."""
     cluster = OfflineCluster(manifests)
     scheduler = await synced_scheduler(config, cluster, seed)
+    driver = Driver(scheduler, cluster.clock)
+    try:
+        await driver.start()
+        yield _explained(scheduler, cluster, only)
+    finally:
+        await driver.stop()
+
+
+def _explained(scheduler: Scheduler, cluster: OfflineCluster, only: Sequence[str]) -> Explained:
     pods = {pod.key: pod for pod in scheduler.pods.values() if not pod.placeholder}
     waiting = list(filter(awaits_a_node, pods.values()))
     group_of, explainer = scheduler.cache.groups.by_member.get, scheduler.explainer()
@@ -36,7 +50,7 @@ async def explain(
     groups = dict.fromkeys(
         group for pod in chosen if (group := group_of(pod.uid)) and group.pending
     )
-    notes = config_notes(config) + cluster.notes() + cluster.controller_notes()
+    notes = config_notes(scheduler.config) + cluster.notes() + cluster.controller_notes()
     if unsettled := unsettled_volumes(cluster):
         notes.append(
             "explain takes volumes as they are, and simulate makes these Available or binds them "

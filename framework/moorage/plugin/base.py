@@ -30,6 +30,9 @@ class Plugin:
     also_listed_at: ClassVar[tuple[str, ...]] = ()
     """Extension points where a config may list this plugin though it has no hook there."""
 
+    start_timeout: float = 30
+    """The seconds that `start` may take."""
+
     def __deepcopy__(self, _: object) -> "Plugin":
         return self
 

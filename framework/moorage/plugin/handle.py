@@ -200,7 +200,11 @@ class Handle(Protocol):
         """Call back between cycles, once this process leads. With 0, once the stores are synced."""
 
     def spawn(self, work: Callable[[], Awaitable[object]]) -> None:
-        """Run `work()` in the background while this process leads. A failure is logged."""
+        """Run `work()` in the background while this process leads; from `start`, on a standby too.
+
+        If it raises, that is logged and counted, and it is called again after a second, doubling
+        to a minute. No decision waits for it: fetch in `start` what the first one needs.
+        """
 
     async def sleep(self, seconds: float) -> None: ...
 

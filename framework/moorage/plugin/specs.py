@@ -2,7 +2,8 @@
 
 None means success. A Status that a hook's text does not mention is an error, and so is an
 exception: it fails this attempt alone, which is rolled back and retried after a back-off.
-Only `pre_bind`, `bind` and `post_bind` may be `async`; every queued pod waits for the others.
+Only `start`, `stop`, `pre_bind`, `bind` and `post_bind` may be `async`; every queued pod waits
+for the others.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
@@ -45,7 +46,29 @@ POINTS: Mapping[str, tuple[str, ...]] = {
 }
 """The extension points that a config can list, and the hooks that put a plugin at each."""
 
-ASYNC_HOOKS = ("pre_bind", "bind", "post_bind")
+ASYNC_HOOKS = ("start", "stop", "pre_bind", "bind", "post_bind")
+
+
+@hookspec
+def start() -> None:
+    """Get ready: fetch the first data, load a model, open a session. It may be `async`.
+
+    It is awaited once, after the watches are listed and before the first decision, in every
+    command and in the harness. `/readyz` waits for it. If it raises, or takes more than the
+    plugin's `start_timeout`, the command ends with an error that names the plugin.
+
+    A standby runs it too, so write nothing here. What it passes to `handle.spawn` begins at once,
+    leader or not, so that a standby takes over with fresh data.
+    """
+
+
+@hookspec
+def stop() -> None:
+    """Close what `start` opened. It may be `async`, and has five seconds.
+
+    It runs after the last decision, once the plugin's tasks are cancelled, and in reverse order.
+    It does not run if this plugin's `start` failed or was not reached. An exception is logged.
+    """
 
 
 @hookspec

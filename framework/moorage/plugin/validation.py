@@ -44,7 +44,9 @@ _MANAGER = _new_manager()
 _ARGUMENTS: dict[str, tuple[str, ...]] = {
     name: caller.spec.argnames for name, caller in vars(_MANAGER.hook).items()
 }
-_BY_LETTERS = {name.replace("_", ""): name for name in _ARGUMENTS}
+# A plugin may well have a method of its own with one of these names.
+_EVERYDAY_WORDS = ("start", "stop")
+_BY_LETTERS = {name.replace("_", ""): name for name in _ARGUMENTS if name not in _EVERYDAY_WORDS}
 
 
 def _once_per_class(read: Callable[[type[Plugin]], T]) -> Callable[[Any], T]:
@@ -146,7 +148,7 @@ def _method_mistakes(method: _Method) -> Iterator[str]:
     if is_async and hook not in specs.ASYNC_HOOKS:
         yield (
             f"{name} is async, which only {', '.join(specs.ASYNC_HOOKS)} may be. "
-            "Make it a plain def, and fetch what it needs in a background task."
+            "Make it a plain def, and fetch what it needs in start."
         )
     elif inspect.isgeneratorfunction(function):
         if not method.is_wrapper and hook != "triggers":

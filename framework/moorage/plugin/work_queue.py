@@ -21,6 +21,9 @@ log = logging.getLogger("moorage")
 class Runner(Protocol):
     """The part of a Handle that keeps time and runs tasks, once this process leads."""
 
+    @property
+    def leading(self) -> bool: ...
+
     def now(self) -> float: ...
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer: ...
@@ -145,7 +148,10 @@ class WorkQueue(Generic[K]):
         # A task for each run, so that work which never waits cannot keep the loop to itself.
         if self._starting < min(len(self._ready), self._workers - len(self._running)):
             self._starting += 1
-            self._background.spawn(self._run_next)
+            if self._background.leading:
+                self._background.spawn(self._run_next)
+            else:  # What a `start` hook spawns would run on a standby.
+                self._background.call_later(0, partial(self._background.spawn, self._run_next))
 
     async def _run_next(self) -> None:
         self._starting -= 1

@@ -1,27 +1,36 @@
-"""Tasks and timers. They run on the injected clock, and only while this process leads."""
+"""Tasks and timers. They run on the injected clock, and as a rule only while this process leads."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
-from moorage.backend.clock import Clock, Timer
+from moorage.backend.clock import Clock, Timer, WallClock
 from moorage.model.errors import PLUGIN_FAULTS, is_being_cancelled
 
 T = TypeVar("T")
 
 log = logging.getLogger("moorage")
 
+Work = Callable[[], Awaitable[object]]
+
 _ENGINE = "the scheduler"
+_CANCEL_SECONDS = 5
 
 
 @dataclass(eq=False, slots=True)
 class Job:
     """A task's record. While `waits` is above 0, only the scheduler or its clock can move it."""
 
+    plugin: str = ""
+    """The plugin that spawned it, if one did."""
+    is_hook: bool = False
+    """It awaits a hook that is there to ask the world outside, and has a time limit."""
     waits: int = 0
+    work: Work | None = None
 
 
 _current_job: ContextVar[Job] = ContextVar("job")
@@ -51,12 +60,12 @@ class _Alarm:
 class Background:
     def __init__(self, clock: Clock) -> None:
         self.leading = False
-        self.jobs: dict[asyncio.Task[None], Job] = {}
+        self.jobs: dict[asyncio.Task[Any], Job] = {}
         self.activity = 0
         """Grows whenever a job starts, waits, resumes or ends."""
         self._clock = clock
         self._alarms: dict[_Alarm, None] = {}
-        self._deferred: list[tuple[Callable[[], Awaitable[object]], str]] = []
+        self._deferred: list[tuple[Work, Job]] = []
 
     def now(self) -> float:
         return self._clock.now()
@@ -69,8 +78,8 @@ class Background:
             elif alarm in self._alarms:
                 alarm.timer = self._clock.call_later(alarm.due - self._clock.now(), alarm.ring)
         deferred, self._deferred = self._deferred, []
-        for work, owner in deferred:
-            self.spawn(work, owner)
+        for work, job in deferred:
+            self.start(work, job)
 
     async def stop(self) -> None:
         self.leading = False
@@ -78,7 +87,19 @@ class Background:
             alarm.cancel()
         for task in self.jobs:
             task.cancel()
-        await asyncio.gather(*self.jobs, return_exceptions=True)
+        if self.jobs:
+            await asyncio.wait(self.jobs, timeout=_CANCEL_SECONDS)
+
+    async def leave_loop(self) -> None:
+        """Cancel this event loop's tasks, and start them again on the one that leads next."""
+        loop = asyncio.get_running_loop()
+        leaving = {task: job for task, job in self.jobs.items() if task.get_loop() is loop}
+        for task, job in leaving.items():
+            task.cancel()
+            if job.work:
+                self.call_later(0, partial(self.start, job.work, Job(job.plugin)))
+        if leaving:
+            await asyncio.wait(leaving, timeout=_CANCEL_SECONDS)
 
     def call_later(
         self, seconds: float, callback: Callable[[], object], owner: str = _ENGINE
@@ -89,39 +110,59 @@ class Background:
             alarm.timer = self._clock.call_later(seconds, alarm.ring)
         return alarm
 
-    def spawn(self, work: Callable[[], Awaitable[object]], owner: str = _ENGINE) -> None:
+    def spawn(self, work: Work, job: Job | None = None, *, on_standby: bool = False) -> None:
         """`start`, once this process leads."""
-        if self.leading:
-            self.start(work, owner)
+        if self.leading or on_standby:
+            self.start(work, job)
         else:
-            self._deferred.append((work, owner))
+            self._deferred.append((work, job or Job()))
 
-    def start(
-        self, work: Callable[[], Awaitable[object]], owner: str = _ENGINE
-    ) -> asyncio.Task[None]:
-        job = Job()
-        coroutine: Coroutine[Any, Any, None] = self._run(work, owner, job)
-        task = asyncio.get_running_loop().create_task(coroutine)
-        self.jobs[task] = job
-        task.add_done_callback(self._forget)
-        self.activity += 1
-        return task
+    def has_deferred(self, plugin: str) -> bool:
+        return any(job.plugin == plugin for _, job in self._deferred)
+
+    def start(self, work: Work, job: Job | None = None) -> asyncio.Task[None]:
+        job = job or Job()
+        job.work = work
+        return self._track(self._run(work, job), job)
+
+    async def run_hook(self, call: Callable[[], Awaitable[T]], timeout: float) -> T:
+        """Raises TimeoutError on time, even if the hook ignores that it is cancelled."""
+        job = Job(is_hook=True)
+
+        async def run() -> T:
+            _current_job.set(job)
+            return await call()
+
+        task = self._track(run(), job)
+        try:
+            return await self._wait(asyncio.shield(task), timeout, outside=True)
+        finally:
+            task.cancel()
 
     async def sleep(self, seconds: float) -> None:
         try:
-            await self.wait_for(asyncio.get_running_loop().create_future(), seconds)
+            await self._wait(asyncio.get_running_loop().create_future(), seconds)
         except TimeoutError:
             return
 
     async def wait_for(self, awaitable: Awaitable[T], timeout: float | None) -> T:
+        if _current_job.get(Job()).is_hook:  # A virtual clock must not run ahead of its I/O.
+            return await asyncio.wait_for(awaitable, timeout)
+        return await self._wait(awaitable, timeout)
+
+    async def _wait(
+        self, awaitable: Awaitable[T], timeout: float | None, *, outside: bool = False
+    ) -> T:
+        """With `outside`, real time counts too, since a virtual clock stands still during I/O."""
         awaited = asyncio.ensure_future(awaitable)
         expired = False
 
         def expire() -> None:
             nonlocal expired
-            expired = awaited.cancel()
+            expired = awaited.cancel() or expired
 
-        timer = None if timeout is None else self._clock.call_later(timeout, expire)
+        clocks = (self._clock, WallClock()) if outside else (self._clock,)
+        timers = [] if timeout is None else [clock.call_later(timeout, expire) for clock in clocks]
         job = _current_job.get(Job())
         job.waits += 1
         self.activity += 1
@@ -134,18 +175,25 @@ class Background:
         finally:
             job.waits -= 1
             self.activity += 1
-            if timer:
+            for timer in timers:
                 timer.cancel()
 
-    async def _run(self, work: Callable[[], Awaitable[object]], owner: str, job: Job) -> None:
+    async def _run(self, work: Work, job: Job) -> None:
         _current_job.set(job)
         try:
             await work()
         except PLUGIN_FAULTS:
             if is_being_cancelled():
                 raise
-            log.exception("A background task of %s failed", owner)
+            log.exception("A background task of the scheduler failed")
 
-    def _forget(self, task: asyncio.Task[None]) -> None:
+    def _track(self, coroutine: Coroutine[Any, Any, T], job: Job) -> asyncio.Task[T]:
+        task = asyncio.get_running_loop().create_task(coroutine)
+        self.jobs[task] = job
+        task.add_done_callback(self._forget)
+        self.activity += 1
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
         del self.jobs[task]
         self.activity += 1

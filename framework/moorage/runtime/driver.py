@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 from weakref import WeakSet
 
 from moorage.backend.clock import VirtualClock
@@ -26,11 +27,30 @@ class Driver:
         self._left_behind: WeakSet[asyncio.Task[None]] = WeakSet()
         self._started = False
 
+    async def start(self) -> None:
+        """Start the plugins, and schedule nothing. Raises InputError."""
+        self._scheduler.start()
+        if self._scheduler.lifecycle.is_due:
+            await self.see_through(self._scheduler.lifecycle.start())
+
+    async def see_through(self, hooks: Coroutine[Any, Any, None]) -> None:
+        """Await hooks that have a time limit. The clock moves only while they all sleep."""
+        task = asyncio.create_task(hooks)
+        try:
+            while not task.done():
+                await asyncio.wait([task], timeout=_POLL_SECONDS)
+                asleep = [job.waits for job in self._background.jobs.values() if job.is_hook]
+                if asleep and all(asleep) and (due := self._clock.next_due()) is not None:
+                    self._clock.move_to(due)
+            task.result()
+        finally:
+            task.cancel()
+
     async def settle(self) -> None:
         """Do everything that can be done without moving the clock."""
         if not self._started:
+            await self.start()
             self._started = True
-            self._scheduler.start()
             self._scheduler.lead()
         while True:
             await self._drain()
@@ -38,8 +58,8 @@ class Driver:
                 return
 
     async def advance(self, seconds: float) -> None:
-        end = self._clock.now() + seconds
         await self.settle()
+        end = self._clock.now() + seconds
         while (due := self._clock.next_due()) is not None and due <= end:
             self._clock.move_to(due)
             await self.settle()
@@ -77,7 +97,8 @@ class Driver:
                 progressed_at = self._clock.now()
 
     async def stop(self) -> None:
-        await self._scheduler.shutdown(0)
+        shutdown = self._scheduler.shutdown(0)
+        await (self.see_through(shutdown) if self._scheduler.lifecycle.has_stops else shutdown)
 
     def _progress(self) -> tuple[int, int]:
         return len(self._scheduler.queue.entries), len(self._scheduler.pods)

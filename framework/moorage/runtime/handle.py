@@ -36,6 +36,7 @@ from moorage.runtime.decide.victims import find_victims
 from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.ingest.pods import PodIntake
 from moorage.runtime.ingest.watches import Watches
+from moorage.runtime.lifecycle import Lifecycle
 from moorage.runtime.profile.profile import Profiles
 from moorage.table.nodes import Nodes, rows_of
 
@@ -58,6 +59,7 @@ class PluginHandle:
     _intake: PodIntake
     _watches: Watches
     _background: Background
+    _lifecycle: Lifecycle
     _rights: dict[str, set[Right]]
     random: Random
     profile: str = ""
@@ -252,7 +254,7 @@ class PluginHandle:
         return self._background.call_later(seconds, callback, f'plugin "{self._plugin}"')
 
     def spawn(self, work: Callable[[], Awaitable[object]]) -> None:
-        self._background.spawn(work, f'plugin "{self._plugin}"')
+        self._lifecycle.spawn(work, self._plugin, self.acts_for())
 
     async def sleep(self, seconds: float) -> None:
         await self._background.sleep(seconds)

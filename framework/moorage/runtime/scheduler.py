@@ -34,6 +34,7 @@ from moorage.runtime.handle import PluginHandle
 from moorage.runtime.ingest.nodes import NodeIntake
 from moorage.runtime.ingest.pods import PodIntake
 from moorage.runtime.ingest.watches import Watches
+from moorage.runtime.lifecycle import Lifecycle
 from moorage.runtime.loop import Loop
 from moorage.runtime.profile.enqueue import EnqueueHooks
 from moorage.runtime.profile.profile import Profiles
@@ -73,6 +74,7 @@ class Scheduler:
         self.cache = cache = Cache()
         self.profiles = profiles = Profiles(config, take_all_pods=take_all_pods)
         self.background = background = Background(clock)
+        self.lifecycle = lifecycle = Lifecycle(profiles, background)
         self.pods, self.ledger, self.nodes = cache.pods, cache.ledger.placements, Nodes(cache.table)
         self._work, self._pacing = work, Pacing(work.set)
 
@@ -146,6 +148,7 @@ class Scheduler:
             pods,
             watches,
             background,
+            lifecycle,
             self.rights,
             random,
         ).for_plugin
@@ -162,7 +165,7 @@ class Scheduler:
         return self._watches.is_synced
 
     def start(self) -> None:
-        """Start watching. A standby goes no further, and stays warm."""
+        """Start watching. A standby starts its plugins too, and so stays warm."""
         self._watches.start()
 
     async def synced(self) -> None:
@@ -171,6 +174,7 @@ class Scheduler:
     async def run(self) -> None:
         """Lead until cancelled."""
         await self.synced()
+        await self.lifecycle.start()
         self.lead()
         await self._loop.run(self._work, self._pacing, self.synced)
 
@@ -186,6 +190,7 @@ class Scheduler:
         self.queue.close()
         await self._attempts.stop(grace_seconds)
         await self.background.stop()
+        await self.lifecycle.stop()
 
     def profile_of(self, pod: Pod) -> str | None:
         return self.profiles.name_for(pod)

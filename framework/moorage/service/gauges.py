@@ -24,6 +24,12 @@ def register_gauges(scheduler: Scheduler, recorder: Recorder) -> None:
         "name",
     )
     metrics.counter(
+        "scheduler_plugin_task_restarts_total",
+        "Background tasks of plugins that failed, and were started again.",
+        scheduler.lifecycle.restarts,
+        "plugin",
+    )
+    metrics.counter(
         "rest_client_requests_total",
         "Requests to the API server.",
         REPLIES,

@@ -97,6 +97,8 @@ async def _serve(config: Config, options: Options) -> None:
 
         scheduler.start()
         await scheduler.synced()
+        stack.push_async_callback(scheduler.shutdown, 0)  # A standby has plugins to stop too.
+        await scheduler.lifecycle.start()
         collect_steadily()
         log.info("Synced %d nodes and %d pods", len(scheduler.nodes), len(scheduler.pods))
 

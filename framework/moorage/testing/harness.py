@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from moorage.backend.clock import VirtualClock
 from moorage.backend.cluster import Cluster
@@ -17,6 +17,7 @@ from moorage.plugin.base import Plugin
 from moorage.plugin.discovery import Registry
 from moorage.plugin.handle import Handle
 from moorage.runtime import Driver, Explanation, Scheduler
+from moorage.testing.side_loop import SideLoop
 
 _PATIENCE_SECONDS = 2
 
@@ -47,6 +48,7 @@ class Harness:
         self.cluster = MemoryCluster(self.clock)
         self._config = _configure(plugins, args or {}, config, defaults=defaults)
         self._seed = seed
+        self._side_loop = SideLoop()
         self._stale: list[str] | None = [] if check_signatures else None
         for obj in (*nodes, *objects):
             self.cluster.apply(obj)
@@ -84,6 +86,8 @@ class Harness:
 
     def explain(self, pod: Obj) -> Explanation:
         """Judge a pod against every node. It is not created, and nothing changes."""
+        if self._scheduler.lifecycle.is_due:
+            self._side_loop.run(self._driver.start(), self._scheduler)
         metadata = pod["metadata"]
         existing = self.cluster.find("Pod", metadata["name"], metadata.get("namespace", "default"))
         explanation = self._scheduler.explain(Pod(self._admitted(pod, existing)))
@@ -123,6 +127,22 @@ class Harness:
         """Move the clock, settling at each timer on the way."""
         await self._driver.advance(seconds)
         self._check_signatures()
+
+    async def stop(self) -> None:
+        """Stop the scheduler: cancel the plugins' tasks, and run their `stop` hooks."""
+        await self._driver.stop()
+
+    async def __aenter__(self) -> Self:
+        """`async with Harness(...) as harness` settles first, and stops at the end."""
+        try:
+            await self.settle()
+        except BaseException:
+            await self.stop()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop()
 
     async def restart(self) -> None:
         """Kill the scheduler, which gets to write nothing more, and start a new one."""

@@ -51,6 +51,8 @@ class Hooks(NamedTuple):
     bind: list[Hook]
     post_bind: list[Hook]
     attempt_failed: list[Hook]
+    start: list[Hook]
+    stop: list[Hook]
 
 
 class _Allowed(NamedTuple):
@@ -95,6 +97,7 @@ _ALLOWED = {
     "review_preemption": _Allowed(_REJECT, (Preemption,)),
     "choose_nodes": _Allowed((), (object,), _is_mask),
     "pre_score": _Allowed((Code.SKIP,)),
+    "start": _Allowed(),
     "try_reserve": _Allowed(),
     "try_release": _Allowed(),
     "reserve": _Allowed(_REJECT),

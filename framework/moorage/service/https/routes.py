@@ -52,7 +52,11 @@ def application(
         return _text(200, "ok") if alive() else _text(500, "the scheduling loop is stuck")
 
     async def ready(request: web.Request) -> web.Response:
-        return await live(request) if scheduler.is_synced else _text(500, "the cache is not synced")
+        if not scheduler.is_synced:
+            return _text(500, "the cache is not synced")
+        if scheduler.lifecycle.is_due:
+            return _text(500, f"waiting for {scheduler.lifecycle.starting or 'plugins'} to start")
+        return await live(request)
 
     async def metrics(_: web.Request) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}

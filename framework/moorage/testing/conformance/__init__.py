@@ -53,5 +53,5 @@ async def _first_fault(
         except NonconformanceError as error:
             return error
         finally:
-            await bench.close()
+            await bench.stop()
     return None

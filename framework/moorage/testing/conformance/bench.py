@@ -76,9 +76,6 @@ class Bench(Harness):
         given_and_plain = self.pods[: len(self.samples.given) + 1]
         self._realistic = {pod.uid for pod in given_and_plain}
 
-    async def close(self) -> None:
-        await self._driver.stop()
-
     @property
     def nodes(self) -> Nodes:
         return self._scheduler.nodes

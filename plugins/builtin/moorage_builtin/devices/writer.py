@@ -90,8 +90,15 @@ class Writer:
             self._stranded = None
             # A group may have found a plan after all, which counts on the allocation.
             if not (group and group.shortfall() and handle.nominated_node(pod)):
-                free = self._delete if claim.is_for_extended_resources else self._deallocate
-                handle.spawn(partial(free, pod, claim))
+                handle.spawn(partial(self._free, pod, claim))
+
+    async def _free(self, pod: Pod, claim: Claim) -> None:
+        """One try, so it must not raise: by a restart, the pod may count on the claim again."""
+        free = self._delete if claim.is_for_extended_resources else self._deallocate
+        try:
+            await free(pod, claim)
+        except (ApiError, ClaimChangedError) as error:
+            log.warning("cannot free ResourceClaim %s: %s", claim.key, error)
 
     async def _deallocate(self, pod: Pod, planned: Claim) -> None:
         """Free the claim's devices, unless another pod has come to use them."""
