@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from moorage.model.objects import EMPTY, ApiObject, Obj
 from moorage.model.pod import Pod
 from moorage.model.quantity import parse_resources
-from moorage.model.taints import Taint
+from moorage.model.taints import Taint, Toleration
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
 class Load:
@@ -79,6 +81,15 @@ class NodeInfo(ApiObject):
     def free(self, resource: str) -> int:
         """Allocatable minus requested; negative on an overcommitted node."""
         return self.allocatable.get(resource, 0) - self.requested.get(resource, 0)
+
+    def is_closed_to(self, tolerations: Collection[Toleration]) -> bool:
+        """Whether a cordon or a taint keeps off a new pod that has these tolerations."""
+        taints = (*self.taints, _CORDON) if self.unschedulable else self.taints
+        return not all(
+            any(toleration.tolerates(taint) for toleration in tolerations)
+            for taint in taints
+            if taint.effect in ("NoSchedule", "NoExecute")
+        )
 
     def view(self, *, remove: Iterable[Pod] = (), add: Iterable[Pod] = ()) -> NodeInfo:
         """This node with some pods taken off, then some put on. The node itself is unchanged."""

@@ -10,6 +10,7 @@ from moorage import (
     Group,
     Mask,
     Membership,
+    NodeInfo,
     Nodes,
     Plugin,
     Pod,
@@ -34,7 +35,6 @@ from moorage_reservation.offers import (
 )
 from moorage_reservation.replicas import Profile
 from moorage_reservation.stored import Stored
-from moorage_reservation.template import is_closed_to
 from moorage_reservation.what_if import changes_in, release, take, usage_in
 
 CLOSED = Status.unresolvable("node(s) were cordoned, or tainted against the reservation")
@@ -96,7 +96,7 @@ class Reservation(Plugin):
             return NO_PRE_FILTER if pod.annotations.get(REQUIRES) else None
         elsewhere, full, closed = np.zeros((3, len(nodes)), bool)
         if pod.placeholder:  # Whatever the profile allows, it would only have to move again.
-            closed = nodes.column(is_closed_to, pod.tolerations, dtype=bool)
+            closed = nodes.column(NodeInfo.is_closed_to, pod.tolerations, dtype=bool)
         for position, name in enumerate(() if options.only is None else nodes.names):
             if hold := options.crowded.get(name):
                 usage = usage_in(state.what_if, hold)

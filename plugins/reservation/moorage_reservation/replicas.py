@@ -11,7 +11,7 @@ from moorage_reservation.pause import PausePods, Wish
 from moorage_reservation.pause_pod import pause_pod
 from moorage_reservation.placing import Placing
 from moorage_reservation.stored import FAILED, FINAL, PENDING, SUCCEEDED, HoldRecord, Slot, Stored
-from moorage_reservation.template import Classes, Template, is_closed_to
+from moorage_reservation.template import Classes, Template
 
 # Each status carries every hold, so a large Reservation gathers the news that can wait.
 _LARGE = 32
@@ -222,7 +222,7 @@ class Replicas:
         # A claimant may be bound at any moment, and would then have used a hold that has moved.
         if self.problem or hold.claimants or template is None:
             return None
-        if is_closed_to(node, template.tolerations):
+        if node.is_closed_to(template.tolerations):
             return "was drained from its node"
         return "has a new template" if hold.is_outdated and not hold.consumers else None
 

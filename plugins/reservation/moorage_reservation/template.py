@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 
-from moorage import HostPort, NodeInfo, Obj, Pod, Taint, Toleration, default_pod
+from moorage import HostPort, Obj, Pod, default_pod
 from moorage_reservation.names import digest
 from moorage_reservation.room import Amounts, Room, as_quantities, positive
 
@@ -15,7 +15,6 @@ _CLASS_FIELDS = ("priorityClassName", "runtimeClassName")
 # A placeholder has no gate-keeper to release it, and only admission may set a priority.
 _IGNORED_FIELDS = ("nodeName", "schedulingGates", "priority")
 _LIMIT_IS_OPTIONAL = ("cpu", "memory", "ephemeral-storage")
-_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
 class Template:
@@ -44,16 +43,6 @@ class Template:
         self.tolerations = pod.tolerations
         self.room = Room(requests, requests, pod.host_ports)
         self.headroom = _headroom(raw, requests)
-
-
-def is_closed_to(node: NodeInfo, tolerations: tuple[Toleration, ...]) -> bool:
-    """Whether a cordon or a taint keeps off a new pod that has these tolerations."""
-    taints = (*node.taints, _CORDON) if node.unschedulable else node.taints
-    return not all(
-        any(toleration.tolerates(taint) for toleration in tolerations)
-        for taint in taints
-        if taint.effect in ("NoSchedule", "NoExecute")
-    )
 
 
 def _headroom(raw: Obj, requests: Amounts) -> Amounts:

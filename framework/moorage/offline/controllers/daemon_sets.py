@@ -101,8 +101,7 @@ class DaemonSet(Workload):
         if not found or self._only_on not in (None, "", name):
             return False
         node = NodeInfo(found)
-        barring = (taint for taint in node.taints if taint.effect != "PreferNoSchedule")
-        if not (sample.node_selector.matches(node) and all(map(sample.tolerates, barring))):
+        if node.is_closed_to(sample.tolerations) or not sample.node_selector.matches(node):
             return False
         pinned = copy_of(self._pod_spec)
         by_name = {"key": "metadata.name", "operator": "In", "values": [name]}
