@@ -4,6 +4,7 @@ from contextlib import contextmanager
 import pytest
 
 from moorage import ApiError, key_of
+from moorage.model.scope import Scope
 
 
 class Mirror:
@@ -13,6 +14,7 @@ class Mirror:
         self.objects = {}
         self.changes = []
         self.served = None
+        self.unreadable = False
 
     def put(self, obj):
         self.objects[key_of(obj)] = obj
@@ -27,12 +29,15 @@ class Mirror:
 
     def listed(self, keys, *, served):
         self.objects = {key: obj for key, obj in self.objects.items() if key in keys}
-        self.served = served
+        self.served, self.unreadable = served, False
+
+    def forbidden(self):
+        self.served, self.unreadable = True, True
 
 
-async def mirror(cluster, kind):
+async def mirror(cluster, kind, **narrowing):
     sink = Mirror()
-    cluster.watch(kind, sink)
+    cluster.watch(kind, sink, Scope(**narrowing))
     await eventually(lambda: sink.served is not None)
     return sink
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set
 from typing import Any, NamedTuple, Protocol
 
 from moorage.model.objects import Kind, Obj
+from moorage.model.scope import EVERYTHING, Scope
 
 
 class Api(Protocol):
@@ -82,8 +83,11 @@ class Cluster(Api, Protocol):
 
     live: bool
 
-    def watch(self, kind: Kind, sink: Sink) -> None:
-        """Feed `sink` until the backend is closed; a kind that is not served yet is awaited."""
+    def watch(self, kind: Kind, sink: Sink, scope: Scope = EVERYTHING, asker: str = "") -> None:
+        """Feed `sink` until the backend is closed; a kind that is not served yet is awaited.
+
+        An object that leaves the scope is dropped. `asker` names the plugins in messages.
+        """
 
     async def bind(
         self, namespace: str, name: str, uid: str, node_name: str, annotations: Mapping[str, str]

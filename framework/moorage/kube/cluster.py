@@ -22,6 +22,7 @@ from moorage.kube.transport import MERGE_PATCH, STRATEGIC_PATCH, Transport
 from moorage.kube.watch import Watch
 from moorage.model.errors import ApiError, InputError
 from moorage.model.objects import NODE, POD, Kind, Obj
+from moorage.model.scope import EVERYTHING, Scope
 from moorage.net.client import JSON, Fence, UntrustedError
 
 log = logging.getLogger("moorage")
@@ -68,7 +69,7 @@ class KubeCluster:
         """A kind that is not served is a 404, whatever our permissions."""
 
         async def read(size: int) -> list[Obj]:
-            listing = pages(self._transport, kind, size, namespace, label_selector)
+            listing = pages(self._transport, kind, size, Scope(namespace, "", label_selector))
             return [obj async for page in listing for obj in page.objects(kind)]
 
         async with self._call_slots:
@@ -138,12 +139,14 @@ class KubeCluster:
     def record(self, event: Event) -> None:
         self._events.record(event)
 
-    def watch(self, kind: Kind, sink: Sink) -> None:
+    def watch(self, kind: Kind, sink: Sink, scope: Scope = EVERYTHING, asker: str = "") -> None:
         resume = self._nodes_are_current if kind == POD else None
         watch = Watch(
             self._transport,
             self._discovery,
             kind,
+            scope,
+            asker,
             sink,
             self._watch_seconds,
             self._page_size,
@@ -191,7 +194,7 @@ class KubeCluster:
     async def _nodes_are_current(self) -> None:
         """After an outage, new pods must not arrive before the news that a node has gone."""
         for watch in list(self._watches):
-            if watch.kind == NODE:
+            if watch.kind == NODE and watch.scope == EVERYTHING:
                 await watch.current.wait()
 
     def _watch_ended(self, task: asyncio.Task[None]) -> None:

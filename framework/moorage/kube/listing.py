@@ -8,10 +8,11 @@ from urllib.parse import urlencode
 import msgspec
 
 from moorage.kube.decoding import UNDECODABLE, decode_object
-from moorage.kube.paths import collection_path
+from moorage.kube.paths import collection_path, selectors_of
 from moorage.kube.transport import Transport
 from moorage.model.errors import ApiError
 from moorage.model.objects import Kind, Obj
+from moorage.model.scope import Scope
 
 log = logging.getLogger("moorage")
 
@@ -37,15 +38,13 @@ class Page(msgspec.Struct):
 
 
 async def pages(
-    transport: Transport, kind: Kind, size: int, namespace: str = "", label_selector: str = ""
+    transport: Transport, kind: Kind, size: int, scope: Scope, timeout: float | None = None
 ) -> AsyncIterator[Page]:
     """One consistent list. If it takes so long that its snapshot is compacted, that is a 410."""
-    path = collection_path(kind, namespace)
-    query = {"limit": str(size)}
-    if label_selector:
-        query["labelSelector"] = label_selector
+    path = collection_path(kind, scope.namespace)
+    query = {"limit": str(size), **selectors_of(scope)}
     while True:
-        body = await transport.call("GET", f"{path}?{urlencode(query)}", timeout=None)
+        body = await transport.call("GET", f"{path}?{urlencode(query)}", timeout=timeout)
         try:
             page = msgspec.json.decode(body, type=Page)
         except ValueError as error:

@@ -1,9 +1,11 @@
 """The API server's URL paths."""
 
+import re
 from urllib.parse import quote
 
 from moorage.model.errors import ApiError
 from moorage.model.objects import Kind
+from moorage.model.scope import Scope
 
 
 def group_path(kind: Kind) -> str:
@@ -14,6 +16,16 @@ def collection_path(kind: Kind, namespace: str = "") -> str:
     """A kind's objects in one namespace, or in all of them."""
     scope = f"/namespaces/{segment(namespace)}" if namespace and kind.namespaced else ""
     return f"{group_path(kind)}{scope}/{segment(kind.plural)}"
+
+
+def selectors_of(scope: Scope) -> dict[str, str]:
+    """The query parameters that narrow a list or a watch."""
+    name = re.sub(r"[\\,=]", r"\\\g<0>", scope.name)
+    query = {
+        "labelSelector": scope.label_selector,
+        "fieldSelector": name and f"metadata.name={name}",
+    }
+    return {parameter: value for parameter, value in query.items() if value}
 
 
 def object_path(kind: Kind, name: str, namespace: str, subresource: str = "") -> str:

@@ -11,11 +11,12 @@ from urllib.parse import urlencode
 from moorage.backend.cluster import Sink
 from moorage.kube.decoding import UNDECODABLE, change_decoder, tidy
 from moorage.kube.discovery import Discovery, is_unserved
-from moorage.kube.listing import pages, unpaged_if_expired
-from moorage.kube.paths import collection_path, resource_name
+from moorage.kube.listing import Page, pages, unpaged_if_expired
+from moorage.kube.paths import collection_path, resource_name, selectors_of
 from moorage.kube.transport import Transport
 from moorage.model.errors import ApiError, InputError
 from moorage.model.objects import Kind, Obj, OptionalKind, key_of
+from moorage.model.scope import EVERYTHING, Scope
 from moorage.net.client import Stream
 from moorage.plugin.retry import backoff
 
@@ -23,6 +24,7 @@ log = logging.getLogger("moorage")
 
 _FIRST_PAUSE_SECONDS = 0.2
 _MAX_PAUSE_SECONDS = 4
+_PATIENCE_SECONDS = 10
 _REPLAY_SECONDS = 0.1  # for a resumed watch to deliver what was missed, or its 410
 _START_UP_REFUSALS = 4  # A role that was applied a moment ago may not be in force yet.
 
@@ -36,6 +38,8 @@ class Watch:
         transport: Transport,
         discovery: Discovery,
         kind: Kind,
+        scope: Scope,
+        asker: str,
         sink: Sink,
         period: float,
         page_size: int,
@@ -45,7 +49,10 @@ class Watch:
         self._before_resuming = before_resuming
         self._transport = transport
         self._discovery = discovery
-        self.kind = kind
+        self.kind, self.scope = kind, scope
+        self._is_optional = isinstance(kind, OptionalKind)
+        self._resource = resource_name(kind) + (f" in {scope.namespace}" if scope.namespace else "")
+        self._asker = asker and f" (for {asker})"
         self._decode = change_decoder(kind)
         self._sink = sink
         self._period = period
@@ -67,6 +74,9 @@ class Watch:
                     await self._watch()
                 else:
                     await unpaged_if_expired(self._list, self._page_size)
+                    if self.scope.poll_seconds:
+                        self._version, self._started, self._failures = "", True, 0
+                        await asyncio.sleep(self.scope.poll_seconds)
             except ApiError as error:
                 self.current.clear()
                 await self._recover(verb, error)
@@ -75,7 +85,7 @@ class Watch:
 
     async def catch_up(self) -> None:
         """Return once the sink has had what happened before this call."""
-        if self._served and not self._forbidden:
+        if self._served and not (self._forbidden or self.scope.poll_seconds):
             self._catching_up = caught_up = self._catching_up or asyncio.Event()
             stream, self._stream = self._stream, None
             if stream:
@@ -89,10 +99,16 @@ class Watch:
             keys.add(key_of(obj))
             self._sink.put(obj)
 
-        async for page in pages(self._transport, self.kind, page_size):
-            self._sink.relisting()
-            for obj in page.objects(self.kind):
-                self._deliver(put, obj)
+        # Scheduling waits from a list's first page to its last, which for these it must not.
+        at_once = self._is_optional or self.scope.poll_seconds
+        timeout = _PATIENCE_SECONDS if at_once else None
+        unread: list[Page] = []
+        async for page in pages(self._transport, self.kind, page_size, self.scope, timeout):
+            unread.append(page)
+            while unread and not (at_once and page.metadata.next_page):
+                self._sink.relisting()
+                for obj in unread.pop(0).objects(self.kind):
+                    self._deliver(put, obj)
         self._version = page.metadata.version or "0"
         self._listed(keys, served=True)
 
@@ -105,10 +121,11 @@ class Watch:
             "allowWatchBookmarks": "true",
             "resourceVersion": self._version,
             "timeoutSeconds": seconds,
+            **selectors_of(self.scope),
         }
         silence = seconds + max(1, self._period / 4)
         began = time.monotonic()
-        path = f"{collection_path(self.kind)}?{urlencode(query)}"
+        path = f"{collection_path(self.kind, self.scope.namespace)}?{urlencode(query)}"
         stream = await self._transport.stream(path, silence, {})
         self._started = True
         replayed = asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self.current.set)
@@ -170,19 +187,19 @@ class Watch:
 
     def _do_without(self, refusal: ApiError) -> None:
         if not self._forbidden:
-            resource = resource_name(self.kind)
-            log.warning("Cannot list %s, so pods that need them wait: %s", resource, refusal)
+            what = self._resource + self._asker
+            log.warning("Cannot list %s, so pods that need them wait: %s", what, refusal)
         self._forbidden = True
         self._sink.forbidden()
         self.current.set()
 
     async def _recover(self, verb: str, error: ApiError) -> None:
-        resource = resource_name(self.kind)
+        resource = self._resource
         if error.status not in (0, 401, 403, 429, 502, 503):
             self._version = ""
         still_absent = error.status == 404 and not self._served
         is_absent = still_absent or await is_unserved(self._transport, self.kind, error)
-        if is_absent or (error.status == 403 and isinstance(self.kind, OptionalKind)):
+        if is_absent or (error.status == 403 and self._is_optional):
             self._version = ""
             if verb == "list":
                 self._started = True
@@ -190,23 +207,33 @@ class Watch:
                     self._do_without(error)
                 elif self._served or self._forbidden:
                     self._listed(set(), served=False)
-                if self._catching_up:
-                    self._catching_up.set()
-                    self._catching_up = None
+                self._give_up_catching_up()
                 await self._discovery.wait_for(self.kind)
                 return
+        elif self._is_optional and verb == "list":
+            self._do_without(error)
+            self._give_up_catching_up()
+        elif error.status == 405 and verb == "watch" and self._asker:
+            log.warning("Cannot watch %s%s: give watch a poll_seconds", resource, self._asker)
+        elif error.status == 400 and self.scope != EVERYTHING and not self._started:
+            raise InputError(f"cannot {verb} {resource}{self._asker}: {error}. Mend its watch.")
         elif error.status == 410:
             log.info("Listing %s again: %s", resource, error)
         elif error.status in (401, 403) and not self._started:
             if self._failures >= _START_UP_REFUSALS:
                 raise InputError(
-                    f"cannot {verb} {resource}: {error}. Grant that to the user of "
+                    f"cannot {verb} {resource}{self._asker}: {error}. Grant that to the user of "
                     f"{self._transport.credentials.source}. moorage's roles are in "
                     "config/deploy/rbac.yaml, and each plugin package has its own."
                 )
         else:
-            log.warning("Cannot %s %s, will try again: %s", verb, resource, error)
+            log.warning("Cannot %s %s, will try again: %s", verb, resource + self._asker, error)
         await self._pause()
+
+    def _give_up_catching_up(self) -> None:
+        if self._catching_up:
+            self._catching_up.set()
+            self._catching_up = None
 
     async def _pause(self) -> None:
         self._failures += 1

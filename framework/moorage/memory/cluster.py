@@ -12,12 +12,13 @@ from typing import Any
 from moorage.backend.clock import Clock
 from moorage.backend.cluster import Event, Sink
 from moorage.memory.admission import admit, came_from_a_cluster, default_fields
-from moorage.memory.patches import merged, parse_label_query
-from moorage.memory.tables import Table, Tables, group_kind, is_built_in
+from moorage.memory.patches import merged
+from moorage.memory.tables import Narrowed, Table, Tables, group_kind, is_built_in
 from moorage.model.errors import ApiError
-from moorage.model.objects import EMPTY, NAMESPACE, POD, Kind, Obj, format_time, key_of
+from moorage.model.objects import NAMESPACE, POD, Kind, Obj, format_time, key_of
 from moorage.model.pod import is_finished
 from moorage.model.pod_defaults import copy_of
+from moorage.model.scope import EVERYTHING, Scope
 
 _SET_BY_THE_SERVER = (
     "uid",
@@ -149,8 +150,10 @@ class MemoryCluster:
 
     # The Cluster protocol
 
-    def watch(self, kind: Kind, sink: Sink) -> None:
-        self._tables.watch(kind, sink)
+    def watch(self, kind: Kind, sink: Sink, scope: Scope = EVERYTHING, asker: str = "") -> None:
+        """What a cluster would poll is simply kept current."""
+        self.asked_for(kind)
+        self._tables.watch(kind, sink if scope == EVERYTHING else Narrowed(sink, scope.matcher()))
 
     async def get(self, kind: Kind, name: str, namespace: str = "") -> Obj:
         return copy_of(self._existing(kind, name, namespace))
@@ -158,15 +161,12 @@ class MemoryCluster:
     async def list(
         self, kind: Kind, namespace: str = "", *, label_selector: str = ""
     ) -> builtins.list[Obj]:
-        selector = parse_label_query(label_selector)
-        return [
-            copy_of(obj)
-            for _, obj in sorted(self.stored(kind).items())
-            if namespace in ("", obj["metadata"].get("namespace", namespace))
-            and selector.matches(obj["metadata"].get("labels") or EMPTY)
-        ]
+        self.asked_for(kind)
+        matches = Scope(namespace, label_selector=label_selector).matcher()
+        return [copy_of(obj) for _, obj in sorted(self.stored(kind).items()) if matches(obj)]
 
     async def create(self, kind: Kind, obj: Obj) -> Obj:
+        self.asked_for(kind)
         table = self._tables.of(kind)
         obj = {"apiVersion": kind.api_version, "kind": kind.name} | copy_of(obj)
         obj["metadata"] = _without(obj.get("metadata") or {}, *_SET_BY_THE_SERVER)
@@ -247,7 +247,11 @@ class MemoryCluster:
 
     # The rules
 
+    def asked_for(self, kind: Kind) -> None:
+        """Called before each request, so that a subclass can load the kind only then."""
+
     def _existing(self, kind: Kind, name: str, namespace: str) -> Obj:
+        self.asked_for(kind)
         found = self._tables.of(kind).get(name, namespace)
         if found is None:
             details = {"name": name, "kind": kind.plural}

@@ -55,6 +55,27 @@ class Table:
         return self.objects.get(key_of({"metadata": metadata}))
 
 
+class Narrowed:
+    """Passes on to `sink` only the objects that match."""
+
+    def __init__(self, sink: Sink, matches: Callable[[Obj], bool]) -> None:
+        self.relisting, self.listed, self.forbidden = sink.relisting, sink.listed, sink.forbidden
+        self._sink, self._matches = sink, matches
+        self._shown: set[str] = set()
+
+    def put(self, obj: Obj) -> None:
+        if self._matches(obj):
+            self._shown.add(key_of(obj))
+            self._sink.put(obj)
+        else:
+            self.drop(obj)
+
+    def drop(self, obj: Obj) -> None:
+        if key_of(obj) in self._shown:
+            self._shown.remove(key_of(obj))
+            self._sink.drop(obj)
+
+
 class Tables:
     """A stored object is never changed: a write stores a new one, with the next version."""
 

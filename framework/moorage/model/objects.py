@@ -58,12 +58,21 @@ class Kind:
 
 
 class OptionalKind(Kind):
-    """A kind that a plugin can do without: if RBAC forbids it, the scheduler still starts."""
+    """A kind that a plugin can do without, so that scheduling never waits for it for long.
+
+    While it cannot be listed, be it for RBAC, a 503 or ten seconds of silence, its store's
+    `forbidden` is True. The store keeps what it had, and the list is tried again.
+    """
 
     __slots__ = ()
 
 
+_IRREGULAR = {"nodemetrics": "nodes", "podmetrics": "pods", "endpoints": "endpoints"}
+
+
 def _plural(noun: str) -> str:
+    if noun in _IRREGULAR:
+        return _IRREGULAR[noun]
     if noun.endswith(("s", "x", "ch", "sh")):
         return noun + "es"
     if noun.endswith("y") and noun[-2:-1] not in "aeiou":

@@ -10,6 +10,7 @@ from moorage.memory import MemoryCluster
 from moorage.memory.tables import group_kind
 from moorage.model.errors import ApiError
 from moorage.model.objects import NAMESPACE, NODE, POD, Kind, Obj, key_of
+from moorage.model.scope import EVERYTHING, Scope
 from moorage.offline import notes
 from moorage.offline.controllers.agenda import Agenda
 from moorage.offline.controllers.budgets import BudgetController
@@ -23,7 +24,7 @@ from moorage.wording import some_of
 
 
 class OfflineCluster(MemoryCluster):
-    """Holds the kinds in `KNOWN` from the start, and any other once a plugin watches it.
+    """Holds the kinds in `KNOWN` from the start, and any other once a plugin asks for it.
 
     With `replay`, objects come and go at their times, and `pods_to_come` is a guess at how many.
     """
@@ -33,8 +34,9 @@ class OfflineCluster(MemoryCluster):
         self.clock = VirtualClock(start) if start else VirtualClock()
         super().__init__(self.clock)
         self.agenda = Agenda(self.clock)
-        self.watched: dict[tuple[str, str], list[Kind]] = {}
-        """By group and name, each version in which a kind is watched."""
+        self.watched: dict[tuple[str, str], list[tuple[Kind, Scope]]] = {}
+        """By group and name, each version and scope in which a kind is watched."""
+        self._asked_for: dict[tuple[str, str], None] = {}
         self._manifests, self._replay, self._start = manifests, replay, self.clock.now()
         self._loaded = {(known.kind.group, name) for name, known in KNOWN.items()}
         self._positions: dict[str, int] = {}
@@ -47,14 +49,19 @@ class OfflineCluster(MemoryCluster):
         self.pods_to_come = self._count_pods(self._later) + sum(
             manifest.obj["kind"] == "Pod" for manifest in self._later
         )
+        to_come = {m.obj["metadata"].get("name") for m in self._later if m.obj["kind"] == "Node"}
+        self._node_notes = [*notes.on_nodes(self.stored(NODE), self.stored(POD).values(), to_come)]
         ClaimController(self)
 
-    def watch(self, kind: Kind, sink: Sink) -> None:
-        self.watched.setdefault((kind.group, kind.name), []).append(kind)
-        if (kind.group, kind.name) not in self._loaded:
-            self._loaded.add((kind.group, kind.name))
+    def watch(self, kind: Kind, sink: Sink, scope: Scope = EVERYTHING, asker: str = "") -> None:
+        self.watched.setdefault((kind.group, kind.name), []).append((kind, scope))
+        super().watch(kind, sink, scope)
+
+    def asked_for(self, kind: Kind) -> None:
+        key = kind.group, kind.name
+        self._asked_for[key] = None
+        if key not in self._loaded:
             self._load_kind(kind)
-        super().watch(kind, sink)
 
     def store(self, obj: Obj, source: Manifest) -> Obj:
         """Load an object that `source` is, or gave rise to."""
@@ -69,11 +76,10 @@ class OfflineCluster(MemoryCluster):
 
     def notes(self) -> list[str]:
         """What in the input had no effect, or not the one that its author may expect."""
-        to_come = {m.obj["metadata"].get("name") for m in self._later if m.obj["kind"] == "Node"}
         return [
             *self._manifests.notes,
-            *notes.on_manifests(self._manifests.all(), self.watched, replay=self._replay),
-            *notes.on_nodes(self.stored(NODE), self.stored(POD).values(), to_come),
+            *notes.on_manifests(self._manifests.all(), self._asked_for, replay=self._replay),
+            *self._node_notes,
         ]
 
     def controller_notes(self) -> list[str]:
@@ -94,14 +100,16 @@ class OfflineCluster(MemoryCluster):
         return count_pods(workloads, len(self._manifests.of(NODE)), replay=self._replay)
 
     def _load_kind(self, kind: Kind) -> None:
-        for manifest in self._manifests.of(kind):
+        manifests = self._manifests.of(kind)
+        self._loaded.add((kind.group, kind.name))
+        for manifest in manifests:
             arrives, leaves = stay_of(manifest.obj, self._start) if self._replay else (0, inf)
             if leaves < arrives:
                 raise manifest.error("metadata.annotations: it leaves before it arrives")
             if arrives > self.clock.now():
                 self._later.append(manifest)
                 self.agenda.at(arrives, partial(self._arrive, manifest, leaves))
-            else:
+            elif leaves >= self.clock.now():  # Else it came and went before anyone asked.
                 self._arrive(manifest, leaves)
 
     def _arrive(self, manifest: Manifest, leaves: float) -> None:
@@ -117,7 +125,7 @@ class OfflineCluster(MemoryCluster):
         if is_workload(obj):
             self._workloads.remove(obj)
         elif group_kind(obj) == (NAMESPACE.group, NAMESPACE.name):
-            for kind in (*WORKLOADS, *(name for _, name in self.watched)):
+            for kind in (*WORKLOADS, *(name for _, name in self._asked_for)):
                 for content in self.objects(kind):
                     if content["metadata"].get("namespace") == obj["metadata"]["name"]:
                         self._leave(content)

@@ -72,16 +72,47 @@ class Handle(Protocol):
         and, if rolled back, leaves after its last Unreserve."""
 
     @overload
-    def watch(self, kind: Kind) -> Store[Obj]: ...
+    def watch(
+        self,
+        kind: Kind,
+        *,
+        namespace: str = "",
+        name: str = "",
+        label_selector: str = "",
+        poll_seconds: float | None = None,
+    ) -> Store[Obj]: ...
     @overload
-    def watch(self, kind: Kind, parse: Callable[[Obj], T]) -> Store[T]: ...
-    def watch(self, kind: Kind, parse: Callable[[Obj], Any] | None = None) -> Store[Any]:
+    def watch(
+        self,
+        kind: Kind,
+        parse: Callable[[Obj], T],
+        *,
+        namespace: str = "",
+        name: str = "",
+        label_selector: str = "",
+        poll_seconds: float | None = None,
+    ) -> Store[T]: ...
+    def watch(
+        self,
+        kind: Kind,
+        parse: Callable[[Obj], Any] | None = None,
+        *,
+        namespace: str = "",
+        name: str = "",
+        label_selector: str = "",
+        poll_seconds: float | None = None,
+    ) -> Store[Any]:
         """A kind's objects, listed before the first cycle if you ask in `__init__`.
 
         The store keeps only what `parse` returns, and an update that parses to an equal value
         is no change. If `parse` raises, the object is left out, noted in `malformed` and given
         a Warning event. Equal arguments give the same store. A CRD may be installed later.
         For whichever of several versions is served, watch each, the one that you prefer first.
+
+        `namespace`, `name` and `label_selector` (as in `kubectl -l`) narrow it at the server, and
+        the first two narrow the rights that it needs. With `poll_seconds` it is listed that often,
+        for an API that has no watch, such as metrics.k8s.io. Nothing is scheduled until it has
+        been listed once, unless `kind` is an `OptionalKind`.
         """
 
     def invalidate(self, node_name: str | None = None) -> None:

@@ -21,9 +21,9 @@ class Store(Mapping[str, T]):
     """Values by key, kept current by the scheduler.
 
     For a watched kind the key is `namespace/name`, or the name alone if it has no namespace.
-    `served` is False while the cluster does not have the kind, and `forbidden` True while it has
-    an `OptionalKind` that we may not list. `malformed` gives, by key, why each object that could
-    not be parsed is missing.
+    `served` is False while the cluster does not have the kind, and `forbidden` True while an
+    `OptionalKind` cannot be listed, for RBAC or any other reason. `malformed` gives, by key, why
+    each object that could not be parsed is missing.
     """
 
     def __init__(self) -> None:

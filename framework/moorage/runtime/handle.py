@@ -15,6 +15,7 @@ from moorage.model.objects import Kind, Obj
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.model.rights import Right, rights_to
+from moorage.model.scope import Scope
 from moorage.model.status import Status
 from moorage.plugin.groups import Group
 from moorage.plugin.handle import Handle
@@ -115,8 +116,22 @@ class PluginHandle:
     def ledger(self) -> Store[Placement]:
         return self._cache.ledger.placements
 
-    def watch(self, kind: Kind, parse: Callable[[Obj], Any] | None = None) -> Store[Any]:
-        return self._watches.store(kind, parse)
+    def watch(
+        self,
+        kind: Kind,
+        parse: Callable[[Obj], Any] | None = None,
+        *,
+        namespace: str = "",
+        name: str = "",
+        label_selector: str = "",
+        poll_seconds: float | None = None,
+    ) -> Store[Any]:
+        verbs = ("list",) if poll_seconds else ("list", "watch")
+        rights = rights_to(kind, verbs, namespace=namespace, name=name)
+        scope = Scope(namespace, name, label_selector, poll_seconds)
+        scope.check(kind)
+        self._rights.setdefault(self._plugin, set()).update(rights)
+        return self._watches.store(kind, parse, scope, self._plugin)
 
     def invalidate(self, node_name: str | None = None) -> None:
         if node_name is not None:

@@ -134,7 +134,7 @@ class Scheduler:
         watches.follow(POD, pods.watched)
         self.intake = pods
         self.rights: dict[str, set[Right]] = {}
-        """By plugin, what it has declared that it needs."""
+        """By plugin, what its watches need, and what else it has declared."""
         self.handle_for = PluginHandle(
             cluster,
             cache,

@@ -49,7 +49,6 @@ async def simulate(
     volumes = VolumeController(cluster)
     preemptions = _Preemptions()
     scheduler = await synced_scheduler(config, cluster, seed, preemptions)
-    notes = config_notes(config) + cluster.notes()
     total = sum(map(awaits_a_node, scheduler.pods.values())) + cluster.pods_to_come
     owners = Owners(cluster, manifests)
     history = History(scheduler, cluster, owners, lambda: progress(len(cluster.bindings), total))
@@ -59,6 +58,7 @@ async def simulate(
     try:
         run = Replay(cluster).run(driver) if replay else driver.run_to_rest()
         interrupted = not await _ran_to_its_end(run, should_stop)
+        notes = config_notes(config) + cluster.notes()
         if interrupted:
             notes.append("the run was interrupted, and this is only what it had come to")
         usage, placed = measure(history, replay=replay), history.lives.placed

@@ -1,11 +1,13 @@
 """Reads what scheduling needs from a live cluster. It only ever lists."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from moorage.backend.cluster import Api
 from moorage.config import Config
 from moorage.model.errors import ApiError, InputError
-from moorage.model.objects import Kind, Obj, OptionalKind
+from moorage.model.objects import Kind, Obj, OptionalKind, key_of
+from moorage.model.scope import EVERYTHING, Scope
 from moorage.offline.cluster import OfflineCluster
 from moorage.offline.manifests import Manifests
 from moorage.offline.manifests.schema import KNOWN
@@ -22,35 +24,47 @@ async def read_cluster(kubeconfig: Path | None, config: Config) -> tuple[list[Ob
     from moorage.kube import connect  # The client takes a second to import.
 
     watched = await _watched_kinds(config)
-    objects, forbidden = [], []
+    always = {(kind.group, kind.name): [(kind, EVERYTHING)] for kind in _ALWAYS}
+    objects, forbidden, notes = [], [], []
     async with connect(kubeconfig, config.client) as cluster:
-        for key, versions in ({(k.group, k.name): [k] for k in _ALWAYS} | watched).items():
-            kind = versions[0]
+        for key, asked in (always | watched).items():
+            kind = asked[0][0]
+            is_optional = all(isinstance(version, OptionalKind) for version, _ in asked)
+            scopes = {scope: None for _, scope in (*always.get(key, ()), *asked)}
             try:
-                objects += await _in_the_first_served(cluster, versions)
+                objects += await _in_the_first_served(cluster, [kind for kind, _ in asked], scopes)
             except ApiError as error:
-                if error.status == 403 and (key not in watched or isinstance(kind, OptionalKind)):
+                if error.status == 403 and (key not in watched or is_optional):
                     forbidden.append(kind.plural)
+                elif is_optional:
+                    notes.append(f"left out {kind.name}, which cannot be listed: {error}")
                 else:
                     fix = " Use credentials that may list them." if error.status == 403 else ""
                     raise InputError(
                         f"cannot list the cluster's {kind.plural}: {error}.{fix}"
                     ) from None
-    left_out = f"left out what these credentials may not list: {', '.join(forbidden)}"
-    return objects, [left_out] if forbidden else []
+    if forbidden:
+        notes.append(f"left out what these credentials may not list: {', '.join(forbidden)}")
+    return objects, notes
 
 
-async def _in_the_first_served(api: Api, versions: list[Kind]) -> list[Obj]:
-    for kind in versions:
+async def _in_the_first_served(
+    api: Api, versions: list[Kind], scopes: Collection[Scope]
+) -> list[Obj]:
+    for kind in dict.fromkeys(versions):
         try:
-            return await api.list(kind)
+            found: dict[str, Obj] = {}
+            for scope in [EVERYTHING] if EVERYTHING in scopes else scopes:
+                listed = await api.list(kind, scope.namespace, label_selector=scope.label_selector)
+                found |= {key_of(obj): obj for obj in filter(scope.matcher(), listed)}
+            return list(found.values())
         except ApiError as error:
             if error.status != 404:
                 raise
     return []
 
 
-async def _watched_kinds(config: Config) -> dict[tuple[str, str], list[Kind]]:
+async def _watched_kinds(config: Config) -> dict[tuple[str, str], list[tuple[Kind, Scope]]]:
     empty = OfflineCluster(Manifests())
     await synced_scheduler(config, empty)
     return empty.watched

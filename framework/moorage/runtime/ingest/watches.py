@@ -1,4 +1,4 @@
-"""One watch per kind, fanned out to the engine and to the stores that plugins asked for."""
+"""One watch per kind and scope, fanned out to the engine and to plugins' stores."""
 
 import asyncio
 import logging
@@ -10,6 +10,7 @@ from moorage.backend.cluster import Cluster, Event
 from moorage.cache.changes import presence_change
 from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.objects import Kind, Obj, key_of
+from moorage.model.scope import EVERYTHING, Scope
 from moorage.plugin.store import Store, publish
 from moorage.plugin.triggers import Change
 from moorage.queue.hints import ClusterEvent
@@ -30,6 +31,7 @@ class _Feed:
     def __init__(self, on_listed: Callable[[], None], on_allowed: Callable[[Store[Any]], None]):
         self.consumers: list[Apply] = []
         self.stores: list[Store[Any]] = []
+        self.plugins: set[str] = set()
         self.synced = False
         self._keys: set[str] = set()
         self._on_listed = on_listed
@@ -91,9 +93,9 @@ class Watches:
         self._background = background
         self._reporter_name = reporter_name
         self._feeds: list[_Feed] = []
-        self._unstarted: dict[Kind, _Feed] = {}
+        self._unstarted: dict[tuple[Kind, Scope], _Feed] = {}
         self._started = False
-        self._stores: dict[tuple[Kind, Parse | None], Store[Any]] = {}
+        self._stores: dict[tuple[Kind, Scope, Parse | None], tuple[Store[Any], _Feed]] = {}
         self._progress = asyncio.Event()
 
     @property
@@ -103,8 +105,10 @@ class Watches:
     def start(self) -> None:
         self._started = True
         while self._unstarted:
-            kind = next(iter(self._unstarted))
-            self._cluster.watch(kind, self._unstarted.pop(kind))
+            kind, scope = next(iter(self._unstarted))
+            feed = self._unstarted.pop((kind, scope))
+            plugins = ", ".join(sorted(feed.plugins))
+            self._cluster.watch(kind, feed, scope, plugins and f"plugin {plugins}")
 
     async def synced(self) -> None:
         while not self.is_synced:
@@ -112,24 +116,28 @@ class Watches:
             await self._progress.wait()
 
     def follow(self, kind: Kind, apply: Apply) -> None:
-        self._feed(kind).consumers.append(apply)
+        self._feed(kind, EVERYTHING).consumers.append(apply)
 
-    def store(self, kind: Kind, parse: Parse | None) -> Store[Any]:
-        if (kind, parse) not in self._stores:
-            store = self._stores[kind, parse] = Store()
-            feed = self._feed(kind)
+    def store(
+        self, kind: Kind, parse: Parse | None, scope: Scope = EVERYTHING, plugin: str = ""
+    ) -> Store[Any]:
+        if (kind, scope, parse) not in self._stores:
+            store, feed = self._stores[kind, scope, parse] = Store(), self._feed(kind, scope)
             feed.stores.append(store)
-            feed.consumers.append(lambda key, obj: self._watched(kind, parse, store, key, obj))
-            if self._started:
-                self.start()
-        return self._stores[kind, parse]
+            feed.consumers.append(partial(self._watched, kind, parse, store))
+        store, feed = self._stores[kind, scope, parse]
+        if plugin:
+            feed.plugins.add(plugin)
+        if self._started:
+            self.start()
+        return store
 
-    def _feed(self, kind: Kind) -> _Feed:
+    def _feed(self, kind: Kind, scope: Scope) -> _Feed:
         """A store that is asked for late gets a watch of its own: the first keeps no objects."""
-        if kind not in self._unstarted:
-            self._unstarted[kind] = _Feed(self._progress.set, partial(self._allowed, kind))
-            self._feeds.append(self._unstarted[kind])
-        return self._unstarted[kind]
+        if (kind, scope) not in self._unstarted:
+            self._feeds.append(_Feed(self._progress.set, partial(self._allowed, kind)))
+            self._unstarted[kind, scope] = self._feeds[-1]
+        return self._unstarted[kind, scope]
 
     def _allowed(self, kind: Kind, store: Store[Any]) -> None:
         """Pods may have waited only to learn that there are no such objects."""
