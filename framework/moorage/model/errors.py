@@ -18,6 +18,10 @@ class InputError(Exception):
     """A user's file, flag or plugin is wrong. The message says where, what and how to fix it."""
 
 
+class MisuseError(TypeError):
+    """A plugin did what is wrong whatever the pod. The message says what to write instead."""
+
+
 class ApiError(Exception):
     """The API server refused a call. `status` is its HTTP code, or 0 when no reply came."""
 

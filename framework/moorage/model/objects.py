@@ -3,13 +3,36 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from moorage.model.errors import MisuseError
 
 Obj = dict[str, Any]
 """An API object, or a part of one, as the API server's JSON has it."""
 
-EMPTY: Mapping[str, Any] = MappingProxyType({})
+NEVER_CHANGE = (
+    "Pods and nodes are shared. Work on a copy, keep your own values in `state`, "
+    "and annotate a pod through state.binding_annotations"
+)
+
+
+class ReadOnly(dict[str, Any]):
+    """For a dict that many objects share. Unlike a proxy, it reads as fast and encodes as JSON."""
+
+    __slots__ = ()
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise MisuseError(f"this mapping cannot be changed. {NEVER_CHANGE}")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is its maker's to change."""
+        return dict, (dict(self),)
+
+
+EMPTY: Mapping[str, Any] = ReadOnly()
 
 
 class ApiObject:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from moorage.model.objects import EMPTY
+from moorage.model.objects import EMPTY, ReadOnly
 from moorage.model.quantity import in_units, thousandths
 
 _Amounts = dict[str, int]
@@ -92,7 +92,7 @@ def _summed(
     }
 
     def total(assumed: _Amounts, overriding: _Amounts) -> _Amounts:
-        return in_units(_sum(_peak(containers, assumed) | overriding, _amounts(overhead)))
+        return ReadOnly(in_units(_sum(_peak(containers, assumed) | overriding, _amounts(overhead))))
 
     real = total({}, pod_level)
     if pod_level:

@@ -49,6 +49,11 @@ POINTS: Mapping[str, tuple[str, ...]] = {
 ASYNC_HOOKS = ("start", "stop", "pre_bind", "bind", "post_bind")
 
 
+def point_of(hook: str) -> str:
+    """The hook's name in messages and metrics: `PreFilter`."""
+    return hook.title().replace("_", "")
+
+
 @hookspec
 def start() -> None:
     """Get ready: fetch the first data, load a model, open a session. It may be `async`.

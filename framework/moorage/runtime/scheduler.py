@@ -153,7 +153,7 @@ class Scheduler:
             random,
         ).for_plugin
 
-        profiles.start(self.handle_for, on_stale)
+        profiles.start(self.handle_for, observer, on_stale)
         for profile in profiles.values():
             for plugin, triggers in profile.triggers.items():
                 queue.hints.declare(profile.name, plugin, triggers)

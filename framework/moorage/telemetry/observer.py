@@ -1,9 +1,33 @@
 """What the engine reports about its work. By itself, an Observer ignores all of it."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+import logging
+from collections.abc import Callable, Hashable, Sequence
+from traceback import walk_tb
+from typing import Any, Literal, NamedTuple
 
 from moorage.model.pod import Pod
+
+log = logging.getLogger("moorage")
+
+
+class Fault(NamedTuple):
+    """What went wrong in one call of a hook. `pod` is empty if the hook is not about one."""
+
+    plugin: str
+    point: str
+    pod: str
+    message: str
+    error: BaseException | None = None
+    """None for a mistake that the attempt outlives."""
+    is_mistake: bool = True
+    """False for an error that the hook may give on purpose, such as `Status.error`."""
+
+
+def origin_of(error: BaseException) -> Hashable:
+    """Equal for errors of one type from the same lines, by whichever way the engine got there."""
+    frames = [(f.f_globals.get("__name__", ""), line) for f, line in walk_tb(error.__traceback__)]
+    theirs = (frame for frame in frames if not frame[0].startswith("moorage."))
+    return type(error), *theirs, *frames[-1:]
 
 
 class Timing(NamedTuple):
@@ -35,6 +59,13 @@ class AttemptReport(NamedTuple):
 
 
 class Observer:
+    def around(self, plugin: str, hook: str, call: Callable[..., Any]) -> Callable[..., Any]:
+        """Asked at start-up for what to call in place of each hook."""
+        return call
+
+    def hook_failed(self, fault: Fault) -> None:
+        """Also in a what-if, and in `explain`."""
+
     def should_time(self) -> bool:
         """Whether to time each plugin in the attempt that is about to start."""
         return False
@@ -50,3 +81,10 @@ class Observer:
 
     def pod_preempted(self, victim: Pod, preemptor: Pod) -> None:
         """The victim's deletion was accepted."""
+
+
+def report_slip(observer: Observer, fault: Fault) -> None:
+    """For a mistake that the attempt outlives."""
+    observer.hook_failed(fault)
+    fields = {"pod": fault.pod, "plugin": fault.plugin, "extension_point": fault.point}
+    log.warning('%s plugin "%s": %s', fault.point, fault.plugin, fault.message, extra=fields)

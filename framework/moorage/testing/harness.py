@@ -1,5 +1,6 @@
 """The real engine on the embedded backend and a virtual clock."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -13,6 +14,7 @@ from moorage.model.objects import Obj
 from moorage.model.pod import Pod
 from moorage.model.pod_defaults import default_pod, section
 from moorage.model.status import Status
+from moorage.offline.probes import Probes
 from moorage.plugin.base import Plugin
 from moorage.plugin.discovery import Registry
 from moorage.plugin.handle import Handle
@@ -31,6 +33,9 @@ class Harness:
 
     Every answer that is kept under a signature is worked out again, and a difference fails the
     test, unless `check_signatures` is False.
+
+    A hook that raises, returns what it may not, or changes a pod gives a RuntimeWarning. With
+    `strict` it fails the test, so that a crash cannot pass for a rejection.
     """
 
     def __init__(
@@ -43,11 +48,14 @@ class Harness:
         config: Obj | Path | None = None,
         seed: int = 0,
         check_signatures: bool = True,
+        strict: bool = False,
     ) -> None:
         self.clock = VirtualClock()
         self.cluster = MemoryCluster(self.clock)
         self._config = _configure(plugins, args or {}, config, defaults=defaults)
         self._seed = seed
+        self._strict = strict
+        self._probes = Probes()
         self._side_loop = SideLoop()
         self._stale: list[str] | None = [] if check_signatures else None
         for obj in (*nodes, *objects):
@@ -91,7 +99,7 @@ class Harness:
         metadata = pod["metadata"]
         existing = self.cluster.find("Pod", metadata["name"], metadata.get("namespace", "default"))
         explanation = self._scheduler.explain(Pod(self._admitted(pod, existing)))
-        self._check_signatures()
+        self._check()
         return explanation
 
     def verdicts(self, pod: Obj) -> dict[str, Status | None]:
@@ -121,16 +129,17 @@ class Harness:
     async def settle(self) -> None:
         """Let the scheduler do all that it can without time passing."""
         await self._driver.settle()
-        self._check_signatures()
+        self._check()
 
     async def advance(self, seconds: float) -> None:
         """Move the clock, settling at each timer on the way."""
         await self._driver.advance(seconds)
-        self._check_signatures()
+        self._check()
 
     async def stop(self) -> None:
         """Stop the scheduler: cancel the plugins' tasks, and run their `stop` hooks."""
         await self._driver.stop()
+        self._check_hooks()
 
     async def __aenter__(self) -> Self:
         """`async with Harness(...) as harness` settles first, and stops at the end."""
@@ -159,6 +168,7 @@ class Harness:
             cast(Cluster, self._connection),
             self.clock,
             seed=self._seed,
+            observer=self._probes,
             on_stale=None if self._stale is None else self._stale.append,
         )
         self._scheduler.start()
@@ -173,7 +183,16 @@ class Harness:
             admitted["metadata"] = {**admitted["metadata"], "uid": existing["metadata"]["uid"]}
         return admitted
 
-    def _check_signatures(self) -> None:
+    def _check_hooks(self) -> None:
+        mistakes = [each for each in self._probes.failures.values() if each.first.is_mistake]
+        self._probes.failures.clear()
+        for mistake in mistakes:
+            if self._strict:
+                raise AssertionError(str(mistake)) from mistake.first.error
+            warnings.warn(str(mistake), RuntimeWarning, stacklevel=4)
+
+    def _check(self) -> None:
+        self._check_hooks()
         if self._stale:
             first = self._stale[0]
             self._stale.clear()

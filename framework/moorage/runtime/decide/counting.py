@@ -11,7 +11,7 @@ from moorage.model.pod import Pod
 from moorage.model.status import Code, Status
 from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.profile.calls import Call
-from moorage.runtime.profile.hooks import Hooks, guarded
+from moorage.runtime.profile.hooks import Hooks, Site, guarded
 from moorage.runtime.profile.profile import Profile
 
 
@@ -46,13 +46,14 @@ def _pre_filter(plugin: str, call: Call | None, cycle: Cycle, pod: Pod) -> Any:
         if not (result.code is Code.UNSCHEDULABLE and cycle.what_if.removed and has_filter):
             return result
         result = None  # As in preemption, Filter says whether the removals have helped.
-    _on_the_real_cluster(guarded("pre_filter", plugin, partial(_tell, plugin)), cycle)
+    site = Site("pre_filter", plugin, cycle.profile.observer)
+    _on_the_real_cluster(guarded(site, partial(_tell, plugin)), cycle, pod)
     return result
 
 
-def _tell(plugin: str, cycle: Cycle) -> None:
+def _tell(plugin: str, cycle: Cycle, pod: Pod) -> None:
     assert cycle.what_if
     changed = [*cycle.what_if.removed.values(), *cycle.what_if.added.values()]
-    for name in dict.fromkeys(pod.node_name for pod in changed):
+    for name in dict.fromkeys(other.node_name for other in changed):
         if node := cycle.table.get(name):
-            cycle.profile.rules[plugin].tell(cycle, cycle.pod, node, node.removed, node.added)
+            cycle.profile.rules[plugin].tell(cycle, pod, node, node.removed, node.added)

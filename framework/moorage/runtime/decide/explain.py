@@ -21,7 +21,7 @@ from moorage.runtime.decide.post_filter import Proposal, as_for, propose
 from moorage.runtime.decide.score import chosen, weighted_scores
 from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.profile.enqueue import gate_of
-from moorage.runtime.profile.faults import PluginError
+from moorage.runtime.profile.faults import PluginError, log_fault
 from moorage.runtime.profile.profile import Profiles
 from moorage.wording import some_of
 
@@ -73,6 +73,7 @@ class Explainer:
                 return refused
             return self._judged(cycle)
         except PluginError as error:
+            log_fault(pod.key, error, error, pod=pod.key)
             return self._refused(pod, error.plugin, Status.error(str(error)))
 
     def group(self, group: GroupInfo) -> GroupExplanation:

@@ -32,7 +32,7 @@ class Proposal:
 
     def note_error(self, cycle: Cycle, error: PluginError) -> None:
         """As upstream, the pod is still reported as unschedulable."""
-        log_fault(cycle.pod.key, error, error)
+        log_fault(cycle.pod.key, error, error, pod=cycle.pod.key)
         self.reasons.append(str(error))
 
     def note_refusal(self, status: Status) -> None:

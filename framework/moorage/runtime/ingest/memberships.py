@@ -46,7 +46,7 @@ class Memberships:
                 failed = partial(self._failed, pod.uid, error)
                 groups.put(pod, Membership("unknown", pod.key), error.plugin, failed, ours=True)
                 return
-            log_fault(pod.key, error, error)
+            log_fault(pod.key, error, error, pod=pod.key)
         if is_ours_to_place and not pod.placeholder and (refusal := _unread_group(pod)):
             groups.put(pod, Membership("unread", pod.key), _GANGS, lambda _: refusal, ours=True)
         else:

@@ -1,6 +1,7 @@
 """PreEnqueue and the queue's order."""
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +20,8 @@ def gate_of(profile: Profile, pod: Pod) -> tuple[str, Status] | None:
     """The first plugin that keeps the pod out of the queue, and its status."""
     for plugin, call in profile.hooks.pre_enqueue:
         if (status := call(pod)) is not None:
-            return plugin, status
+            unexplained = (f'plugin "{plugin}" keeps the pod out of the queue',)
+            return plugin, status if status.message else replace(status, reasons=unexplained)
     return None
 
 
@@ -73,6 +75,6 @@ class EnqueueHooks:
         return list(self._profiles.once_each("choose_sub_queue").values())
 
     def _reported(self, entry: Entry, error: PluginError) -> EnqueueError:
-        log_fault(entry.pod.key, error, error)
+        log_fault(entry.pod.key, error, error, pod=entry.pod.key)
         self._on_error(entry, str(error))
         return EnqueueError()

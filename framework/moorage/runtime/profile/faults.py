@@ -4,20 +4,23 @@ import logging
 
 from moorage.model.errors import ApiError, NodeNotFoundError
 from moorage.model.status import Code, Status
+from moorage.telemetry.observer import origin_of
 
 log = logging.getLogger("moorage")
 
 
 class BadResultError(Exception):
-    """A hook returned something that is an error at its extension point."""
+    """A hook returned something that is an error there. `advice` says what it may return."""
 
-    def __init__(self, result: object) -> None:
+    def __init__(self, result: object, advice: str = "") -> None:
+        self.is_mistake = True
         if not isinstance(result, Status):
-            super().__init__(f"it returned {result!r:.80}, which this hook may not return")
+            problem = f"it returned {result!r:.80}, which this hook may not return"
         elif result.code is Code.ERROR:
-            super().__init__(result.message)
+            self.is_mistake, problem, advice = False, result.message, ""
         else:
-            super().__init__(f"{result.code.value} is not allowed here {result.message}".strip())
+            problem = f"{result.code.value} is not allowed here {result.message}".strip()
+        super().__init__(f"{problem}. Return {advice}" if advice else problem)
 
 
 class BadScoreError(BadResultError):
@@ -25,6 +28,7 @@ class BadScoreError(BadResultError):
 
     def __init__(self, problem: str) -> None:
         super().__init__(Status.error(problem))
+        self.is_mistake = True
 
 
 class PluginError(Exception):
@@ -51,10 +55,24 @@ def root_cause(error: BaseException | None) -> BaseException | None:
     return error.cause if isinstance(error, PluginError) else error
 
 
-def log_fault(subject: str, message: object, error: BaseException | None) -> None:
+def is_mistake(point: str, error: BaseException) -> bool:
+    """Not so `Status.error`, a node that is gone, or a Binding that the API server refused."""
+    if isinstance(error, BadResultError):
+        return error.is_mistake
+    is_refusal = point == "Bind" and isinstance(error, ApiError)
+    return not (is_refusal or isinstance(error, NodeNotFoundError))
+
+
+def log_fault(subject: str, message: object, error: BaseException | None, **fields: object) -> None:
     """With a traceback, unless that would add nothing."""
     cause = root_cause(error)
-    log.error("%s: %s", subject, message, exc_info=None if _says_all(cause) else cause)
+    if isinstance(error, PluginError):
+        fields |= {"plugin": error.plugin, "extension_point": error.point}
+        if is_mistake(error.point, error.cause):
+            fields["_origin"] = origin_of(error.cause)  # So that it is one error for all pods.
+    log.error(
+        "%s: %s", subject, message, exc_info=None if _says_all(cause) else cause, extra=fields
+    )
 
 
 def _says_all(error: BaseException | None) -> bool:

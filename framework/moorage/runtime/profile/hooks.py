@@ -12,10 +12,11 @@ from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.model.status import Code, Status
 from moorage.plugin.groups import Membership, Quorum
-from moorage.plugin.specs import ASYNC_HOOKS
+from moorage.plugin.specs import ASYNC_HOOKS, point_of
 from moorage.runtime.profile.calls import Call
-from moorage.runtime.profile.faults import BadResultError, PluginError
+from moorage.runtime.profile.faults import BadResultError, PluginError, describe, is_mistake
 from moorage.table.nodes import Nodes
+from moorage.telemetry.observer import Fault, Observer
 
 log = logging.getLogger("moorage")
 
@@ -58,9 +59,10 @@ class Hooks(NamedTuple):
 class _Allowed(NamedTuple):
     """What a hook may return besides None: a Status with one of `codes`, or one of `types`.
 
-    `check(result, *args)` says whether the latter is well formed.
+    `check(result, *args)` says whether the latter is well formed. `advice` puts it all in words.
     """
 
+    advice: str = "None"
     codes: tuple[Code, ...] = ()
     types: tuple[type, ...] = ()
     check: Callable[..., bool] | None = None
@@ -84,47 +86,75 @@ def _is_hashable(result: Hashable, _: Pod) -> bool:
 
 
 _REJECT = (Code.UNSCHEDULABLE, Code.UNRESOLVABLE, Code.PENDING)
-_ANYTHING = _Allowed(tuple(Code), (object,))
+_GO_ON = 'None to go on, or a rejection such as Status.unschedulable("why")'
+_ANYTHING = _Allowed("", tuple(Code), (object,))
 _ALLOWED = {
-    "pre_enqueue": _Allowed(tuple(code for code in Code if code is not Code.ERROR)),
-    "sub_queue": _Allowed((), (object,), _is_hashable),
-    "choose_sub_queue": _Allowed((), (object,), _is_a_head),
-    "membership": _Allowed((), (Membership,)),
-    "quorum": _Allowed(_REJECT, (Quorum,)),
-    "pre_filter": _Allowed((Code.SKIP, *_REJECT), (Set,)),
-    "post_filter": _Allowed((Code.SKIP, *_REJECT), (Preemption, list, tuple), _are_plans),
-    "rank_victim": _Allowed((), (int, np.integer)),
-    "review_preemption": _Allowed(_REJECT, (Preemption,)),
-    "choose_nodes": _Allowed((), (object,), _is_mask),
-    "pre_score": _Allowed((Code.SKIP,)),
     "start": _Allowed(),
+    "pre_enqueue": _Allowed(
+        'None to let the pod in, or Status.unresolvable("why") to keep it out',
+        (*_REJECT, Code.WAIT, Code.SKIP_BIND),
+    ),
+    "sub_queue": _Allowed("a name, or None", (), (object,), _is_hashable),
+    "choose_sub_queue": _Allowed("a key of heads", (), (object,), _is_a_head),
+    "membership": _Allowed("a Membership, or None", (), (Membership,)),
+    "quorum": _Allowed("a Quorum, or a rejection", _REJECT, (Quorum,)),
+    "pre_filter": _Allowed(
+        f"a set of node names, Status.skip(), {_GO_ON}", (Code.SKIP, *_REJECT), (Set,)
+    ),
+    "post_filter": _Allowed(
+        "a Preemption, a list of them, a rejection, or None",
+        (Code.SKIP, *_REJECT),
+        (Preemption, list, tuple),
+        _are_plans,
+    ),
+    "rank_victim": _Allowed("an integer, or None", (), (int, np.integer)),
+    "review_preemption": _Allowed(f"another Preemption, {_GO_ON}", _REJECT, (Preemption,)),
+    "choose_nodes": _Allowed("a boolean for each node, or None", (), (object,), _is_mask),
+    "pre_score": _Allowed("None, or Status.skip() to give no score", (Code.SKIP,)),
     "try_reserve": _Allowed(),
     "try_release": _Allowed(),
-    "reserve": _Allowed(_REJECT),
-    "permit": _Allowed((Code.WAIT, *_REJECT)),
-    "pre_bind": _Allowed((Code.SKIP, Code.SKIP_BIND, *_REJECT)),
-    "bind": _Allowed((Code.SKIP, *_REJECT)),
+    "reserve": _Allowed(_GO_ON, _REJECT),
+    "permit": _Allowed(f"Status.wait(seconds), {_GO_ON}", (Code.WAIT, *_REJECT)),
+    "pre_bind": _Allowed(_GO_ON, (Code.SKIP, Code.SKIP_BIND, *_REJECT)),
+    "bind": _Allowed("None once it is bound, Status.skip(), or a rejection", (Code.SKIP, *_REJECT)),
 }
 # These only tell a plugin what has happened. A fault changes nothing, and is logged.
 _NOTICES = ("unreserve", "post_bind", "attempt_failed", "post_preemption")
 
 
-def point_of(hook: str) -> str:
-    """The hook's name in messages and metrics: `PreFilter`."""
-    return hook.title().replace("_", "")
+class Site(NamedTuple):
+    """One plugin's hook, and who hears of its faults."""
+
+    hook: str
+    plugin: str
+    observer: Observer
+
+    def fields(self, args: tuple[Any, ...]) -> dict[str, str]:
+        """A call with `args`, as the fields of a log line."""
+        fields = {"plugin": self.plugin, "extension_point": point_of(self.hook)}
+        for arg in reversed(args):  # A victim comes after the pod.
+            if isinstance(arg, Pod):
+                fields["pod"] = arg.key
+            elif isinstance(arg, str):
+                fields["node"] = arg
+        return fields
+
+    def fail(self, error: BaseException, args: tuple[Any, ...]) -> None:
+        plugin, point, fields = self.plugin, point_of(self.hook), self.fields(args)
+        pod = fields.get("pod", "")
+        if not isinstance(error, PluginError):  # Else it is that of a hook which this one ran.
+            fault = Fault(plugin, point, pod, describe(error), error, is_mistake(point, error))
+            self.observer.hook_failed(fault)
+        if self.hook not in _NOTICES:
+            raise PluginError(point, plugin, error) from error
+        log.exception('%s of plugin "%s" failed for %s', point, plugin, pod, extra=fields)
 
 
-def guarded(hook: str, plugin: str, call: Call) -> Call:
+def guarded(site: Site, call: Call) -> Call:
     """`call`, raising nothing but PluginError. For a hook that may be async, a coroutine."""
-    codes, types, check = allowed = _ALLOWED.get(hook, _ANYTHING)
+    advice, codes, types, check = allowed = _ALLOWED.get(site.hook, _ANYTHING)
     # Nearly every result is one of these, and a cycle has dozens.
     usual, takes_anything = Status.skip() if Code.SKIP in codes else None, allowed is _ANYTHING
-
-    def fail(error: BaseException, args: tuple[Any, ...]) -> None:
-        if hook not in _NOTICES:
-            raise PluginError(point_of(hook), plugin, error) from error
-        pod = next(arg for arg in args if isinstance(arg, Pod))
-        log.exception('%s of plugin "%s" failed for %s', point_of(hook), plugin, pod.key)
 
     def checked(result: Any, args: tuple[Any, ...]) -> Any:
         if isinstance(result, Status):
@@ -134,7 +164,7 @@ def guarded(hook: str, plugin: str, call: Call) -> Call:
                 return result
         elif isinstance(result, types) and (check is None or check(result, *args)):
             return result
-        raise BadResultError(result)
+        raise BadResultError(result, advice)
 
     def plain(*args: Any) -> Any:
         try:
@@ -143,7 +173,7 @@ def guarded(hook: str, plugin: str, call: Call) -> Call:
                 return result
             return checked(result, args)
         except PLUGIN_FAULTS as error:
-            fail(error, args)
+            site.fail(error, args)
 
     async def awaited(*args: Any) -> Any:
         try:
@@ -154,6 +184,6 @@ def guarded(hook: str, plugin: str, call: Call) -> Call:
         except PLUGIN_FAULTS as error:
             if is_being_cancelled():
                 raise  # The attempt was cut short, which is no fault of the plugin's.
-            fail(error, args)
+            site.fail(error, args)
 
-    return awaited if hook in ASYNC_HOOKS else plain
+    return awaited if site.hook in ASYNC_HOOKS else plain

@@ -10,14 +10,15 @@ from moorage.model.pod import Pod
 from moorage.plugin.base import Plugin, instantiate
 from moorage.plugin.handle import Handle
 from moorage.plugin.records import Origin
-from moorage.plugin.specs import POINTS
+from moorage.plugin.specs import POINTS, point_of
 from moorage.plugin.triggers import Trigger
 from moorage.plugin.validation import hooks_of
 from moorage.runtime.profile.calls import Call, Calls
 from moorage.runtime.profile.faults import describe
-from moorage.runtime.profile.hooks import Hook, Hooks, guarded, point_of
+from moorage.runtime.profile.hooks import Hook, Hooks, Site, guarded
 from moorage.runtime.profile.rules import Rule
 from moorage.runtime.profile.timing import timed
+from moorage.telemetry.observer import Observer
 
 _CONFIG_POINT = {hook: point for point, hooks in POINTS.items() for hook in hooks}
 _TIMED = _CONFIG_POINT.keys() - {"pre_enqueue", "queue_sort"}
@@ -27,17 +28,21 @@ OnStale = Callable[[str], None] | None
 
 
 class Profile:
-    def __init__(self, config: ProfileConfig, handle_for: HandleFor, on_stale: OnStale) -> None:
+    def __init__(
+        self, config: ProfileConfig, handle_for: HandleFor, observer: Observer, on_stale: OnStale
+    ) -> None:
         self.name = config.name
+        self.observer = observer
         self.config = config
         self.plugins: dict[str, Plugin] = {}
         self.triggers: dict[str, list[Trigger]] = {}
         self._calls: dict[str, Calls] = {}
         for name in config.plugins:
             self._start(name, handle_for(config.name, name))
-        self.rules = {name: Rule(calls, on_stale) for name, calls in self._calls.items()}
-        self.hooks = Hooks(*(self._hooks(hook) for hook in Hooks._fields))
-        self.timed_hooks = Hooks(*(self._hooks(hook, hook in _TIMED) for hook in Hooks._fields))
+        self.rules = {name: Rule(calls, on_stale, observer) for name, calls in self._calls.items()}
+        found = [self._running_order(hook) for hook in Hooks._fields]
+        self.hooks = Hooks(*(_guarded(calls, is_timed=False) for calls in found))
+        self.timed_hooks = Hooks(*(_guarded(calls, is_timed=True) for calls in found))
         filters = [name for name, _ in self.hooks.filter]
         self.slow_filters = {name for name in filters if self.rules[name].filters_slowly}
         self.scores_slowly = any(self.rules[name].scores_slowly for name, _ in self.hooks.score)
@@ -60,11 +65,11 @@ class Profile:
                 f"({frame.filename}, line {frame.lineno})"
             ) from error
 
-    def _hooks(self, hook: str, is_timed: bool = False) -> list[Hook]:
+    def _running_order(self, hook: str) -> list[tuple[Site, Call]]:
         point = _CONFIG_POINT.get(hook)
         names = list(self.config.points[point] if point else self.plugins)
         return [
-            (name, guarded(hook, name, timed(point_of(hook), name, call) if is_timed else call))
+            (Site(hook, name, self.observer), self.observer.around(name, hook, call))
             for name in (reversed(names) if hook == "unreserve" else names)
             if (call := self._call(hook, name))
         ]
@@ -76,6 +81,21 @@ class Profile:
         if hook == "score":
             return rule.score if rule.scores else None
         return self._calls[plugin].get(hook)
+
+
+def _guarded(calls: list[tuple[Site, Call]], *, is_timed: bool) -> list[Hook]:
+    return [
+        (
+            site.plugin,
+            guarded(
+                site,
+                timed(point_of(site.hook), site.plugin, call)
+                if is_timed and site.hook in _TIMED
+                else call,
+            ),
+        )
+        for site, call in calls
+    ]
 
 
 def _check_trigger(trigger: object, handle: Handle) -> None:
@@ -99,9 +119,9 @@ class Profiles(Mapping[str, Profile]):
         lone = take_all_pods and len(config.profiles) == 1
         self._catch_all = config.profiles[0].name if lone else None
 
-    def start(self, handle_for: HandleFor, on_stale: OnStale) -> None:
+    def start(self, handle_for: HandleFor, observer: Observer, on_stale: OnStale) -> None:
         for name, config in self._configs.items():
-            self._started[name] = Profile(config, handle_for, on_stale)
+            self._started[name] = Profile(config, handle_for, observer, on_stale)
 
     def name_for(self, pod: Pod) -> str | None:
         """The profile that takes the pod, or None if it is another scheduler's."""

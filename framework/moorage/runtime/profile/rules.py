@@ -17,8 +17,12 @@ from moorage.runtime.profile.faults import BadResultError, BadScoreError
 from moorage.table.arrays import Column
 from moorage.table.nodes import Nodes, kept_answers, table_rows, views_in
 from moorage.table.rejections import Rejections, by_status, one_per_row
+from moorage.telemetry.observer import Fault, Observer, report_slip
 
 Scores = Column | int
+
+_VERDICTS = 'None to accept the node, or Status.unschedulable("why") to reject it'
+_SCORES = f"an integer from 0 to {MAX_SCORE}"
 
 
 class Rule:
@@ -27,8 +31,12 @@ class Rule:
     With `on_stale`, every kept answer is worked out again, and a difference is reported to it.
     """
 
-    def __init__(self, calls: Calls, on_stale: Callable[[str], None] | None) -> None:
+    def __init__(
+        self, calls: Calls, on_stale: Callable[[str], None] | None, observer: Observer
+    ) -> None:
         self._name = calls.name
+        self._observer = observer
+        self._has_scored_none = False
         self._on_stale = on_stale
         self._filter, self._filter_nodes = calls.per_node("filter"), calls.get("filter_nodes")
         self._score, self._score_nodes = calls.per_node("score"), calls.get("score_nodes")
@@ -53,7 +61,8 @@ class Rule:
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Scores:
         """Normalised scores, checked to be in range."""
         if self._score_nodes:
-            scores = _as_scores(self._score_nodes(state, pod, nodes), nodes)
+            result = self._score_nodes(state, pod, nodes)
+            scores = self._no_score(pod) if result is None else _as_scores(result, nodes)
         else:
             scores = self._score_plainly(state, pod, nodes)
         if self._normalize:
@@ -70,7 +79,7 @@ class Rule:
         for hook, others in ((self._remove_pod, gone), (self._add_pod, new)):
             for other in others:
                 if hook and (result := hook(state, pod, other, node)) is not None:
-                    raise BadResultError(result)
+                    raise BadResultError(result, "None from add_pod and remove_pod")
 
     def _filter_at_once(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | None:
         if self._filter_nodes:
@@ -110,9 +119,22 @@ class Rule:
         signature = self._sign(state, pod)
         if signature is None:
             return np.array(
-                [s if type(s) is int else _as_int(s) for s in map(ask, nodes)], np.int64
+                [s if type(s) is int else self._as_int(s, pod) for s in map(ask, nodes)], np.int64
             )
-        return self._kept("score", signature, lambda n: _as_int(ask(n)), np.int64, pod, nodes)[0]
+        return self._kept(
+            "score", signature, lambda n: self._as_int(ask(n), pod), np.int64, pod, nodes
+        )[0]
+
+    def _as_int(self, result: Any, pod: Pod) -> int:
+        return self._no_score(pod) if result is None else _as_int(result)
+
+    def _no_score(self, pod: Pod) -> int:
+        """None is most likely a forgotten `return`, so the first is reported."""
+        if not self._has_scored_none:
+            self._has_scored_none = True
+            problem = f"it returned None, which counts as 0. Return {_SCORES}"
+            report_slip(self._observer, Fault(self._name, "Score", pod.key, problem))
+        return 0
 
     def _kept(
         self,
@@ -146,7 +168,7 @@ class Rule:
 def _as_verdict(result: object) -> Status | None:
     if result is None or (isinstance(result, Status) and result.is_rejection):
         return result
-    raise BadResultError(result)
+    raise BadResultError(result, _VERDICTS)
 
 
 def _from_statuses(results: Sequence[Any]) -> Rejections | None:
@@ -155,6 +177,8 @@ def _from_statuses(results: Sequence[Any]) -> Rejections | None:
 
 
 def _as_rejections(result: object, nodes: Nodes) -> Rejections | None:
+    if isinstance(result, np.ndarray | list):
+        raise BadResultError(result, "Rejections.where(mask, status), with True for each to reject")
     if not isinstance(result, Rejections):
         status = _as_verdict(result)
         return Rejections.where(np.ones(len(nodes), bool), status) if status else None
@@ -166,11 +190,11 @@ def _as_rejections(result: object, nodes: Nodes) -> Rejections | None:
 
 def _as_int(result: Any) -> int:
     if isinstance(result, Status):
-        raise BadResultError(result)
+        raise BadResultError(result, _SCORES)
     try:
-        return 0 if result is None else index(result)
+        return index(result)
     except TypeError:
-        raise BadScoreError(f"a score is an integer, not {result!r:.80}") from None
+        raise BadScoreError(f"a score is an integer, not {result!r:.80}; use round()") from None
 
 
 def _as_scores(result: Any, nodes: Nodes) -> Scores:

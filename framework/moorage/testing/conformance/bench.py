@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from moorage.model.errors import MisuseError
 from moorage.model.node import NodeInfo
 from moorage.model.objects import Obj
 from moorage.model.pod import Pod, placed_on
@@ -63,7 +64,8 @@ class Bench(Harness):
         self.cache = self._scheduler.cache
         self._profile = profile = next(iter(self._scheduler.profiles.values()))
         self.hooks = Calls(self.plugin(name))
-        self._signed, self._unsigned = profile.rules[name], Rule(_Unsigned(self.plugin(name)), None)
+        self._signed = profile.rules[name]
+        self._unsigned = Rule(_Unsigned(self.plugin(name)), None, profile.observer)
         self._realistic: set[str] = set()
         self._titles: dict[str, str] = {}
 
@@ -156,6 +158,10 @@ class Bench(Harness):
                 raise NonconformanceError(
                     f"score is wrong for {self.title(pod)}: {what}.{_RANGE_ADVICE}"
                 ) from None
+            if isinstance(error, MisuseError):
+                raise NonconformanceError(
+                    f"{hook} fails for {self.title(pod)}: {error}."
+                ) from error
             if pod.uid in self._realistic and self._are_real(*more):
                 raise NonconformanceError(
                     f"{hook} fails for {self.title(pod)}: {what}. It must answer for any pod and "

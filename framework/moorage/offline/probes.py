@@ -1,0 +1,153 @@
+"""What the offline commands and the harness learn by watching hooks: faults, and time."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Generator, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from inspect import iscoroutine
+from itertools import count
+from types import coroutine
+from typing import Any
+
+import msgspec
+
+from moorage.config.defaults import DEFAULT_NAMES
+from moorage.model.objects import NEVER_CHANGE, Obj
+from moorage.model.pod import Pod
+from moorage.plugin.specs import point_of
+from moorage.telemetry.observer import Fault, Observer, origin_of, report_slip
+from moorage.wording import counted
+
+Call = Callable[..., Any]
+_Block = Callable[[], AbstractContextManager[None]]
+
+# Comparing pods costs more than most hooks do, and a hook that changes them shows it early.
+_CALLS_CHECKED = 1000
+
+
+@dataclass
+class Failures:
+    """The `first` of some faults that are alike."""
+
+    first: Fault
+    count: int = 0
+    pods: set[str] = field(default_factory=set)
+
+    def __str__(self) -> str:
+        plugin, point, _, message, error, _ = self.first
+        if error is None:
+            return f'plugin "{plugin}" has a mistake at {point}: {message}'
+        pods = f", for {counted(len(self.pods), 'pod')}" if self.pods else ""
+        return f'plugin "{plugin}" failed {counted(self.count, "time")} at {point}{pods}: {message}'
+
+    def as_json(self) -> Obj:
+        return {
+            "plugin": self.first.plugin,
+            "extensionPoint": self.first.point,
+            "count": self.count,
+            "pods": sorted(self.pods),
+            "message": self.first.message,
+        }
+
+
+@dataclass
+class HookTime:
+    """Real seconds, without those of the hooks that it ran, or that it spent awaiting."""
+
+    calls: int = 0
+    seconds: float = 0
+
+
+class Probes(Observer):
+    """Counts faults, finds the hooks that change a pod and, if `timed`, times every hook."""
+
+    def __init__(self, *, timed: bool = False) -> None:
+        self.failures: dict[Hashable, Failures] = {}
+        self.times: dict[tuple[str, str], HookTime] = defaultdict(HookTime)
+        """By plugin and hook."""
+        self._timed = timed
+        self._charged = 0.0
+
+    def hook_failed(self, fault: Fault) -> None:
+        origin = fault.message if fault.error is None else origin_of(fault.error)
+        kind = fault.plugin, fault.point, fault.is_mistake, origin
+        failures = self.failures.setdefault(kind, Failures(fault))
+        failures.count += 1
+        if fault.pod:
+            failures.pods.add(fault.pod)
+
+    def around(self, plugin: str, hook: str, call: Call) -> Call:
+        if self._timed:
+            call = self._timing(self.times[plugin, hook], call)
+        return call if plugin in DEFAULT_NAMES else self._checking(plugin, hook, call)
+
+    def _timing(self, total: HookTime, call: Call) -> Call:
+        @contextmanager
+        def clocked() -> Iterator[None]:
+            charged, start = self._charged, time.perf_counter()
+            try:
+                yield
+            finally:
+                own = time.perf_counter() - start - (self._charged - charged)
+                total.seconds += own
+                self._charged += own
+
+        def timed(*args: Any) -> Any:
+            total.calls += 1
+            return _within(clocked, call, args)
+
+        return timed
+
+    def _checking(self, plugin: str, hook: str, call: Call) -> Call:
+        @contextmanager
+        def compared(pods: list[Pod]) -> Iterator[None]:
+            before = list(map(_contents, pods))
+            yield
+            for pod, was in zip(pods, before, strict=True):
+                now = _contents(pod)
+                if changed := [name for name, value in was.items() if now.get(name) != value]:
+                    problem = f"it changed pod.{changed[0]}. {NEVER_CHANGE}"
+                    report_slip(self, Fault(plugin, point_of(hook), pod.key, problem))
+
+        calls = count()
+
+        def checked(*args: Any) -> Any:
+            if next(calls) >= _CALLS_CHECKED:
+                return call(*args)
+            return _within(partial(compared, [a for a in args if isinstance(a, Pod)]), call, args)
+
+        return checked
+
+
+def _contents(pod: Pod) -> dict[str, object]:
+    encode = partial(msgspec.json.encode, enc_hook=str)
+    fields = {name: value for name, value in vars(pod).items() if name[0] != "_"}
+    parts = "labels", "annotations", "metadata", "spec", "status"
+    return fields | {part: encode(getattr(pod, part)) for part in parts}
+
+
+def _within(block: _Block, call: Call, args: tuple[Any, ...]) -> Any:
+    """Each stretch in which the hook runs is in a `block` of its own: others run as it awaits."""
+    with block():
+        result = call(*args)
+    return _awaited_within(block, result) if iscoroutine(result) else result
+
+
+async def _awaited_within(block: _Block, pending: Coroutine[Any, Any, Any]) -> Any:
+    @coroutine
+    def steps() -> Generator[Any, Any, Any]:
+        step = partial(pending.send, None)
+        while True:
+            with block():
+                try:
+                    awaited = step()
+                except StopIteration as end:
+                    return end.value
+            try:
+                step = partial(pending.send, (yield awaited))
+            except BaseException as error:
+                step = partial(pending.throw, error)
+
+    return await steps()
