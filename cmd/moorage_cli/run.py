@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from moorage.config import load_config
+from moorage.model.names import is_dns_subdomain
 from moorage.plugin.discovery import Registry
 from moorage.telemetry.logs import configure_logging
 from moorage_cli.kube_scheduler_flags import check, client_with, kube_scheduler_options, lease_with
@@ -39,6 +40,17 @@ def _verbosity(context: click.Context, option: click.Parameter, text: str) -> in
     type=click.Path(path_type=Path),
     help="Without it: the config's clientConnection.kubeconfig, $KUBECONFIG, the pod's service "
     "account, then ~/.kube/config.",
+)
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Write nothing to the cluster, and print each decision as a line of JSON.",
+)
+@click.option(
+    "--shadow",
+    metavar="SCHEDULER",
+    help="With --dry-run: also judge each pod that this scheduler binds, such as "
+    "default-scheduler, and say where we would have differed.",
 )
 @click.option(
     "--secure-port",
@@ -91,6 +103,8 @@ def command(
     config_path: Path | None,
     plugin_files: tuple[Path, ...],
     kubeconfig: Path | None,
+    dry_run: bool,
+    shadow: str | None,
     secure_port: int,
     bind_address: str | None,
     tls_cert_file: Path | None,
@@ -110,6 +124,12 @@ def command(
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     configure_logging(as_json=logging_format == "json", verbosity=verbosity)
     check(flags)
+    if shadow is not None and not is_dns_subdomain(shadow):
+        raise click.UsageError(
+            f"--shadow: {shadow!r} is not a schedulerName. Give one such as default-scheduler."
+        )
+    if shadow and not dry_run:
+        raise click.UsageError("--shadow only judges another scheduler's pods. Add --dry-run.")
     config = load_config(config_path, Registry(files=plugin_files))
     elect = config.lease.leader_elect if leader_elect is None else leader_elect
     lease = replace(
@@ -127,5 +147,5 @@ def command(
 
     limits = TlsLimits(flags["tls_min_version"] or "", flags["tls_cipher_suites"] or "")
     https = HttpsOptions(secure_port, bind_address, tls_cert_file, tls_private_key_file, limits)
-    options = Options(kubeconfig, https, watch_timeout, stall_timeout)
+    options = Options(kubeconfig, https, watch_timeout, stall_timeout, dry_run, shadow or "")
     raise SystemExit(run(config, options))

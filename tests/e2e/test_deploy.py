@@ -75,18 +75,18 @@ class Replica:
 
     def __init__(self, live):
         (deployment,) = live.list("apps/v1", "Deployment")
-        pod = deployment["spec"]["template"]["spec"]
+        namespace, pod = deployment["metadata"]["namespace"], deployment["spec"]["template"]["spec"]
         (self.container,) = pod["containers"]
         plane, self.port = live.control_plane, free_port()
         (volume,) = (volume for volume in pod["volumes"] if "configMap" in volume)
         (mount,) = (m for m in self.container["volumeMounts"] if m["name"] == volume["name"])
         folder = plane.new_path("mount")
         folder.mkdir()
-        path = f"/api/v1/namespaces/{NAMESPACE}/configmaps/{volume['configMap']['name']}"
+        path = f"/api/v1/namespaces/{namespace}/configmaps/{volume['configMap']['name']}"
         for name, text in plane.call("GET", path)["data"].items():
             (folder / name).write_text(text)
         args = [arg.replace(mount["mountPath"], str(folder)) for arg in self.container["args"]]
-        user = {"token": token_of(live, NAMESPACE, pod["serviceAccountName"])}
+        user = {"token": token_of(live, namespace, pod["serviceAccountName"])}
         args += [f"--kubeconfig={plane.write_kubeconfig(user)}"]
         args += ["--bind-address=127.0.0.1", f"--secure-port={self.port}"]
         moorage = Path(sysconfig.get_path("scripts"), "moorage")

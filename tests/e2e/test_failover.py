@@ -69,6 +69,21 @@ def test_sigterm_finishes_bindings_rolls_back_the_rest_and_releases(rig, live, p
     assert not lease().get("holderIdentity")
 
 
+def test_sighup_releases_the_lease_however_often_it_comes(rig, live, proxy, lease):
+    held = proxy.hold(BINDING)
+    _, pod = live.create(make_node(), make_pod())
+    leader = rig.start(leaderElection=PATIENT)
+    live.until(lambda: held.hits)
+
+    leader.send_signal(signal.SIGHUP)
+    rig.wait_log(leader, "Stopping on SIGHUP")
+    leader.send_signal(signal.SIGHUP)
+    held.end()
+
+    assert (leader.wait(), live.node_of(pod)) == (0, "n1")
+    assert not lease().get("holderIdentity")
+
+
 def test_a_standby_catches_up_before_it_takes_over(rig, live, proxy):
     first, second = make_pod("first", cpu="1"), make_pod("second", cpu="1", priority=1)
     second["spec"]["preemptionPolicy"] = "Never"

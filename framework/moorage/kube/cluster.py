@@ -221,6 +221,7 @@ async def connect(
     wait_seconds: float = 0,
     watch_seconds: float = 20,
     page_size: int = 1000,
+    dry_run: bool = False,
 ) -> AsyncIterator[KubeCluster]:
     """Reach the API server, trying for `wait_seconds`, or raise `InputError`.
 
@@ -228,7 +229,7 @@ async def connect(
     """
     kubeconfig = kubeconfig or (Path(client.kubeconfig) if client.kubeconfig else None)
     # An exec plugin may wait for a person to log in, which is no stall of the loop's.
-    credentials = await asyncio.to_thread(Credentials, kubeconfig)
+    credentials = await asyncio.to_thread(Credentials, kubeconfig, dry_run=dry_run)
     owner = asyncio.current_task()
     failures: list[BaseException] = []
 

@@ -45,9 +45,11 @@ class Credentials:
     """From `kubeconfig`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config.
 
     Safe to share between threads. Creating and refreshing block, as they may run an exec plugin.
+    With `dry_run`, no client that is made from them sends anything but reads.
     """
 
-    def __init__(self, kubeconfig: Path | None) -> None:
+    def __init__(self, kubeconfig: Path | None, *, dry_run: bool = False) -> None:
+        self.dry_run = dry_run
         self._paths = find_kubeconfig(kubeconfig)
         self.source = f"kubeconfig {self._paths}" if self._paths else "the pod's service account"
         self.context = ""
@@ -78,7 +80,7 @@ class Credentials:
             stale = time.monotonic() > self.access.stale_at
             return (self.refresh() if stale else self.access).endpoint
 
-        return api_client(self.access.configuration, endpoint)
+        return api_client(self.access.configuration, endpoint, dry_run=self.dry_run)
 
     def _read(self) -> Access:
         try:

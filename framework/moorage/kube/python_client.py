@@ -4,15 +4,18 @@ import ssl
 from collections.abc import Callable
 from copy import copy
 from typing import Any
+from urllib.parse import urlsplit
 
 from kubernetes.client import ApiClient
-from kubernetes.client.rest import RESTClientObject
-from urllib3 import HTTPHeaderDict
+from kubernetes.client.rest import RESTClientObject, RESTResponse
+from urllib3 import HTTPHeaderDict, HTTPResponse
 
+from moorage.kube.dry_run import withheld
+from moorage.net.client import JSON
 from moorage.net.endpoint import Endpoint
 
 
-def api_client(loaded: Any, current: Callable[[], Endpoint]) -> Any:
+def api_client(loaded: Any, current: Callable[[], Endpoint], *, dry_run: bool) -> Any:
     """`loaded` is the package's Configuration. The token follows that of `current`."""
 
     def follow(configuration: Any) -> None:
@@ -24,7 +27,7 @@ def api_client(loaded: Any, current: Callable[[], Endpoint]) -> Any:
     configuration.refresh_api_key_hook = follow
     follow(configuration)
     client = ApiClient(configuration)
-    client.rest_client = _Requests(configuration, endpoint)
+    client.rest_client = (_OnlyReads if dry_run else _Requests)(configuration, endpoint)
     return client
 
 
@@ -44,3 +47,12 @@ class _Requests(RESTClientObject):
         headers.extend([header for header in self._impersonation if header[0] not in headers])
         send: Any = super().request
         return send(method, url, headers, *more, **rest)
+
+
+class _OnlyReads(_Requests):
+    def request(
+        self, method: str, url: str, headers: Any = None, body: Any = None, *more: Any, **rest: Any
+    ) -> Any:
+        if reply := withheld(method, urlsplit(url).path, body):
+            return RESTResponse(HTTPResponse(reply, {"Content-Type": JSON}, 200))
+        return super().request(method, url, headers, body, *more, **rest)

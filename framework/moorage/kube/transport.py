@@ -6,11 +6,13 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from http.client import responses
 
 import msgspec
 
 from moorage.kube.credentials import Access, Credentials
+from moorage.kube.dry_run import withheld
 from moorage.model.errors import ApiError
 from moorage.net.client import JSON, Fence, HttpClient, Reply, Stream
 
@@ -22,6 +24,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 REPLIES: Counter[tuple[str, ...]] = Counter()
 """Requests by status code or `<error>`, method and host. Other threads must read a `dict` of it."""
 
+_SILENCE_SECONDS = 10
 _MAX_RETRIES = 10
 _MAX_RETRY_AFTER_SECONDS = 60
 
@@ -48,6 +51,8 @@ class Transport:
         timeout: float | None = 30,
     ) -> bytes:
         """The body of a successful reply, not decoded. Anything else raises `ApiError`."""
+        if self.credentials.dry_run and (pretended := withheld(method, path, body)):
+            return pretended
         data = None if body is None else msgspec.json.encode(body)
         retries, moved = 0, ""
         while True:
@@ -80,6 +85,18 @@ class Transport:
                 return stream
             await self._prepare_retry("GET", path, head, access, retries := retries + 1)
             moved = head.location or moved
+
+    async def status_as(self, token: str, path: str) -> int:
+        """The status of a GET by the bearer of this token, or by nobody, with nothing of ours."""
+        ours = self._access().endpoint
+        headers = (("Authorization", f"Bearer {token}"),) if token else ()
+        theirs = replace(ours, headers=headers, tls=replace(ours.tls, identity=b""))
+        try:
+            head, stream = await self._http.stream(theirs, path, _SILENCE_SECONDS)
+        except OSError as error:
+            raise self.no_reply(error) from error
+        stream.close()
+        return head.status
 
     def no_reply(self, error: BaseException) -> ApiError:
         why = str(error) or ("timed out" if isinstance(error, TimeoutError) else repr(error))

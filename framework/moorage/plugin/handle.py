@@ -33,6 +33,14 @@ class Handle(Protocol):
         """False in `simulate`, `explain` and the test harness."""
 
     @property
+    def dry_run(self) -> bool:
+        """True in `moorage run --dry-run`, which leads but calls no hook from Reserve on.
+
+        A write through `api` or `kubernetes_client` is not sent, and gets its own body as its
+        reply. Any other way in which you change the world is yours to leave out.
+        """
+
+    @property
     def leading(self) -> bool:
         """Whether this process schedules and writes. A standby only watches."""
 

@@ -1,7 +1,9 @@
 """The engine, over any backend. `scheduler` builds it, and `loop` shows what it does."""
 
 from moorage.runtime.decide.explain import Explanation, GroupExplanation
+from moorage.runtime.decide.verdict import Verdict
 from moorage.runtime.driver import Driver
+from moorage.runtime.dry_run import DryRun
 from moorage.runtime.scheduler import Scheduler
 
-__all__ = ["Driver", "Explanation", "GroupExplanation", "Scheduler"]
+__all__ = ["Driver", "DryRun", "Explanation", "GroupExplanation", "Scheduler", "Verdict"]

@@ -63,6 +63,7 @@ class PluginHandle:
     _lifecycle: Lifecycle
     _rights: dict[str, set[Right]]
     random: Random
+    dry_run: bool
     profile: str = ""
     _plugin: str = ""
     _sharers: list[PluginHandle] = field(default_factory=list)

@@ -30,6 +30,7 @@ from moorage.runtime.commit.reporting import Reporter
 from moorage.runtime.decide.decider import Decider
 from moorage.runtime.decide.explain import Explainer, Explanation
 from moorage.runtime.decide.failure import Failure
+from moorage.runtime.dry_run import DryLoop, DryRun
 from moorage.runtime.handle import PluginHandle
 from moorage.runtime.ingest.nodes import NodeIntake
 from moorage.runtime.ingest.pods import PodIntake
@@ -68,11 +69,13 @@ class Scheduler:
         observer: Observer | None = None,
         take_all_pods: bool = False,
         on_stale: Callable[[str], None] | None = None,
+        dry_run: DryRun | None = None,
     ) -> None:
         observer, random, work = observer or Observer(), Random(seed), asyncio.Event()
         self.config = config
         self.cache = cache = Cache()
-        self.profiles = profiles = Profiles(config, take_all_pods=take_all_pods)
+        self.dry_run, shadow = dry_run, dry_run.shadow if dry_run else ""
+        self.profiles = profiles = Profiles(config, take_all_pods=take_all_pods, shadow=shadow)
         self.background = background = Background(clock)
         self.lifecycle = lifecycle = Lifecycle(profiles, background)
         self.pods, self.ledger, self.nodes = cache.pods, cache.ledger.placements, Nodes(cache.table)
@@ -131,7 +134,19 @@ class Scheduler:
         )
         watches.follow(NAMESPACE, nodes.watched_namespace)
         watches.follow(NODE, nodes.watched)
-        watches.follow(POD, pods.watched)
+        self._dry_loop = dry_run and DryLoop(
+            dry_run,
+            cache,
+            profiles,
+            queue,
+            nominator,
+            decider,
+            extenders,
+            background,
+            pods.watched,
+            work,
+        )
+        watches.follow(POD, (self._dry_loop or pods).watched)
         self.intake = pods
         self.rights: dict[str, set[Right]] = {}
         """By plugin, what its watches need, and what else it has declared."""
@@ -151,6 +166,7 @@ class Scheduler:
             lifecycle,
             self.rights,
             random,
+            dry_run=bool(dry_run),
         ).for_plugin
 
         profiles.start(self.handle_for, observer, on_stale)
@@ -176,7 +192,10 @@ class Scheduler:
         await self.synced()
         await self.lifecycle.start()
         self.lead()
-        await self._loop.run(self._work, self._pacing, self.synced)
+        if self._dry_loop:
+            await self._dry_loop.run(self.synced)
+        else:
+            await self._loop.run(self._work, self._pacing, self.synced)
 
     def lead(self) -> None:
         self.background.lead()

@@ -20,7 +20,7 @@ def register_gauges(scheduler: Scheduler, recorder: Recorder) -> None:
     metrics.gauge(
         "leader_election_master_status",
         "1 if this process schedules, 0 if it stands by.",
-        lambda: {(config.lease.resource_name,): int(scheduler.background.leading)},
+        lambda: {(config.lease.resource_name,): int(_schedules(scheduler))},
         "name",
     )
     metrics.counter(
@@ -35,6 +35,11 @@ def register_gauges(scheduler: Scheduler, recorder: Recorder) -> None:
         REPLIES,
         *("code", "method", "host"),
     )
+
+
+def _schedules(scheduler: Scheduler) -> bool:
+    """A dry run must not silence an alert that there is no leader."""
+    return scheduler.background.leading and not scheduler.dry_run
 
 
 def _queue_lengths(scheduler: Scheduler) -> dict[tuple[str, ...], int]:

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from moorage.config import Config
 from moorage.extenders import HttpExtenders
 from moorage.kube import KubeCluster, connect
 from moorage.runtime import Scheduler
+from moorage.service.dry_run import printing_to
 from moorage.service.election import Election, LeaseLostError
 from moorage.service.gauges import register_gauges
 from moorage.service.https.options import HttpsOptions
@@ -27,8 +28,12 @@ from moorage.telemetry.recorder import Recorder
 
 if sys.platform == "win32":  # uvloop has no build for it.
     from asyncio import run as run_loop
+
+    _HANG_UPS = ()
 else:
     from uvloop import run as run_loop
+
+    _HANG_UPS = (signal.SIGHUP,)
 
 T = TypeVar("T")
 
@@ -50,6 +55,8 @@ class Options:
     https: HttpsOptions
     watch_seconds: float
     stall_seconds: float
+    dry_run: bool = False
+    shadow: str = ""
 
 
 def run(config: Config, options: Options) -> int:
@@ -75,18 +82,24 @@ async def _serve(config: Config, options: Options) -> None:
                 config.client,
                 wait_seconds=_CONNECT_SECONDS,
                 watch_seconds=options.watch_seconds,
+                dry_run=options.dry_run,
             )
         )
         await say_where(cluster)
-        election = None
-        if config.lease.leader_elect:
+        election = dry_run = None
+        if options.dry_run:
+            dry_run = printing_to(sys.stdout, options.shadow, recorder.metrics)
+            stack.enter_context(redirect_stdout(sys.stderr))  # For a plugin's `print`.
+        elif config.lease.leader_elect:
             election = Election(config.lease, cluster.credentials, watchdog.alive)
             cluster.fence = election.fence
         extenders = None
         if config.extenders:
             extenders = HttpExtenders(config.extenders, cluster.fence)
             stack.push_async_callback(extenders.close)
-        scheduler = Scheduler(config, cluster, WallClock(), extenders=extenders, observer=recorder)
+        scheduler = Scheduler(
+            config, cluster, WallClock(), extenders=extenders, observer=recorder, dry_run=dry_run
+        )
         register_gauges(scheduler, recorder)
         if options.https.port:
             from moorage.service.https.server import serve  # Only now is the import worth its time.
@@ -105,7 +118,12 @@ async def _serve(config: Config, options: Options) -> None:
         if election:
             stack.push_async_callback(election.resign)
             await _win(election, cluster)
-        log.info("Scheduling for %s", ", ".join(profile.name for profile in config.profiles))
+        log.info(
+            "Scheduling for %s%s%s",
+            ", ".join(profile.name for profile in config.profiles),
+            " as a dry run, which writes nothing" if dry_run else "",
+            f", and judging the Bindings of {options.shadow}" if options.shadow else "",
+        )
         await _lead(scheduler, election)
 
 
@@ -175,14 +193,18 @@ def _exit_if_lost(ended: Future[None]) -> None:
 def _cancel_on_signals() -> None:
     """The first signal cancels the current task, and a second ends the process at once."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    # Under nohup it stays ignored.
+    hang_ups = [each for each in _HANG_UPS if signal.getsignal(each) != signal.SIG_IGN]
 
     def stop(number: int, _: object) -> None:
         for each in _STOP_SIGNALS:
             signal.signal(each, lambda again, _: os._exit(128 + again))
+        for each in hang_ups:  # A terminal that closes sends more than one.
+            signal.signal(each, signal.SIG_IGN)
         loop.call_soon_threadsafe(log.info, "Stopping on %s", signal.Signals(number).name)
         if task:
             loop.call_soon_threadsafe(task.cancel)
 
     # Not the loop's own handlers: they would never run while a plugin is stuck.
-    for number in _STOP_SIGNALS:
+    for number in (*_STOP_SIGNALS, *hang_ups):
         signal.signal(number, stop)

@@ -41,8 +41,9 @@ class Dispatcher:
         handle.needs(KIND, "patch", subresource="status")
 
     def serve(self, profile: str, args: BatchSandboxArgs) -> None:
-        """Follow the tasks of this profile's pods. Offline there is no executor to ask."""
-        if self._handle.live:
+        """Follow the tasks of this profile's pods. Offline there is no executor to ask, and a
+        dry run must start and stop no task."""
+        if self._handle.live and not self._handle.dry_run:
             poll = partial(self._poll, args.executor_port)
             self._polls[profile] = WorkQueue(
                 self._handle, poll, workers=_MAX_CALLS, interval=args.poll_seconds

@@ -9,14 +9,16 @@ HERE = Path(__file__).parent
 COUNTERS = ("taskPending", "taskRunning", "taskSucceed", "taskFailed", "taskUnknown")
 
 
-def start(live, port):
+def start(live, port, *flags):
     profile = {
         "plugins": {"multiPoint": {"enabled": [{"name": "BatchSandbox"}]}},
         "pluginConfig": [
             {"name": "BatchSandbox", "args": {"executorPort": port, "pollSeconds": 0.2}}
         ],
     }
-    return live.start_moorage({"profiles": [profile]}, rbac=[HERE.parent / "deploy/rbac.yaml"])
+    return live.start_moorage(
+        {"profiles": [profile]}, *flags, rbac=[HERE.parent / "deploy/rbac.yaml"]
+    )
 
 
 def run(live, pod, executor):
@@ -87,6 +89,22 @@ def test_late_crd_scale_out_kill_9_and_replacement(live):
         live.until(lambda: servers[0].posts == sent(0) * 2)
         assert "Traceback" not in scheduler.log()
         scheduler.kill()
+
+
+def test_a_dry_run_sends_no_task_to_a_running_pod(live):
+    with executors(1) as (server,):
+        live.create_from(HERE / "crds/sandbox.opensandbox.io_batchsandboxes.yaml")
+        _, box = live.create(make_node(), sandbox(1))
+        pod = replica(box, 0)
+        pod["spec"]["nodeName"], pod["metadata"]["annotations"][TASK] = "n1", "job-0"
+        run(live, *live.create(pod), server)
+        dry = start(live, server.server_port, "--dry-run")
+        # The status is not written until the executor has been asked, if it is to be.
+        live.until(lambda: "not sending PATCH" in dry.log())
+        assert (dry.terminate(), server.posts) == (0, [])
+
+        start(live, server.server_port)
+        live.until(lambda: server.posts)
 
 
 def test_results_outlive_pods_and_the_scheduler_and_a_pause_stops_the_task(live):

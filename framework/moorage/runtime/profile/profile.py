@@ -109,15 +109,17 @@ def _check_trigger(trigger: object, handle: Handle) -> None:
 
 class Profiles(Mapping[str, Profile]):
     """By name. With `take_all_pods`, a lone profile takes a pod whatever its schedulerName.
+    The first takes the pods of the scheduler `shadow` too, unless another has that name.
 
     Plugins use their handles as they start, so the profiles are filled in last, by `start`.
     """
 
-    def __init__(self, config: Config, *, take_all_pods: bool) -> None:
+    def __init__(self, config: Config, *, take_all_pods: bool, shadow: str = "") -> None:
         self._configs = {profile.name: profile for profile in config.profiles}
         self._started: dict[str, Profile] = {}
         lone = take_all_pods and len(config.profiles) == 1
         self._catch_all = config.profiles[0].name if lone else None
+        self._takers = {shadow: config.profiles[0].name} | {name: name for name in self._configs}
 
     def start(self, handle_for: HandleFor, observer: Observer, on_stale: OnStale) -> None:
         for name, config in self._configs.items():
@@ -125,7 +127,7 @@ class Profiles(Mapping[str, Profile]):
 
     def name_for(self, pod: Pod) -> str | None:
         """The profile that takes the pod, or None if it is another scheduler's."""
-        return pod.scheduler_name if pod.scheduler_name in self._configs else self._catch_all
+        return self._takers.get(pod.scheduler_name, self._catch_all)
 
     def origin_of(self, pod: Pod) -> Origin:
         if pod.placeholder:
