@@ -28,6 +28,7 @@ _DEFAULT = "default"
 @plugin_option
 @offline.seed_option
 @offline.replay_option
+@offline.reschedule_option
 @offline.report_option
 @offline.group_by_option
 @output_option
@@ -37,6 +38,7 @@ def command(
     plugin_files: tuple[Path, ...],
     seed: int,
     replay: bool,
+    reschedule: bool,
     report: Path | None,
     group_nodes_by: str | None,
     output: str,
@@ -48,7 +50,7 @@ def command(
     outcomes: dict[str, Outcome] = {}
     with offline.tidy_streams():
         configs = _configs(config_names, plugin_files)
-        manifests = offline.read_manifests(files)
+        manifests = offline.read_manifests(files, reschedule=reschedule)
         with Interruption() as interruption:
             for name, config in configs.items():
                 outcomes[name] = simulate_in_view(

@@ -13,6 +13,7 @@ import msgspec
 from moorage.collector import kept_to_the_end
 from moorage.model.objects import Obj
 from moorage.offline.manifests import Manifests
+from moorage.offline.reschedule import unbind_pods
 from moorage_cli.escaping import printable
 
 
@@ -39,6 +40,11 @@ replay_option = click.option(
     is_flag=True,
     help="Follow pods' arrival and run times, instead of taking them as one backlog.",
 )
+reschedule_option = click.option(
+    "--reschedule",
+    is_flag=True,
+    help="Place the bound pods afresh too, except static and DaemonSet pods.",
+)
 report_option = click.option(
     "--report",
     type=click.Path(path_type=Path, dir_okay=False, writable=True),
@@ -57,11 +63,15 @@ kubeconfig_option = click.option(
 )
 
 
-def read_manifests(files: Sequence[str], live: Iterable[Obj] = ()) -> Manifests:
+def read_manifests(
+    files: Sequence[str], live: Iterable[Obj] = (), *, reschedule: bool = False
+) -> Manifests:
     manifests = Manifests()
     with kept_to_the_end():
         manifests.add_live(live)
         manifests.read(files)
+    if reschedule:
+        unbind_pods(manifests)
     return manifests
 
 

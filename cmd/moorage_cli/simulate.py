@@ -19,6 +19,7 @@ from moorage_cli.progress import simulate_in_view
 @plugin_option
 @offline.seed_option
 @offline.replay_option
+@offline.reschedule_option
 @offline.report_option
 @offline.group_by_option
 @click.option("--fail-on-pending", is_flag=True, help="Exit with 1 if any pod stays pending.")
@@ -30,6 +31,7 @@ def command(
     plugin_files: tuple[Path, ...],
     seed: int,
     replay: bool,
+    reschedule: bool,
     report: Path | None,
     group_nodes_by: str | None,
     fail_on_pending: bool,
@@ -38,7 +40,7 @@ def command(
     """Schedule the pending pods in some manifests, with no cluster."""
     with offline.tidy_streams():
         config = load_config(config_path, Registry(plugin_files))
-        manifests = offline.read_manifests(files + more_files)
+        manifests = offline.read_manifests(files + more_files, reschedule=reschedule)
         with Interruption() as interruption:
             outcome = simulate_in_view("Simulating", manifests, config, seed, replay, interruption)
     offline.print_notes(outcome.notes)
