@@ -14,6 +14,7 @@ from moorage.plugin.records import Placement
 from moorage.plugin.store import Store, overlaid
 from moorage.plugin.what_if import WhatIf
 from moorage.table.fork import Table
+from moorage.table.offers import OfferedHolds
 from moorage.table.table import NodeTable
 
 
@@ -35,6 +36,7 @@ class Cache:
         self.nodes: Store[NodeInfo] = Store()
         self.pods: Store[Pod] = Store()
         self.ledger = Ledger(self.table)
+        self.offered_holds = OfferedHolds(self.table)
         self.nominations = Nominations()
         self.groups = Groups()
         self.waiting: dict[str, Pod] = {}

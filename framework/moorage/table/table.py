@@ -62,6 +62,11 @@ class NodeTable:
         """The table beneath any fork, which has all that pods do not change."""
         return self
 
+    @property
+    def stamps(self) -> Stamps:
+        """Of each row's last change, to its node or its pods."""
+        return self._load_stamps
+
     def get(self, name: str) -> NodeInfo | None:
         row = self.row_of.get(name)
         return None if row is None else self.nodes[row]

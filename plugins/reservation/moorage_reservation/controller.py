@@ -4,6 +4,7 @@ from moorage import Handle, Kind, NodeInfo, Obj, Placement, Pod, WorkQueue
 from moorage_reservation.hold import Hold
 from moorage_reservation.holds import Holds, key_of_hold_taken
 from moorage_reservation.names import POD, RESERVATION
+from moorage_reservation.options import BestHolds
 from moorage_reservation.pause import PausePods
 from moorage_reservation.replicas import Profile, Replicas, Shared
 from moorage_reservation.stored import FINAL, Stored, parse_reservation
@@ -27,6 +28,7 @@ class Controller:
             handle, self._write_status, workers=_STATUS_WORKERS, longest_backoff=30
         )
         self.holds = Holds(handle)
+        self.best_holds = BestHolds(self.holds)
         self.pause_pods = PausePods(handle, self._pause_pod_changed, self._is_stray)
         classes = handle.watch(_PRIORITY_CLASS), handle.watch(_RUNTIME_CLASS)
         pending = handle.pods.index(_namespace_if_pending)

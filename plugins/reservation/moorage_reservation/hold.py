@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import Enum, auto
+from itertools import count
 from typing import NamedTuple
 from uuid import NAMESPACE_URL, uuid5
 
@@ -10,6 +11,8 @@ from moorage_reservation.names import REMAINDER, TOOK, hold_name
 from moorage_reservation.room import Amounts, Room, positive
 from moorage_reservation.stored import HoldRecord, Slot, Stored
 from moorage_reservation.template import Template, container_for
+
+_SERIALS = count()
 
 
 class Phase(Enum):
@@ -35,6 +38,8 @@ class Hold:
 
     def __init__(self, stored: Stored, slot: Slot) -> None:
         self.task, self.index = slot
+        self.order = stored.name, next(_SERIALS)
+        """Of two holds that suit a pod equally, it takes the first."""
         self.name = hold_name(stored.name, stored.uid, *slot)
         self.key = f"{stored.namespace}/{self.name}"
         self.uid = str(uuid5(NAMESPACE_URL, self.key))

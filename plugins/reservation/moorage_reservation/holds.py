@@ -1,10 +1,14 @@
 """The holds of all Reservations, found by name, by node or by consumer."""
 
+from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 
 from moorage import Handle, Placement, Pod
 from moorage_reservation.hold import Hold
 from moorage_reservation.names import TOOK
+
+_CHANGES_KEPT = 256
 
 
 class Holds:
@@ -13,6 +17,9 @@ class Holds:
         self._by_hold_taken = handle.ledger.index(_hold_taken)
         self._by_key: dict[str, Hold] = {}
         self._by_node: dict[str, dict[Hold, None]] = {}
+        self._changes: deque[str] = deque(maxlen=_CHANGES_KEPT)
+        """The nodes of the holds that changed last."""
+        self.change_count = 0
 
     def __bool__(self) -> bool:
         return bool(self._by_key)
@@ -25,11 +32,21 @@ class Holds:
 
     def moved(self, hold: Hold, former_node: str) -> None:
         if neighbours := self._by_node.get(former_node):
+            self.changed_on(former_node)
             del neighbours[hold]
             if not neighbours:
                 del self._by_node[former_node]
         if hold.node:
             self._by_node.setdefault(hold.node, {})[hold] = None
+
+    def changed_on(self, node: str) -> None:
+        self._changes.appendleft(node)
+        self.change_count += 1
+
+    def nodes_changed_since(self, change_count: int) -> set[str] | None:
+        """None if that is too long ago to say."""
+        count = self.change_count - change_count
+        return set(islice(self._changes, count)) if count <= _CHANGES_KEPT else None
 
     def named(self, key: str) -> Hold | None:
         return self._by_key.get(key)

@@ -1,6 +1,7 @@
 """The hooks."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
+from itertools import repeat
 
 import numpy as np
 
@@ -27,12 +28,12 @@ from moorage_reservation.controller import Controller
 from moorage_reservation.hold import Phase
 from moorage_reservation.names import GROUP_KIND, REQUIRES, TOOK
 from moorage_reservation.offers import (
-    Options,
     could_take_if_empty,
     has_room_on,
     options_for_placeholder,
     options_for_pod,
 )
+from moorage_reservation.options import Options
 from moorage_reservation.replicas import Profile
 from moorage_reservation.stored import Stored
 from moorage_reservation.what_if import changes_in, release, take, usage_in
@@ -83,7 +84,8 @@ class Reservation(Plugin):
         if not isinstance(options, Options):
             return options or Status.skip()
         state[self] = options
-        for hold in (*options.holds.values(), *options.crowded.values()):
+        _offer_all(state, options.entries)
+        for hold in options.crowded.values():
             if entry := (changes.get(hold) or hold.usage).entry:
                 state.offer_hold(entry)
         return options.only
@@ -111,9 +113,8 @@ class Reservation(Plugin):
         options: Options | None = state.get(self)
         if not (options and options.ranks):
             return None
-        ranks = [options.ranks.get(name, _UNRANKED) for name in nodes.names]
-        best = min(ranks, default=_UNRANKED)
-        return np.array([rank == best for rank in ranks], bool)
+        ranks = list(map(options.ranks.get, nodes.names, repeat(_UNRANKED)))
+        return np.fromiter(map(min(ranks, default=_UNRANKED).__eq__, ranks), bool, len(ranks))
 
     @hookimpl
     def spare_victim(self, pod: Pod, victim: Pod) -> bool | None:
@@ -180,6 +181,13 @@ class Reservation(Plugin):
 
     def _was_beside_a_hold(self, pod: Pod, old: Pod, _: Pod | None) -> bool:
         return not pod.placeholder and bool(self._holds.on_node(old.node_name))
+
+
+def _offer_all(state: CycleState, holds: Mapping[str, tuple[Pod, ...]]) -> None:
+    """`offer_hold` for each, without a call for each."""
+    shared = {name: earlier + holds[name] for name, earlier in state.holds.items() if name in holds}
+    state.holds.update(holds)
+    state.holds.update(shared)
 
 
 def _is_about(pod: Pod, old: Stored | None, new: Stored | None) -> bool:

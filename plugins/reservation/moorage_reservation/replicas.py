@@ -247,6 +247,7 @@ class Replicas:
             hold.withdraw(self.handle)
         else:
             hold.show(self.handle, self._pause_pods.standing_for(hold.key))
+        self._all_holds.changed_on(hold.node)
 
     def _ask_for_pause_pod(self, hold: Hold) -> None:
         is_claimed = bool(hold.claimants)

@@ -5,15 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moorage.model.pod import Pod
 from moorage.model.status import Code, Status
 from moorage.runtime.decide.cycle import ALL_NODES, Cycle, PreFilterResult, both
 from moorage.runtime.decide.diagnosis import Rejected
 from moorage.table.arrays import Rows
 from moorage.table.nodes import Nodes, with_pods
-from moorage.table.pods_by_node import PodsByNode
 from moorage.table.rejections import Rejections, by_status
-from moorage.table.views import REMOVE
 
 
 def pre_filter(cycle: Cycle) -> PreFilterResult:
@@ -67,19 +64,9 @@ class Filtered(NamedTuple):
 
 def without_holds(cycle: Cycle, nodes: Nodes) -> Nodes:
     """The nodes as this cycle sees them: without the holds that were offered to its pod."""
-    holds, table = cycle.holds, cycle.table
-    if not holds:
+    if not cycle.holds:
         return nodes
-
-    def still_on(name: str) -> list[Pod]:
-        placed: list[Pod] = []
-        for offered in holds[name]:
-            hold = table.pod(offered.uid)
-            if hold and hold.node_name == name and hold not in placed:
-                placed.append(hold)
-        return placed
-
-    return with_pods(nodes, PodsByNode(REMOVE, holds, still_on))[0]
+    return cycle.cache.offered_holds.taken_off(nodes, cycle.table, cycle.holds)
 
 
 def filter_nodes(cycle: Cycle, nodes: Nodes) -> Filtered:
