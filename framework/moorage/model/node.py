@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from moorage.model.objects import EMPTY, ApiObject, Obj
+from moorage.model.objects import EMPTY, ApiObject, Obj, parse_time
 from moorage.model.pod import Pod
 from moorage.model.quantity import parse_resources
 from moorage.model.taints import Taint, Toleration
@@ -61,6 +61,12 @@ class NodeInfo(ApiObject):
         self.removed: tuple[Pod, ...] = ()
         self.added: tuple[Pod, ...] = ()
         self._load = Load()
+
+    @property
+    def created_at(self) -> float | None:
+        """`creationTimestamp`, in seconds since the epoch like `handle.now`."""
+        stamp = self.metadata.get("creationTimestamp")
+        return parse_time(stamp) if stamp else None
 
     @property
     def pods(self) -> Collection[Pod]:

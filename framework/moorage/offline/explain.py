@@ -28,12 +28,14 @@ async def explain(
     driver = Driver(scheduler, cluster.clock)
     try:
         await driver.start()
-        yield _explained(scheduler, cluster, only)
+        yield await _explained(scheduler, driver, cluster, only)
     finally:
         await driver.stop()
 
 
-def _explained(scheduler: Scheduler, cluster: OfflineCluster, only: Sequence[str]) -> Explained:
+async def _explained(
+    scheduler: Scheduler, driver: Driver, cluster: OfflineCluster, only: Sequence[str]
+) -> Explained:
     pods = {pod.key: pod for pod in scheduler.pods.values() if not pod.placeholder}
     waiting = list(filter(awaits_a_node, pods.values()))
     group_of, explainer = scheduler.cache.groups.by_member.get, scheduler.explainer()
@@ -50,6 +52,7 @@ def _explained(scheduler: Scheduler, cluster: OfflineCluster, only: Sequence[str
     groups = dict.fromkeys(
         group for pod in chosen if (group := group_of(pod.uid)) and group.pending
     )
+    await driver.prefetch([*chosen, *(pod for group in groups for pod in group.pending)], waiting)
     notes = config_notes(scheduler.config) + cluster.notes() + cluster.controller_notes()
     if unsettled := unsettled_volumes(cluster):
         notes.append(

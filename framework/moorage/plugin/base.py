@@ -33,6 +33,9 @@ class Plugin:
     start_timeout: float = 30
     """The seconds that `start` may take."""
 
+    prefetch_timeout: float = 10
+    """The seconds that one call of `prefetch` may take."""
+
     def __deepcopy__(self, _: object) -> "Plugin":
         return self
 

@@ -66,6 +66,13 @@ class Handle(Protocol):
 
     def node(self, name: str) -> NodeInfo | None: ...
 
+    def judged_node(self, state: CycleState, node_name: str) -> NodeInfo:
+        """For `reserve` and `try_reserve`: the node as Filter saw it for this attempt's pod.
+
+        It has the nominated pods that this one must leave room for, and neither the pod itself
+        nor the holds that were offered to it. `node` has it as it is.
+        """
+
     @property
     def node_store(self) -> Store[NodeInfo]:
         """By name, every node: subscribe to hear of each change to a Node."""

@@ -2,8 +2,8 @@
 
 None means success. A Status that a hook's text does not mention is an error, and so is an
 exception: it fails this attempt alone, which is rolled back and retried after a back-off.
-Only `start`, `stop`, `pre_bind`, `bind` and `post_bind` may be `async`; every queued pod waits
-for the others.
+Only `start`, `stop`, `prefetch`, `pre_bind`, `bind` and `post_bind` may be `async`; every queued
+pod waits for the others.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
@@ -46,7 +46,7 @@ POINTS: Mapping[str, tuple[str, ...]] = {
 }
 """The extension points that a config can list, and the hooks that put a plugin at each."""
 
-ASYNC_HOOKS = ("start", "stop", "pre_bind", "bind", "post_bind")
+ASYNC_HOOKS = ("start", "stop", "prefetch", "pre_bind", "bind", "post_bind")
 
 
 def point_of(hook: str) -> str:
@@ -81,6 +81,31 @@ def pre_enqueue(pod: Pod) -> Status | None:
     """Decide whether `pod` may enter the active queue.
 
     Any Status gates it, until one of this plugin's triggers fires or the pod itself changes.
+    """
+
+
+@hookspec
+def prefetch_key(pod: Pod) -> Hashable | None:
+    """Say whether the pod needs `prefetch`, and with which others. None lets it go without.
+
+    Pods with equal keys that wait together share a call: return `pod.uid` for a call each, or a
+    constant for one batch. A key has one call at a time, and up to 64 keys have theirs at once.
+    It is asked after PreEnqueue and in cycles, so it must depend on the pod alone.
+    """
+
+
+@hookspec
+def prefetch(pods: Sequence[Pod]) -> Sequence[Any] | None:
+    """Await something for pending pods before their cycles, while other pods are scheduled.
+
+    Return an answer for each pod, in order. From PreFilter on, your hooks find it in
+    `state[self]`. Until it has come the pod is not judged: not in its group's plan, nor in a
+    what-if, which refuses it. `explain` and the harness wait for it.
+
+    An answer that is a Status keeps its pod pending for that reason. An exception does so for
+    all, as does a call that takes more than the plugin's `prefetch_timeout`. They are asked about
+    again after a second, doubling to a minute. Any other answer stands until the pod is edited,
+    or is retried after this plugin rejected it on some node. The cluster moves while you await.
     """
 
 
@@ -268,6 +293,7 @@ def normalize_score(
 def reserve(state: CycleState, pod: Pod, node_name: str) -> Status | None:
     """Claim, in memory, what the pod will use. It already holds its room in the ledger.
 
+    To choose a part of the node, such as a device, read `handle.judged_node(state, node_name)`.
     A rejection rolls the attempt back, and the pod waits for this plugin's triggers.
     """
 

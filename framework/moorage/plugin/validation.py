@@ -17,7 +17,11 @@ from moorage.wording import did_you_mean
 T = TypeVar("T")
 
 _ALTERNATIVES = (specs.POINTS["filter"], specs.POINTS["score"])
-_PARTNERS = (("membership", "quorum"), ("sub_queue", "choose_sub_queue"))
+_PARTNERS = (
+    ("membership", "quorum"),
+    ("sub_queue", "choose_sub_queue"),
+    ("prefetch_key", "prefetch"),
+)
 _ARGS_SHAPES = (
     msgspec.inspect.StructType,
     msgspec.inspect.DataclassType,
@@ -45,7 +49,7 @@ _ARGUMENTS: dict[str, tuple[str, ...]] = {
     name: caller.spec.argnames for name, caller in vars(_MANAGER.hook).items()
 }
 # A plugin may well have a method of its own with one of these names.
-_EVERYDAY_WORDS = ("start", "stop")
+_EVERYDAY_WORDS = ("start", "stop", "prefetch", "prefetch_key")
 _BY_LETTERS = {name.replace("_", ""): name for name in _ARGUMENTS if name not in _EVERYDAY_WORDS}
 
 
@@ -148,7 +152,7 @@ def _method_mistakes(method: _Method) -> Iterator[str]:
     if is_async and hook not in specs.ASYNC_HOOKS:
         yield (
             f"{name} is async, which only {', '.join(specs.ASYNC_HOOKS)} may be. "
-            "Make it a plain def, and fetch what it needs in start."
+            "Make it a plain def, and fetch what it needs in start or prefetch."
         )
     elif inspect.isgeneratorfunction(function):
         if not method.is_wrapper and hook != "triggers":

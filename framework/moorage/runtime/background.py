@@ -70,6 +70,11 @@ class Background:
     def now(self) -> float:
         return self._clock.now()
 
+    @property
+    def awaits_outside(self) -> bool:
+        """Whether a hook is busy with I/O, which its time limit will end."""
+        return any(job.is_hook and not job.waits for job in self.jobs.values())
+
     def lead(self) -> None:
         self.leading = True
         for alarm in sorted(self._alarms, key=lambda alarm: alarm.due):
@@ -127,7 +132,8 @@ class Background:
 
     async def run_hook(self, call: Callable[[], Awaitable[T]], timeout: float) -> T:
         """Raises TimeoutError on time, even if the hook ignores that it is cancelled."""
-        job = Job(is_hook=True)
+        caller = _current_job.get(Job())
+        job = caller if caller.is_hook else Job(is_hook=True)
 
         async def run() -> T:
             _current_job.set(job)
@@ -137,7 +143,8 @@ class Background:
         try:
             return await self._wait(asyncio.shield(task), timeout, outside=True)
         finally:
-            task.cancel()
+            if task.cancel():  # Should it go on regardless, nobody need wait for it.
+                self.jobs[task] = Job(waits=1)
 
     async def sleep(self, seconds: float) -> None:
         try:
@@ -163,7 +170,7 @@ class Background:
 
         clocks = (self._clock, WallClock()) if outside else (self._clock,)
         timers = [] if timeout is None else [clock.call_later(timeout, expire) for clock in clocks]
-        job = _current_job.get(Job())
+        job = Job() if outside else _current_job.get(Job())
         job.waits += 1
         self.activity += 1
         try:

@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 from weakref import WeakSet
 
 from moorage.backend.clock import VirtualClock
+from moorage.model.pod import Pod
 from moorage.runtime.scheduler import Scheduler
 
 # Turns of the loop without news after which nothing that is merely scheduled can be left.
@@ -33,15 +34,21 @@ class Driver:
         if self._scheduler.lifecycle.is_due:
             await self.see_through(self._scheduler.lifecycle.start())
 
+    async def prefetch(self, pods: Sequence[Pod], others: Sequence[Pod] = ()) -> None:
+        """Get all that it takes to explain `pods`. `others` may share their batches."""
+        await self.start()
+        if self._scheduler.prefetches:
+            await self.see_through(self._scheduler.prefetches.fetch(pods, others))
+
     async def see_through(self, hooks: Coroutine[Any, Any, None]) -> None:
         """Await hooks that have a time limit. The clock moves only while they all sleep."""
         task = asyncio.create_task(hooks)
         try:
             while not task.done():
                 await asyncio.wait([task], timeout=_POLL_SECONDS)
-                asleep = [job.waits for job in self._background.jobs.values() if job.is_hook]
-                if asleep and all(asleep) and (due := self._clock.next_due()) is not None:
-                    self._clock.move_to(due)
+                sleeps = any(job.is_hook for job in self._background.jobs.values())
+                if sleeps and not self._background.awaits_outside:
+                    self._clock.move_to(self._clock.next_due() or self._clock.now())
             task.result()
         finally:
             task.cancel()
@@ -107,6 +114,8 @@ class Driver:
         quiet_turns = 0
         while quiet_turns < (_QUIET_TURNS if self._background.jobs else turns_without_jobs):
             activity = self._background.activity
+            if self._scheduler.prefetches:
+                await self._wait_for_answers()
             due = self._clock.next_due()
             if timer_is_due := due is not None and due <= self._clock.now():
                 self._clock.move_to(self._clock.now())
@@ -114,6 +123,13 @@ class Driver:
             await asyncio.sleep(0)
             busy = scheduled or timer_is_due or activity != self._background.activity
             quiet_turns = 0 if busy else quiet_turns + 1
+
+    async def _wait_for_answers(self) -> None:
+        """Nothing moves meanwhile, so a run is the same whichever answer comes first."""
+        turns = 0
+        while self._background.awaits_outside:
+            turns += 1
+            await asyncio.sleep(0 if turns < _QUIET_TURNS else _POLL_SECONDS)
 
     async def _wait_for_outside(self) -> bool:
         """Wait for the tasks that wait for neither the scheduler nor its clock; False if none."""

@@ -21,6 +21,7 @@ from moorage.runtime.decide.failure import Failure
 from moorage.runtime.decide.group_diagnosis import obstacle
 from moorage.runtime.decide.verdict import Verdict, second_opinion, without_room
 from moorage.runtime.ingest.watches import Apply
+from moorage.runtime.prefetch.prefetches import Prefetches
 from moorage.runtime.profile.faults import describe, log_fault
 from moorage.runtime.profile.profile import Profiles
 
@@ -48,6 +49,7 @@ class DryLoop:
         queue: SchedulingQueue,
         nominator: Nominator,
         decider: Decider,
+        prefetches: Prefetches,
         extenders: Extenders | None,
         background: Background,
         take_in: Apply,
@@ -59,6 +61,7 @@ class DryLoop:
         self._queue = queue
         self._nominator = nominator
         self._decider = decider
+        self._prefetches = prefetches
         self._extenders = extenders
         self._background = background
         self._take_in = take_in
@@ -111,6 +114,7 @@ class DryLoop:
             self._take_in(key, obj)
 
     async def _compare(self, pod: Pod, node_name: str) -> Verdict:
+        await self._prefetches.fetch([pod])
         explainer = Explainer(self._cache, self._profiles)
         try:
             verdict = await second_opinion(self._cache, explainer, self._extenders, pod, node_name)

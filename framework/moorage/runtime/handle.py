@@ -32,7 +32,7 @@ from moorage.runtime.commit.nominator import Nominator
 from moorage.runtime.commit.reporting import Reporter, reference
 from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.decide.eligibility import evictable
-from moorage.runtime.decide.filter import pre_filter, verdicts
+from moorage.runtime.decide.filter import as_judged, pre_filter, verdicts
 from moorage.runtime.decide.victims import find_victims
 from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.ingest.pods import PodIntake
@@ -104,6 +104,11 @@ class PluginHandle:
 
     def node(self, name: str) -> NodeInfo | None:
         return self._cache.shown.table.get(name)
+
+    def judged_node(self, state: CycleState, node_name: str) -> NodeInfo:
+        if not isinstance(state, Cycle):
+            raise TypeError("judged_node takes the state that your hook was given")
+        return as_judged(state, node_name)
 
     @property
     def node_store(self) -> Store[NodeInfo]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
+from math import inf
 from random import Random
 from typing import NamedTuple
 
@@ -37,10 +38,15 @@ from moorage.runtime.ingest.pods import PodIntake
 from moorage.runtime.ingest.watches import Watches
 from moorage.runtime.lifecycle import Lifecycle
 from moorage.runtime.loop import Loop
+from moorage.runtime.prefetch.prefetcher import Prefetcher
+from moorage.runtime.prefetch.prefetches import Prefetches
 from moorage.runtime.profile.enqueue import EnqueueHooks
 from moorage.runtime.profile.profile import Profiles
 from moorage.table.nodes import Nodes
 from moorage.telemetry.observer import Observer
+
+# A back-off takes no real time offline, so a silent service would be waited for without end.
+_OFFLINE_PATIENCE_SECONDS = 5
 
 
 class PendingPod(NamedTuple):
@@ -78,13 +84,17 @@ class Scheduler:
         self.profiles = profiles = Profiles(config, take_all_pods=take_all_pods, shadow=shadow)
         self.background = background = Background(clock)
         self.lifecycle = lifecycle = Lifecycle(profiles, background)
+        self.prefetches = prefetches = Prefetches(profiles)
         self.pods, self.ledger, self.nodes = cache.pods, cache.ledger.placements, Nodes(cache.table)
         self._work, self._pacing = work, Pacing(work.set)
 
         # Each part is given those before it. The lambdas are the only ways back.
         reporter = Reporter(cluster, background, cache.pods)
         hooks = EnqueueHooks(
-            config, profiles, lambda entry, why: outcomes.tell(entry, Failure(Status.error(why)))
+            config,
+            profiles,
+            prefetches.gate,
+            lambda entry, why: outcomes.tell(entry, Failure(Status.error(why))),
         )
         backoff = config.initial_backoff_seconds, config.max_backoff_seconds
         self.queue = queue = SchedulingQueue(hooks, clock, observer, backoff, work.set)
@@ -141,6 +151,7 @@ class Scheduler:
             queue,
             nominator,
             decider,
+            prefetches,
             extenders,
             background,
             pods.watched,
@@ -173,6 +184,12 @@ class Scheduler:
         for profile in profiles.values():
             for plugin, triggers in profile.triggers.items():
                 queue.hints.declare(profile.name, plugin, triggers)
+        patience = inf if cluster.live else _OFFLINE_PATIENCE_SECONDS
+        prefetches.fill(
+            lambda profile, plugin: Prefetcher(
+                profile, plugin, cache, queue, background, outcomes.tell, patience
+            )
+        )
         if profiles.once_each("post_filter"):
             cache.budgets = Budgets(watches.store(BUDGET, parse_budget))
 

@@ -94,11 +94,13 @@ class Harness:
 
     def explain(self, pod: Obj) -> Explanation:
         """Judge a pod against every node. It is not created, and nothing changes."""
-        if self._scheduler.lifecycle.is_due:
-            self._side_loop.run(self._driver.start(), self._scheduler)
-        metadata = pod["metadata"]
-        existing = self.cluster.find("Pod", metadata["name"], metadata.get("namespace", "default"))
-        explanation = self._scheduler.explain(Pod(self._admitted(pod, existing)))
+        judged, scheduler = self._admitted(pod), self._scheduler
+        lacking = [each for each in scheduler.prefetches.of(judged) if each.lacks(judged)]
+        if lacking or scheduler.lifecycle.is_due:
+            self._side_loop.run(self._prefetch([judged]), scheduler)
+        explanation = scheduler.explain(judged)
+        for prefetcher in lacking:
+            prefetcher.forget(judged)
         self._check()
         return explanation
 
@@ -113,6 +115,15 @@ class Harness:
         explanation = self.explain(pod)
         assert explanation.feasible, explanation.message
         return {name: scores.get(plugin, 0) for name, scores in explanation.feasible.items()}
+
+    async def prefetch(self, *pods: Obj) -> None:
+        """Await `prefetch` for these pods now, and keep the answers for `explain` and its kin.
+
+        Those otherwise await it themselves, but on an event loop of their own, where a session
+        or a server that belongs to this one cannot work.
+        """
+        await self._prefetch(list(map(self._admitted, pods)))
+        self._check()
 
     async def submit(self, *objects: Obj) -> None:
         """Create or replace the objects, then settle."""
@@ -174,14 +185,21 @@ class Harness:
         self._scheduler.start()
         self._driver = Driver(self._scheduler, self.clock, _PATIENCE_SECONDS)
 
-    def _admitted(self, pod: Obj, existing: Obj | None) -> Obj:
+    async def _prefetch(self, pods: list[Pod]) -> None:
+        groups = filter(None, map(self._scheduler.cache.groups.waiting_with, pods))
+        siblings = [member for group in groups for member in group.pending]
+        await self._driver.prefetch([*siblings, *pods])
+
+    def _admitted(self, pod: Obj) -> Pod:
         def by_name(kind: str) -> dict[str, Obj]:
             return {obj["metadata"]["name"]: obj for obj in self.cluster.objects(kind)}
 
         admitted = default_pod(pod, by_name("PriorityClass"), by_name("RuntimeClass"))
+        metadata = pod["metadata"]
+        existing = self.cluster.find("Pod", metadata["name"], metadata.get("namespace", "default"))
         if existing:
             admitted["metadata"] = {**admitted["metadata"], "uid": existing["metadata"]["uid"]}
-        return admitted
+        return Pod(admitted)
 
     def _check_hooks(self) -> None:
         mistakes = [each for each in self._probes.failures.values() if each.first.is_mistake]

@@ -212,3 +212,24 @@ async def test_a_plugin_can_follow_nodes_and_tell_whether_it_leads():
 def test_counting_by_a_bare_selector_is_refused_rather_than_zero():
     with pytest.raises(TypeError, match="PodSelector"):
         Harness(nodes=[make_node()]).handle.nodes.count(Selector.of({"app": "web"}))
+
+
+async def test_reserve_can_see_the_node_as_filter_did():
+    seen = {}
+
+    def names(node):
+        return sorted(pod.name for pod in node.pods), node.requested["cpu"]
+
+    def filter(self, pod, node):
+        seen.setdefault((pod.name, "filter"), names(node))
+
+    def reserve(self, state, pod, node_name):
+        seen[pod.name, "reserve"] = names(self.handle.judged_node(state, node_name))
+
+    placed = make_pod("placed", cpu=1, node="n1")
+    harness = Harness(plugin(filter=filter, reserve=reserve), nodes=[make_node()], objects=[placed])
+    await harness.submit(make_pod("nominee", cpu=2, schedulingGates=[{"name": "later"}]))
+    harness.handle.nominate(next(p for p in harness.handle.pods.values() if not p.node_name), "n1")
+    await harness.submit(make_pod("web", cpu=1))
+    assert seen["web", "reserve"] == seen["web", "filter"] == (["nominee", "placed"], 3000)
+    assert harness.handle.node("n1").created_at == harness.clock.now()

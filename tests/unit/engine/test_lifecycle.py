@@ -70,6 +70,7 @@ async def sleepy(self):
     await self.handle.sleep(100)
 
 
+@pytest.mark.filterwarnings("ignore:plugin")
 @pytest.mark.parametrize(
     ("start", "limit", "said"),
     [

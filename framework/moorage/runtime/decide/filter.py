@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from moorage.model.errors import NodeNotFoundError
+from moorage.model.node import NodeInfo
 from moorage.model.status import Code, Status
 from moorage.runtime.decide.cycle import ALL_NODES, Cycle, PreFilterResult, both
 from moorage.runtime.decide.diagnosis import Rejected
 from moorage.table.arrays import Rows
-from moorage.table.nodes import Nodes, with_pods
+from moorage.table.nodes import Nodes, rows_of, with_pods
 from moorage.table.rejections import Rejections, by_status
 
 
@@ -67,6 +69,17 @@ def without_holds(cycle: Cycle, nodes: Nodes) -> Nodes:
     if not cycle.holds:
         return nodes
     return cycle.cache.offered_holds.taken_off(nodes, cycle.table, cycle.holds)
+
+
+def as_judged(cycle: Cycle, node_name: str) -> NodeInfo:
+    """The fuller of the rows that the filters were shown, though the pod may be on it by now."""
+    if (node := cycle.table.get(node_name)) is None:
+        raise NodeNotFoundError(node_name)
+    itself = cycle.table.pod(cycle.pod.uid)
+    is_on_it = itself is not None and itself.node_name == node_name
+    row = rows_of(cycle.table, [node.view(remove=[cycle.pod]) if is_on_it else node])
+    row, nominees = without_holds(cycle, row), cycle.nominees_ahead()
+    return (row if nominees is None else with_pods(row, nominees)[0])[0]
 
 
 def filter_nodes(cycle: Cycle, nodes: Nodes) -> Filtered:

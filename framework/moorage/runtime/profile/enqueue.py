@@ -29,19 +29,24 @@ class EnqueueHooks:
     """The queue's view of the profiles, which share one order. `on_error` tells the pod's owner."""
 
     def __init__(
-        self, config: Config, profiles: Profiles, on_error: Callable[[Entry, str], None]
+        self,
+        config: Config,
+        profiles: Profiles,
+        last_gate: Callable[[Entry], tuple[str, str] | None],
+        on_error: Callable[[Entry, str], None],
     ) -> None:
         sorters = (name for profile in config.profiles for name in profile.points["queueSort"])
         self.sorter = ", ".join(dict.fromkeys(sorters))
         self._profiles = profiles
+        self._last_gate = last_gate
         self._on_error = on_error
 
     def gate(self, entry: Entry) -> tuple[str, str] | None:
         try:
             gate = gate_of(self._profiles[entry.profile], entry.pod)
+            return (gate[0], gate[1].message) if gate else self._last_gate(entry)
         except PluginError as error:
             raise self._reported(entry, error) from error
-        return gate and (gate[0], gate[1].message)
 
     def order(self, entry: Entry) -> tuple[Hashable, Any]:
         pod = queued(entry.pod, entry.queued_at, entry.first_queued_at, entry.attempts)

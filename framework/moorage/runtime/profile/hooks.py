@@ -1,7 +1,7 @@
 """The one way to call a hook: its result is checked, and any fault becomes a PluginError."""
 
 import logging
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Set
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Set, Sized
 from inspect import isawaitable
 from typing import Any, NamedTuple
 
@@ -54,6 +54,8 @@ class Hooks(NamedTuple):
     attempt_failed: list[Hook]
     start: list[Hook]
     stop: list[Hook]
+    prefetch_key: list[Hook]
+    prefetch: list[Hook]
 
 
 class _Allowed(NamedTuple):
@@ -85,11 +87,19 @@ def _is_hashable(result: Hashable, _: Pod) -> bool:
     return hash(result) is not None
 
 
+def _answers_all(result: Sized, pods: Sized) -> bool:
+    return len(result) == len(pods)
+
+
 _REJECT = (Code.UNSCHEDULABLE, Code.UNRESOLVABLE, Code.PENDING)
 _GO_ON = 'None to go on, or a rejection such as Status.unschedulable("why")'
 _ANYTHING = _Allowed("", tuple(Code), (object,))
 _ALLOWED = {
     "start": _Allowed(),
+    "prefetch_key": _Allowed("a key such as pod.uid, or None", (), (object,), _is_hashable),
+    "prefetch": _Allowed(
+        "a list with one answer for each pod, or None", (), (list, tuple, np.ndarray), _answers_all
+    ),
     "pre_enqueue": _Allowed(
         'None to let the pod in, or Status.unresolvable("why") to keep it out',
         (*_REJECT, Code.WAIT, Code.SKIP_BIND),

@@ -68,6 +68,7 @@ class Bench(Harness):
         self._unsigned = Rule(_Unsigned(self.plugin(name)), None, profile.observer)
         self._realistic: set[str] = set()
         self._titles: dict[str, str] = {}
+        self._prefetched: dict[str, CycleState] = {}
 
     async def open(self) -> None:
         """Let background work start, then add the pending pods, which are never scheduled."""
@@ -77,6 +78,22 @@ class Bench(Harness):
         self.clock.move_to(self.clock.now())
         given_and_plain = self.pods[: len(self.samples.given) + 1]
         self._realistic = {pod.uid for pod in given_and_plain}
+        await self._driver.prefetch(self.pods)
+        self.pods = list(filter(self._has_its_answer, self.pods))
+
+    def _has_its_answer(self, pod: Pod) -> bool:
+        """Note what `prefetch` gave for the pod. Its copies are judged with the same."""
+        state = self._prefetched[pod.uid] = CycleState()
+        for prefetcher in self._scheduler.prefetches.of(pod):
+            try:
+                problem = prefetcher.hand_over(state, pod)
+            except PluginError as error:
+                problem = Status.error(str(error))
+            if problem and pod.uid in self._realistic:
+                raise NonconformanceError(f"{self.title(pod)} has no answer: {problem.message}")
+            if problem:
+                return False
+        return True
 
     @property
     def nodes(self) -> Nodes:
@@ -91,6 +108,7 @@ class Bench(Harness):
         identity = {"name": f"{pod.name}-{tag}", "uid": f"{pod.uid}-{tag}"}
         twin = Pod({**raw, "metadata": {**raw["metadata"], **identity}})
         self._titles[twin.uid] = f"{self.title(pod)} {how}".strip()
+        self._prefetched[twin.uid] = self._prefetched.get(pod.uid, CycleState())
         return twin
 
     def varied_pods(self) -> Iterator[Pod]:
@@ -177,7 +195,9 @@ class Bench(Harness):
         return self.samples.has_given_nodes or names == [BARE_NODE]
 
     def _cycle(self, pod: Pod) -> Cycle:
-        return Cycle(self.cache, self.cache.real, self._profile, pod)
+        cycle = Cycle(self.cache, self.cache.real, self._profile, pod)
+        cycle.update(self._prefetched.get(pod.uid, ()))
+        return cycle
 
     def _own_hooks(self, rule: Rule, answers: Answers) -> Hooks:
         """The plugin's hooks alone, each through `call`."""
@@ -199,7 +219,8 @@ class Bench(Harness):
         )
 
     def _other_hooks(self) -> Hooks:
-        return Hooks(*([h for h in hooks if h[0] != self.name] for hooks in self._profile.hooks))
+        own = self.name, f"{self.name}/prefetch"
+        return Hooks(*([h for h in hooks if h[0] not in own] for hooks in self._profile.hooks))
 
     def _filter(self, cycle: Cycle, nodes: Nodes, own: Hooks, answers: Answers) -> Nodes:
         """The cycle's own steps, with the plugin first so that it is asked about every node."""

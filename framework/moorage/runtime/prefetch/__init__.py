@@ -1,0 +1,1 @@
+"""What plugins await for pending pods before their cycles."""
