@@ -10,7 +10,7 @@ from moorage.offline.simulate.outcome import Outcome
 from moorage.plugin.discovery import Registry
 from moorage_cli import offline
 from moorage_cli.interruption import Interruption
-from moorage_cli.options import output_option, plugin_option
+from moorage_cli.options import output_option, plugin_option, verbosity_option
 from moorage_cli.progress import simulate_in_view
 
 _DEFAULT = "default"
@@ -31,6 +31,8 @@ _DEFAULT = "default"
 @offline.reschedule_option
 @offline.report_option
 @offline.group_by_option
+@offline.fail_on_error_option
+@verbosity_option
 @output_option
 def command(
     files: tuple[str, ...],
@@ -41,6 +43,8 @@ def command(
     reschedule: bool,
     report: Path | None,
     group_nodes_by: str | None,
+    fail_on_error: bool,
+    verbosity: int,
     output: str,
 ) -> None:
     """Simulate one input under several configs, side by side.
@@ -48,7 +52,7 @@ def command(
     A lone --config is compared with the default profile, and so is --plugin with no --config.
     """
     outcomes: dict[str, Outcome] = {}
-    with offline.tidy_streams():
+    with offline.tidy_streams(verbosity):
         configs = _configs(config_names, plugin_files)
         manifests = offline.read_manifests(files, reschedule=reschedule)
         with Interruption() as interruption:
@@ -78,6 +82,8 @@ def command(
 
         write_report(report, outcomes, group_nodes_by)
     interruption.exit_if_it_came()
+    if fail_on_error and any(outcome.failures for outcome in outcomes.values()):
+        raise SystemExit(1)
 
 
 def _configs(names: Sequence[str], plugin_files: Sequence[Path]) -> dict[str, Config]:

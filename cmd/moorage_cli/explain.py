@@ -10,11 +10,12 @@ import click
 
 from moorage.config import load_config
 from moorage.offline.explain import as_json, explain, group_as_json
+from moorage.offline.probes import Probes
 from moorage.offline.snapshot.listing import read_cluster
 from moorage.plugin.discovery import Registry
 from moorage.runtime import Explanation, GroupExplanation
 from moorage_cli import offline
-from moorage_cli.options import config_option, output_option, plugin_option
+from moorage_cli.options import config_option, output_option, plugin_option, verbosity_option
 
 
 @click.command()
@@ -31,6 +32,8 @@ from moorage_cli.options import config_option, output_option, plugin_option
 @config_option
 @plugin_option
 @offline.seed_option
+@offline.fail_on_error_option
+@verbosity_option
 @output_option
 def command(
     files: tuple[str, ...],
@@ -40,6 +43,8 @@ def command(
     config_path: Path | None,
     plugin_files: tuple[Path, ...],
     seed: int,
+    fail_on_error: bool,
+    verbosity: int,
     output: str,
 ) -> None:
     """Show how every node does for each pending pod, and why.
@@ -49,14 +54,14 @@ def command(
     """
     if not files and not kubeconfig:
         raise click.UsageError("Give manifests with -f PATH, or a cluster with --kubeconfig FILE.")
-    results = sys.stdout
+    results, probes = sys.stdout, Probes()
 
     async def run() -> None:
         config = load_config(config_path, Registry(plugin_files))
         live, notes = await read_cluster(kubeconfig, config) if kubeconfig else ([], [])
         offline.print_notes(notes)
         manifests = offline.read_manifests(files + more_files, live)
-        async with explain(manifests, config, seed=seed, only=pods) as explained:
+        async with explain(manifests, config, seed=seed, only=pods, observer=probes) as explained:
             groups, explanations, notes = explained
             offline.print_notes(notes)
             if output == "json":
@@ -66,8 +71,11 @@ def command(
 
                 print_explanations(groups, explanations, results)
 
-    with offline.tidy_streams():
+    with offline.tidy_streams(verbosity):
         asyncio.run(run())
+    offline.print_notes(map(str, probes.failures.values()))
+    if fail_on_error and probes.failures:
+        raise SystemExit(1)
 
 
 def _write_json(

@@ -41,6 +41,7 @@ def print_explanations(
         out.line()
         _print_scores(out, explanation.feasible)
         _print_rejections(out, explanation)
+        _print_notes(out, explanation)
     if shown is None:
         out.line("No pod is pending.")
 
@@ -76,6 +77,14 @@ def _print_rejections(out: Printer, explanation: Explanation) -> None:
     largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
     rows = [[_nodes(nodes), *verdict] for verdict, nodes in largest_first]
     out.table(["Rejected on", "By", "Reason"], rows, most=_ROWS)
+
+
+def _print_notes(out: Printer, explanation: Explanation) -> None:
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for plugin, node, text in explanation.notes:
+        groups[plugin, text] += [node] if node else []
+    rows = [[plugin, _nodes(nodes) or "-", text] for (plugin, text), nodes in groups.items()]
+    out.table(["Noted by", "On", "Note"], rows, most=_ROWS)
 
 
 def _nodes(names: list[str]) -> str:

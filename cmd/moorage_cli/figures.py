@@ -10,7 +10,7 @@ from moorage.offline.simulate.job_figures import JobFigures, Spread, Tally
 from moorage.offline.simulate.jobs import STATES, in_units
 from moorage.offline.simulate.outcome import Outcome
 from moorage.offline.simulate.usage import share
-from moorage.wording import counted
+from moorage.wording import counted, some_of
 
 Table = tuple[list[str], list[list[str]]]
 """Headers, and rows."""
@@ -69,9 +69,17 @@ def headline(outcome: Outcome) -> str:
             line += f" {counted(count, 'job')} {state}."
     if lost := sum(outcome.jobs.total.lost.values()):
         line += f" {_hours(lost)} {unit_of(outcome)}-hours of work lost."
+    if outcome.failures:
+        line += f" {_failed(outcome)}."
     if outcome.interrupted:
         return f"Interrupted at {duration(outcome.usage.seconds)} of simulated time. So far: {line}"
     return line
+
+
+def _failed(outcome: Outcome) -> str:
+    plugins = {each.first.plugin for each in outcome.failures}
+    times = counted(sum(each.count for each in outcome.failures), "time")
+    return f"Plugin{'s' * (len(plugins) > 1)} {some_of(plugins)} failed {times}"
 
 
 def caveats(outcomes: Mapping[str, Outcome]) -> Iterator[str]:
@@ -80,6 +88,8 @@ def caveats(outcomes: Mapping[str, Outcome]) -> Iterator[str]:
     fewest = min((total.wait.never for total in whole), default=0)
     least_lost = min((sum(total.lost.values()) for total in whole), default=0)
     for name, outcome in outcomes.items():
+        if outcome.failures:
+            yield f"{_failed(outcome)} in {name}, so its figures may not be what was meant."
         if outcome.interrupted:
             yield f"{name} was interrupted, so its figures cover only a part of the run."
             continue

@@ -1,6 +1,5 @@
 """What the offline commands share: their options, their input, and their two streams."""
 
-import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -14,6 +13,8 @@ from moorage.collector import kept_to_the_end
 from moorage.model.objects import Obj
 from moorage.offline.manifests import Manifests
 from moorage.offline.reschedule import unbind_pods
+from moorage.runtime import running_hook
+from moorage.telemetry.logs import logging_offline
 from moorage_cli.escaping import printable
 
 
@@ -56,6 +57,9 @@ group_by_option = click.option(
     metavar="LABEL",
     help="The node label by which the report groups nodes.  [default: a rack, pool or zone label]",
 )
+fail_on_error_option = click.option(
+    "--fail-on-error", is_flag=True, help="Exit with 1 if any plugin's hook fails."
+)
 kubeconfig_option = click.option(
     "--kubeconfig",
     type=click.Path(path_type=Path),
@@ -76,24 +80,10 @@ def read_manifests(
 
 
 @contextmanager
-def tidy_streams() -> Iterator[None]:
-    """While plugins run, so that a `print` in one cannot spoil the JSON.
-
-    A pod whose attempt errs is tried many times, so each line is logged only once.
-    """
-    log, said = logging.getLogger("moorage"), set[str]()
-
-    def is_news(record: logging.LogRecord) -> bool:
-        before = len(said)
-        said.add(record.getMessage())
-        return len(said) > before
-
-    log.addFilter(is_news)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        log.removeFilter(is_news)
+def tidy_streams(verbosity: int = 0) -> Iterator[None]:
+    """While plugins run, so that a `print` in one cannot spoil the JSON."""
+    with logging_offline(verbosity, running_hook), redirect_stdout(sys.stderr):
+        yield
 
 
 def print_notes(notes: Iterable[str]) -> None:

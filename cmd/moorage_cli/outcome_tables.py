@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from moorage.offline.probes import TimeSpent
 from moorage.offline.simulate.outcome import Outcome
 from moorage.wording import some_of
 from moorage_cli.figures import (
@@ -36,7 +37,26 @@ def print_outcome(outcome: Outcome) -> None:
     out.table(["Job", "Ended", "Why"], harmed_jobs(outcome))
     _print_breakdowns(out, {"": outcome})
     out.table(["Cluster", ""], figures(outcome), numbers=[1], most=200)
+    if outcome.time_spent:
+        _print_time(out, outcome.time_spent)
     out.line(headline(outcome), "bold")
+
+
+def _print_time(out: Printer, spent: TimeSpent) -> None:
+    def cells(seconds: float) -> list[str]:
+        return [f"{seconds:.3f}", f"{seconds / spent.seconds:.1%}"]
+
+    slowest, others = spent.hooks[:_FEW], spent.hooks[_FEW:]
+    rows = [
+        [h.plugin, h.hook, f"{h.calls:,}", f"{h.seconds / h.calls * 1e6:,.0f}", *cells(h.seconds)]
+        for h in slowest
+    ]
+    if others:
+        rows.append(["Other hooks", "", "", "", *cells(sum(h.seconds for h in others))])
+    outside = spent.seconds - sum(h.seconds for h in spent.hooks)
+    rows.append(["Outside hooks", "", "", "", *cells(outside)])
+    headers = ["Time in", "Hook", "Calls", "µs a call", "Seconds", "Share"]
+    out.table(headers, rows, numbers=range(2, len(headers)))
 
 
 def _print_bound(out: Printer, outcome: Outcome) -> None:

@@ -14,11 +14,24 @@ from moorage_cli.interruption import Interruption
 
 
 def simulate_in_view(
-    label: str, manifests: Manifests, config: Config, seed: int, replay: bool, stop: Interruption
+    label: str,
+    manifests: Manifests,
+    config: Config,
+    seed: int,
+    replay: bool,
+    stop: Interruption,
+    *,
+    timed: bool = False,
 ) -> Outcome:
     with _progress_bar(label) as progress:
         run = simulate(
-            manifests, config, seed=seed, replay=replay, progress=progress, should_stop=stop.came
+            manifests,
+            config,
+            seed=seed,
+            replay=replay,
+            timed=timed,
+            progress=progress,
+            should_stop=stop.came,
         )
         return asyncio.run(run)
 

@@ -102,7 +102,8 @@ def _section(name: str, outcome: Outcome, charts: Charts, label: str | None) -> 
     for title, (headers, rows) in others.items():
         if rows:
             parts.append(_part(title, _folded(f"{len(rows):,} in all", table(headers, rows), rows)))
-    return f"<section><h2>{text(name)}</h2>\n<p>{headline(outcome)}</p>\n{''.join(parts)}</section>"
+    heading = f"<h2>{text(name)}</h2>\n<p>{text(headline(outcome))}</p>"
+    return f"<section>{heading}\n{''.join(parts)}</section>"
 
 
 def _causes(outcome: Outcome) -> Iterable[str]:

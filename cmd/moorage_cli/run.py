@@ -11,20 +11,13 @@ import click
 from moorage.config import load_config
 from moorage.model.names import is_dns_subdomain
 from moorage.plugin.discovery import Registry
+from moorage.runtime import running_hook
 from moorage.telemetry.logs import configure_logging
 from moorage_cli.kube_scheduler_flags import check, client_with, kube_scheduler_options, lease_with
-from moorage_cli.options import config_option, plugin_option
+from moorage_cli.options import config_option, plugin_option, verbosity_option
 
 _SECONDS = click.FloatRange(min=1, max=86_400)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
-
-def _verbosity(context: click.Context, option: click.Parameter, text: str) -> int:
-    """Manifests say -v=4, which click reads as "=4"."""
-    level = text.removeprefix("=")
-    if not level.isdecimal():
-        raise click.BadParameter(f"{level!r} is not a whole number.")
-    return int(level)
 
 
 @click.command(
@@ -89,15 +82,7 @@ def _verbosity(context: click.Context, option: click.Parameter, text: str) -> in
     help="Once scheduling has been blocked for this long, fail /livez and let the Lease go.",
 )
 @click.option("--logging-format", type=click.Choice(["text", "json"]), default="text")
-@click.option(
-    "-v",
-    "--v",
-    "verbosity",
-    callback=_verbosity,
-    default="0",
-    metavar="N",
-    help="4 and up logs every attempt.",
-)
+@verbosity_option
 @kube_scheduler_options
 def command(
     config_path: Path | None,
@@ -122,7 +107,7 @@ def command(
     """Schedule a cluster's pods."""
     # As a container's PID 1, we would never see a signal that has no handler yet.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    configure_logging(as_json=logging_format == "json", verbosity=verbosity)
+    configure_logging(as_json=logging_format == "json", verbosity=verbosity, context=running_hook)
     check(flags)
     if shadow is not None and not is_dns_subdomain(shadow):
         raise click.UsageError(

@@ -229,6 +229,63 @@ def test_each_attempt_is_a_trace_and_logs_can_be_json(live, collector, plugin_fl
     assert error["msg"].endswith('plugin "Moody": ValueError: a\nb')
 
 
+OWN = """
+import asyncio, logging
+import prometheus_client
+from opentelemetry import metrics, trace
+from moorage import Plugin, hookimpl
+
+log = logging.getLogger(__name__)
+PLAIN = prometheus_client.Counter("own_plain_total", "")
+OPEN = metrics.get_meter("own").create_counter("own_open")
+
+class Own(Plugin):
+    @hookimpl
+    def pre_filter(self, pod):
+        PLAIN.inc()
+        OPEN.add(1)
+        trace.get_current_span().set_attribute("own.pod", pod.name)
+
+    @hookimpl
+    async def pre_bind(self, pod):
+        await asyncio.sleep(0.05)
+        with trace.get_tracer("own").start_as_current_span(f"mount {pod.name}"):
+            log.debug("Mounting", extra={"volumes": 2})
+"""
+
+
+def test_a_plugins_own_counters_spans_and_log_lines_come_out(live, collector, tmp_path):
+    (path := tmp_path / "own.py").write_text(OWN)
+    https, env = (
+        Https(live),
+        {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}"},
+    )
+    _, *pods = live.create(make_node("n1"), make_pod("a"), make_pod("b"))
+    flags = f"--plugin={path}", "--logging-format=json", "-v=4"
+    process = live.start_moorage(None, *https.flags, *flags, env=env)
+    for pod in pods:
+        live.wait_bound(pod)
+    assert (https.value("own_plain", "_total"), https.value("own_open", "_total")) == (2, 2)
+    assert process.terminate() == 0
+
+    by_id = {span.span_id: span for span in collector.spans}
+
+    def lineage(span):
+        """The names up to the root's, and the root's pod."""
+        parent = by_id.get(span.parent_span_id)
+        return [span.name, *(lineage(parent) if parent else [attributes(span)["k8s.pod.name"]])]
+
+    lines = [json.loads(line) for line in process.log().splitlines()]
+    for name in "ab":
+        (marked,) = (s for s in collector.spans if attributes(s).get("own.pod") == name)
+        assert lineage(marked) == ["Own", "PreFilter", "Schedule", name]
+        (own,) = (span for span in collector.spans if span.name == f"mount {name}")
+        assert lineage(own)[1:] == ["Own", "PreBind", "Schedule", name]
+        (line,) = (x for x in lines if x["msg"] == "Mounting" and x["pod"] == f"default/{name}")
+        fields = [line[key] for key in ("logger", "plugin", "extension_point", "node", "volumes")]
+        assert fields == ["own", "Own", "PreBind", "n1", 2]
+
+
 def test_it_serves_with_its_own_certificate_and_names_a_port_that_is_taken(live):
     port = free_port()
     with socket.create_server(("127.0.0.1", port)):

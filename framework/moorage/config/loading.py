@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from moorage.config.defaults import OWN_PROFILE
+from moorage.config.defaults import DEFAULT_NAMES, OWN_PROFILE
 from moorage.config.document import resolve_config
 from moorage.config.resolved import Config
 from moorage.config.schema import API_VERSION, GROUP, KIND, Configuration
@@ -17,7 +17,7 @@ _SETTINGS = frozenset(Configuration.__struct_encode_fields__) - {"apiVersion", "
 def load_config(path: Path | None, registry: Registry) -> Config:
     """Without a path: the default profile, named `moorage`, with the registry's files' plugins."""
     if path is None:
-        enabled = [{"name": name} for name in registry.from_files]
+        enabled = [{"name": name} for name in registry.from_files if name not in DEFAULT_NAMES]
         for name in registry.from_files:
             registry.load(name)  # Here a mistake is told with no path into a config nobody wrote.
         profile = {"schedulerName": OWN_PROFILE, "plugins": {"multiPoint": {"enabled": enabled}}}

@@ -12,6 +12,7 @@ from moorage.offline.controllers.volumes import unsettled_volumes
 from moorage.offline.manifests import Manifests
 from moorage.offline.scheduler import awaits_a_node, config_notes, synced_scheduler, why_not_taken
 from moorage.runtime import Driver, Explanation, GroupExplanation, Scheduler
+from moorage.telemetry.observer import Observer
 from moorage.wording import did_you_mean, some_of
 
 Explained = tuple[list[GroupExplanation], Iterator[Explanation], list[str]]
@@ -20,11 +21,16 @@ Explained = tuple[list[GroupExplanation], Iterator[Explanation], list[str]]
 
 @asynccontextmanager
 async def explain(
-    manifests: Manifests, config: Config, *, seed: int = 0, only: Sequence[str] = ()
+    manifests: Manifests,
+    config: Config,
+    *,
+    seed: int = 0,
+    only: Sequence[str] = (),
+    observer: Observer | None = None,
 ) -> AsyncIterator[Explained]:
     """The plugins are stopped when the block ends."""
     cluster = OfflineCluster(manifests)
-    scheduler = await synced_scheduler(config, cluster, seed)
+    scheduler = await synced_scheduler(config, cluster, seed, observer)
     driver = Driver(scheduler, cluster.clock)
     try:
         await driver.start()
@@ -83,6 +89,11 @@ def as_json(explanation: Explanation) -> Obj:
         answer["message"] = explanation.message
     if plan := explanation.preemption:
         answer["preemption"] = {"node": plan.node_name, "victims": [v.key for v in plan.victims]}
+    if explanation.notes:
+        answer["notes"] = [
+            {"plugin": plugin, "node": node, "text": text}
+            for plugin, node, text in explanation.notes
+        ]
     return answer
 
 

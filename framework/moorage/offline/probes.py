@@ -1,10 +1,9 @@
 """What the offline commands and the harness learn by watching hooks: faults, and time."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Coroutine, Generator, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import iscoroutine
 from itertools import count
@@ -56,8 +55,18 @@ class Failures:
 class HookTime:
     """Real seconds, without those of the hooks that it ran, or that it spent awaiting."""
 
+    plugin: str
+    hook: str
     calls: int = 0
     seconds: float = 0
+
+
+@dataclass
+class TimeSpent:
+    """The whole run's real seconds, and its hooks', the slowest first."""
+
+    seconds: float
+    hooks: list[HookTime]
 
 
 class Probes(Observer):
@@ -65,8 +74,8 @@ class Probes(Observer):
 
     def __init__(self, *, timed: bool = False) -> None:
         self.failures: dict[Hashable, Failures] = {}
-        self.times: dict[tuple[str, str], HookTime] = defaultdict(HookTime)
-        """By plugin and hook."""
+        self._times: dict[tuple[str, str], HookTime] = {}
+        self._started = time.perf_counter()
         self._timed = timed
         self._charged = 0.0
 
@@ -80,8 +89,15 @@ class Probes(Observer):
 
     def around(self, plugin: str, hook: str, call: Call) -> Call:
         if self._timed:
-            call = self._timing(self.times[plugin, hook], call)
+            call = self._timing(
+                self._times.setdefault((plugin, hook), HookTime(plugin, hook)), call
+            )
         return call if plugin in DEFAULT_NAMES else self._checking(plugin, hook, call)
+
+    def time_spent(self) -> TimeSpent:
+        hooks = [replace(each) for each in self._times.values() if each.calls]
+        hooks.sort(key=lambda each: -each.seconds)
+        return TimeSpent(time.perf_counter() - self._started, hooks)
 
     def _timing(self, total: HookTime, call: Call) -> Call:
         @contextmanager

@@ -2,12 +2,15 @@
 
 import inspect
 import itertools
+import logging
+import re
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -22,17 +25,28 @@ _module_numbers = itertools.count(1)
 
 
 class Registry:
-    """An installed plugin is imported only when it is asked for, so a broken one harms no other."""
+    """An installed plugin is imported only when it is asked for, so a broken one harms no other.
+
+    `files` are what `--plugin` was given, so one may be an installed plugin's name instead.
+    """
 
     def __init__(self, files: Sequence[Path] = (), classes: Sequence[type[Plugin]] = ()) -> None:
         self._given: dict[str, tuple[type[Plugin], str]] = {}
         self._checked: dict[str, type[Plugin]] = {}
+        asked_for: list[str] = []
         for file in {Path(file).resolve(): Path(file) for file in files}.values():
+            if not file.suffix and str(file) == file.name and not file.is_file():
+                asked_for.append(file.name)
+                continue
             for cls in _plugins_in(file):
                 self._give(cls, str(file))
-        self.from_files = tuple(self._given)
+                asked_for.append(cls.__name__)
+        self.from_files = tuple(dict.fromkeys(asked_for))
         for cls in dict.fromkeys(classes):
             self._give(cls, cls.__module__)
+        for name in asked_for:
+            if name not in self:
+                self.load(name)  # Raises, and says what to do.
 
     def __contains__(self, name: str) -> bool:
         return name in self._given or name in self._installed
@@ -53,6 +67,7 @@ class Registry:
             if mistakes := mistakes_in(cls):
                 separator = "\n  " if len(mistakes) > 1 else " "
                 raise InputError(separator.join([f"{self._title(name)}:", *mistakes]))
+            _obey_verbosity(name, cls)
             self._checked[name] = cls
         return self._checked[name]
 
@@ -76,7 +91,9 @@ class Registry:
             raise InputError(
                 f"plugin {name!r} does not exist.{did_you_mean(name, self.names())} "
                 "`moorage plugins` lists what is installed; add a package with pip, "
-                "or a file with --plugin."
+                "or a file with --plugin. If its package is installed, that lacks an entry point: "
+                f'in its pyproject.toml, write {name} = "your_module:{name}" under '
+                f'[project.entry-points."{ENTRY_POINT_GROUP}"], and install it again.'
             )
         entry, *rivals = self._installed[name]
         if rivals:
@@ -95,6 +112,15 @@ class Registry:
 
     def _title(self, name: str) -> str:
         return f"plugin {name!r} ({self.origin(name)})"
+
+
+def _obey_verbosity(name: str, cls: type[Plugin]) -> None:
+    """Give moorage's level to the loggers of the plugin's name, its package and its module."""
+    module = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+    if level := logging.getLogger("moorage").level:
+        own = [value for value in module.values() if type(value) is logging.Logger]
+        for logger in (*own, *map(logging.getLogger, (name, cls.__module__.partition(".")[0]))):
+            logger.setLevel(logger.level or level)
 
 
 def _package(entry: EntryPoint) -> str:
@@ -130,8 +156,7 @@ def _run(file: Path) -> ModuleType:
         source = file.read_bytes()
     except OSError as error:
         raise InputError(f"{file}: cannot be read: {error.strerror}.") from None
-    # A name of its own, so that a file called queue.py does not replace the standard module.
-    module = ModuleType(f"_moorage_plugin_{next(_module_numbers)}")
+    module = ModuleType(_module_name(file))
     module.__file__ = str(file)
     sys.modules[module.__name__] = module
     if (folder := str(file.resolve().parent)) not in sys.path:
@@ -144,6 +169,16 @@ def _run(file: Path) -> ModuleType:
         del sys.modules[module.__name__]
         raise InputError(f"{file} cannot be imported: {_failure(error, str(file))}") from None
     return module
+
+
+def _module_name(file: Path) -> str:
+    """The file's own, as its logger shows it, unless that would replace a module: queue.py."""
+    name = re.sub(r"\W", "_", file.stem)
+    if name not in sys.modules:
+        found = find_spec(name)
+        if found is None or Path(found.origin or "").resolve() == file.resolve():
+            return name
+    return f"{name}_plugin_{next(_module_numbers)}"
 
 
 def _failure(error: BaseException, file: str = "") -> str:

@@ -67,6 +67,12 @@ class CycleState(MutableMapping[Hashable, Any]):
         """
         self.holds[hold.node_name] = (*self.holds.get(hold.node_name, ()), hold)
 
+    def note(self, text: str, node_name: str | None = None) -> None:
+        """Tell `explain` what this hook saw, of the pod or of one node. Elsewhere it does nothing.
+
+        A `filter` or `score` whose answer was kept under a signature is not run, and notes nothing.
+        """
+
     def clone(self) -> Self:
         """A copy whose values are copied when first read: by their `clone()`, or else deeply."""
         twin = copy(self)

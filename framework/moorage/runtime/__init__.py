@@ -4,6 +4,15 @@ from moorage.runtime.decide.explain import Explanation, GroupExplanation
 from moorage.runtime.decide.verdict import Verdict
 from moorage.runtime.driver import Driver
 from moorage.runtime.dry_run import DryRun
+from moorage.runtime.profile.running import running_hook
 from moorage.runtime.scheduler import Scheduler
 
-__all__ = ["Driver", "DryRun", "Explanation", "GroupExplanation", "Scheduler", "Verdict"]
+__all__ = [
+    "Driver",
+    "DryRun",
+    "Explanation",
+    "GroupExplanation",
+    "Scheduler",
+    "Verdict",
+    "running_hook",
+]

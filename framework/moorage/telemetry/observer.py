@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from traceback import walk_tb
 from typing import Any, Literal, NamedTuple
 
@@ -26,8 +27,8 @@ class Fault(NamedTuple):
 def origin_of(error: BaseException) -> Hashable:
     """Equal for errors of one type from the same lines, by whichever way the engine got there."""
     frames = [(f.f_globals.get("__name__", ""), line) for f, line in walk_tb(error.__traceback__)]
-    theirs = (frame for frame in frames if not frame[0].startswith("moorage."))
-    return type(error), *theirs, *frames[-1:]
+    theirs = frozenset(frame for frame in frames if not frame[0].startswith("moorage."))
+    return type(error), theirs, *frames[-1:]
 
 
 class Timing(NamedTuple):
@@ -38,6 +39,12 @@ class Timing(NamedTuple):
     status: str
     start: int
     end: int
+
+
+class Timings(list[Timing]):
+    """One attempt's. `spans` is the observer's own, to find its trace again."""
+
+    spans: Any = None
 
 
 class AttemptReport(NamedTuple):
@@ -68,7 +75,11 @@ class Observer:
 
     def should_time(self) -> bool:
         """Whether to time each plugin in the attempt that is about to start."""
-        return False
+        return log.isEnabledFor(logging.DEBUG)
+
+    def running(self, timings: Timings, point: str, plugin: str) -> AbstractContextManager[object]:
+        """Entered around each hook that is timed."""
+        return nullcontext()
 
     def attempt_finished(self, report: AttemptReport) -> None:
         """Called exactly once for each attempt."""

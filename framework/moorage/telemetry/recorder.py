@@ -3,11 +3,12 @@
 import threading
 import time
 from collections import OrderedDict
+from contextlib import AbstractContextManager, nullcontext
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from moorage.telemetry.metrics import Metrics
-from moorage.telemetry.observer import AttemptReport, Observer
+from moorage.telemetry.observer import AttemptReport, Observer, Timings
 from moorage.telemetry.sdk import exporters
 
 if TYPE_CHECKING:
@@ -62,13 +63,16 @@ class Recorder(Observer):
         flusher.join(_FLUSH_SECONDS)
 
     def should_time(self) -> bool:
-        return self._traces is not None or self._takes_sample()
+        return self._times_all() or self._takes_sample()
+
+    def running(self, timings: Timings, point: str, plugin: str) -> AbstractContextManager[object]:
+        return self._traces.running(timings, point, plugin) if self._traces else nullcontext()
 
     def attempt_finished(self, report: AttemptReport) -> None:
         self.metrics.count_attempt(report)
         if self._traces:
             self._traces.record(report)
-        if report.timings and (not self._traces or self._takes_sample()):
+        if report.timings and (not self._times_all() or self._takes_sample()):
             self.metrics.count_timings(report)
         pod, profile, result, node_name, message, plugins, attempts, start, end, _, _ = report
         self.decisions.pop(pod.key, None)
@@ -83,6 +87,9 @@ class Recorder(Observer):
 
     def preemption_attempted(self, victims: int | None) -> None:
         self.metrics.count_preemption(victims)
+
+    def _times_all(self) -> bool:
+        return self._traces is not None or super().should_time()
 
     def _takes_sample(self) -> bool:
         """The first attempt, then one in ten, but few enough a second to cost a backlog nothing."""

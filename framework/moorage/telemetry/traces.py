@@ -1,16 +1,25 @@
-"""A trace per attempt, built from its timings once it is over: the cycle itself makes no spans."""
+"""A trace per attempt, whose spans all end, at their own times, once the attempt is over."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import partial
+from typing import NamedTuple
 
 from opentelemetry import metrics, trace
+from opentelemetry.context import Context
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
-from opentelemetry.trace import Span, StatusCode, set_span_in_context
+from opentelemetry.trace import Span, StatusCode, set_span_in_context, use_span
 
-from moorage.telemetry.observer import AttemptReport, Timing
+from moorage.telemetry.observer import AttemptReport, Timing, Timings
 from moorage.telemetry.points import PointTiming, by_point
 from moorage.telemetry.sdk import forgiving, resource
+
+
+class _Spans(NamedTuple):
+    root: Span
+    points: list[Span]
+    plugins: list[Span]
 
 
 class Traces:
@@ -23,6 +32,15 @@ class Traces:
             self._provider.add_span_processor(batches)
         trace.set_tracer_provider(self._provider)  # For plugins that make spans of their own.
         self._tracer = self._provider.get_tracer("moorage")
+
+    def running(self, timings: Timings, point: str, plugin: str) -> AbstractContextManager[object]:
+        """Makes the plugin's span current. In a trace that is not sampled, the root stands in."""
+        spans = timings.spans = timings.spans or self._start()
+        if (span := spans.root).is_recording():
+            if not timings or timings[-1].point != point:
+                spans.points.append(self._child(spans.root, point, point))
+            spans.plugins.append(span := self._child(spans.points[-1], plugin, point))
+        return use_span(span, record_exception=False, set_status_on_exception=False)
 
     def record(self, report: AttemptReport) -> None:
         pod = report.pod
@@ -38,13 +56,17 @@ class Traces:
             attributes["k8s.node.name"] = report.node_name
         if report.message:
             attributes["moorage.message"] = report.message
-        root = self._tracer.start_span("Schedule", attributes=attributes, start_time=report.start)
+        timings = report.timings
+        spans = timings.spans if isinstance(timings, Timings) else self._start(report.start)
+        root = spans.root
         if root.is_recording():
-            for point in by_point(report.timings):
-                parent = self._child(root, point.point, point)
-                for timing in point.plugins:
-                    self._child(parent, timing.plugin, timing).end(timing.end)
-                parent.end(point.end)
+            root.set_attributes(attributes)
+            ended: list[Timing | PointTiming] = [*by_point(timings), *timings]
+            for span, timing in zip([*spans.points, *spans.plugins], ended, strict=True):
+                span.set_attribute("moorage.status", timing.status)
+                if timing.status == "Error":
+                    span.set_status(StatusCode.ERROR)
+                span.end(timing.end)
             if report.result == "error":
                 root.set_status(StatusCode.ERROR, report.message)
         root.end(report.end)
@@ -52,11 +74,10 @@ class Traces:
     def close(self) -> None:
         self._provider.shutdown()
 
-    def _child(self, parent: Span, name: str, timing: Timing | PointTiming) -> Span:
-        attributes = {"moorage.extension_point": timing.point, "moorage.status": timing.status}
-        span = self._tracer.start_span(
-            name, set_span_in_context(parent), attributes=attributes, start_time=timing.start
-        )
-        if timing.status == "Error":
-            span.set_status(StatusCode.ERROR)
-        return span
+    def _start(self, start: int | None = None) -> _Spans:
+        # An empty context, since this attempt's task may have been started by another's hook.
+        return _Spans(self._tracer.start_span("Schedule", Context(), start_time=start), [], [])
+
+    def _child(self, parent: Span, name: str, point: str) -> Span:
+        attributes = {"moorage.extension_point": point}
+        return self._tracer.start_span(name, set_span_in_context(parent), attributes=attributes)

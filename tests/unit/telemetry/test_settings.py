@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -64,3 +65,20 @@ def test_users_text_cannot_forge_a_log_line_or_drive_the_terminal():
         r"logging.getLogger('moorage').info('%s', 'a\nERROR b\x1b[2J')"
     )
     assert python(code).stderr.split(" ", 1)[1] == "INFO a\n    ERROR b\\x1b[2J\n"
+
+
+def test_an_error_that_goes_on_is_repeated_once_a_minute_with_its_count():
+    code = """
+import logging, time
+from moorage.telemetry.logs import configure_logging
+configure_logging(as_json=True, verbosity=0)
+for second in range(100):
+    time.monotonic = lambda: second
+    try:
+        {}[second]
+    except KeyError:
+        logging.getLogger("moorage").exception("%s failed", second, extra={"level": 1, "pod": "a"})
+"""
+    lines = [json.loads(line) for line in python(code).stderr.splitlines()]
+    shown = [(x["msg"], x["level"], x["pod"], x.get("count"), "err" in x) for x in lines]
+    assert shown == [("0 failed", "error", "a", None, True), ("60 failed", "error", "a", 61, False)]

@@ -1,10 +1,11 @@
 """The result of a simulation."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from moorage.model.objects import Obj
+from moorage.offline.probes import Failures, TimeSpent
 from moorage.offline.simulate.job_figures import JobFigures, Spread
 from moorage.offline.simulate.lives import Life
 from moorage.offline.simulate.usage import Usage
@@ -53,6 +54,8 @@ class Outcome:
     replay: bool
     interrupted: bool
     notes: list[str]
+    failures: list[Failures]
+    time_spent: TimeSpent | None
 
     def causes(self) -> list[tuple[tuple[str, ...], list[Pending]]]:
         """Pending pods by their reasons, whatever the number of nodes for each; most first."""
@@ -68,6 +71,7 @@ class Outcome:
             "bound": len(self.bound),
             "pending": len(self.pending),
             "preempted": len(self.preempted),
+            "errors": sum(each.count for each in self.failures),
             "nodes": usage.node_count,
             "nodesInUse": sum(node.requested["pods"] > 0 for node in usage.nodes),
             "seconds": usage.seconds,
@@ -102,6 +106,7 @@ class Outcome:
             "jobs": [job.as_json() for job in self.jobs.all],
             "placeholders": [placeholder._asdict() for placeholder in self.placeholders],
             "warnings": [warning._asdict() for warning in self.warnings],
+            "errors": [each.as_json() for each in self.failures],
             "interrupted": self.interrupted,
             "summary": self.summary(),
-        }
+        } | ({"timings": asdict(self.time_spent)} if self.time_spent else {})

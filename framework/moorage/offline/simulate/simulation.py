@@ -9,6 +9,7 @@ from moorage.model.pod import Pod
 from moorage.offline.cluster import OfflineCluster
 from moorage.offline.controllers.volumes import VolumeController
 from moorage.offline.manifests import Manifests
+from moorage.offline.probes import Probes
 from moorage.offline.scheduler import awaits_a_node, config_notes, synced_scheduler, why_not_taken
 from moorage.offline.simulate.history import History
 from moorage.offline.simulate.job_figures import JobFigures
@@ -18,7 +19,6 @@ from moorage.offline.simulate.owners import Owners
 from moorage.offline.simulate.replay import Replay
 from moorage.offline.simulate.usage import measure
 from moorage.runtime import Driver, Scheduler
-from moorage.telemetry.observer import Observer
 from moorage.wording import counted, some_of
 
 Progress = Callable[[int, int], object]
@@ -27,8 +27,9 @@ Progress = Callable[[int, int], object]
 _POLL_SECONDS = 0.1
 
 
-class _Preemptions(Observer):
-    def __init__(self) -> None:
+class _Observer(Probes):
+    def __init__(self, *, timed: bool) -> None:
+        super().__init__(timed=timed)
         self.by_victim: dict[str, tuple[Pod, Pod]] = {}
 
     def pod_preempted(self, victim: Pod, preemptor: Pod) -> None:
@@ -41,14 +42,15 @@ async def simulate(
     *,
     seed: int = 0,
     replay: bool = False,
+    timed: bool = False,
     progress: Progress = lambda bound, total: None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Outcome:
     """Once `should_stop` says so, the outcome is that of the run so far."""
+    observer = _Observer(timed=timed)
     cluster = OfflineCluster(manifests, replay=replay)
     volumes = VolumeController(cluster)
-    preemptions = _Preemptions()
-    scheduler = await synced_scheduler(config, cluster, seed, preemptions)
+    scheduler = await synced_scheduler(config, cluster, seed, observer)
     total = sum(map(awaits_a_node, scheduler.pods.values())) + cluster.pods_to_come
     owners = Owners(cluster, manifests)
     history = History(scheduler, cluster, owners, lambda: progress(len(cluster.bindings), total))
@@ -86,7 +88,7 @@ async def simulate(
             ],
             preempted=[
                 Victim(victim.key, victim.node_name, by.key)
-                for victim, by in preemptions.by_victim.values()
+                for victim, by in observer.by_victim.values()
                 # One that waited at Permit only went back to the queue.
                 if not victim.placeholder and _was_evicted(scheduler, victim)
             ],
@@ -97,7 +99,9 @@ async def simulate(
             jobs=JobFigures(jobs, usage),
             replay=replay,
             interrupted=interrupted,
-            notes=notes + _untaken(scheduler),
+            notes=notes + _untaken(scheduler) + list(map(str, observer.failures.values())),
+            failures=list(observer.failures.values()),
+            time_spent=observer.time_spent() if timed else None,
         )
     finally:
         await driver.stop()

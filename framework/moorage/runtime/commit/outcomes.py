@@ -1,6 +1,5 @@
 """The two endings of an attempt, as the queue, the user and telemetry learn of them."""
 
-import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -14,9 +13,8 @@ from moorage.runtime.commit.nominator import Nominator
 from moorage.runtime.commit.reporting import Reporter
 from moorage.runtime.decide.failure import Failure
 from moorage.runtime.profile.faults import PluginError, log_fault
+from moorage.telemetry.attempt_logs import log_attempt
 from moorage.telemetry.observer import AttemptReport, Observer
-
-log = logging.getLogger("moorage")
 
 
 class Outcomes:
@@ -40,7 +38,6 @@ class Outcomes:
 
     def succeeded(self, attempt: Attempt) -> None:
         self._queue.remove(attempt.entry)
-        log.debug("Bound %s to %s", attempt.pod.key, attempt.node_name)
         self._report(attempt, "scheduled", "", ())
 
     def failed(self, attempt: Attempt, failure: Failure) -> None:
@@ -49,9 +46,8 @@ class Outcomes:
         if node_name := failure.missing_node:
             self._on_missing_node(node_name)
         if is_error and entry.queue is QueueName.IN_FLIGHT:
-            log_fault(pod.key, status.message, failure.error)
-        else:
-            log.debug("%s: %s", pod.key, status.message)
+            node = attempt.node_name or None
+            log_fault(pod.key, status.message, failure.error, pod=pod.key, node=node)
         if entry.queue is QueueName.IN_FLIGHT and not failure.keeps_nomination:
             self._nominator.note(pod, None)
         for _, call in attempt.cycle.hooks.attempt_failed:
@@ -78,18 +74,18 @@ class Outcomes:
         message: str,
         plugins: Sequence[str],
     ) -> None:
-        self._observer.attempt_finished(
-            AttemptReport(
-                attempt.pod,
-                attempt.cycle.profile.name,
-                result,
-                attempt.node_name,
-                message,
-                plugins,
-                attempt.entry.attempts,
-                attempt.start,
-                time.time_ns(),
-                attempt.cycle.timings or (),
-                attempt.entry.admitted_at,
-            )
+        report = AttemptReport(
+            attempt.pod,
+            attempt.cycle.profile.name,
+            result,
+            attempt.node_name,
+            message,
+            plugins,
+            attempt.entry.attempts,
+            attempt.start,
+            time.time_ns(),
+            attempt.cycle.timings or (),
+            attempt.entry.admitted_at,
         )
+        log_attempt(report)
+        self._observer.attempt_finished(report)

@@ -10,7 +10,7 @@ from moorage.model.status import Status
 from moorage.plugin.state import CycleState
 from moorage.runtime.profile.profile import Profile
 from moorage.table.pods_by_node import PodsByNode
-from moorage.telemetry.observer import Timing
+from moorage.telemetry.observer import Timings
 
 
 class PreFilterResult(NamedTuple):
@@ -65,7 +65,7 @@ class Cycle(CycleState):
         self.profile = profile
         self.pod = pod
         self.hooks = profile.timed_hooks if timed else profile.hooks
-        self.timings: list[Timing] | None = [] if timed else None
+        self.timings = Timings() if timed else None
         self.skipped: set[str] = set()
         """The plugins whose PreFilter skipped."""
         self.still_rejected: set[tuple[str, Status]] = set()

@@ -23,7 +23,25 @@ from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.profile.enqueue import gate_of
 from moorage.runtime.profile.faults import PluginError, log_fault
 from moorage.runtime.profile.profile import Profiles
+from moorage.runtime.profile.running import running_hook
 from moorage.wording import some_of
+
+
+class Note(NamedTuple):
+    """What a plugin passed to `state.note`."""
+
+    plugin: str
+    node_name: str | None
+    text: str
+
+
+class _NotingCycle(Cycle):
+    __slots__ = ("notes",)
+    notes: dict[Note, None]
+
+    def note(self, text: str, node_name: str | None = None) -> None:
+        where = None if node_name is None else str(node_name)
+        self.notes[Note(running_hook().get("plugin", ""), where, str(text))] = None
 
 
 @dataclass
@@ -38,6 +56,7 @@ class Explanation:
     rejected: dict[str, tuple[str, Status]] = field(default_factory=dict)
     message: str = ""
     preemption: Preemption | None = None
+    notes: list[Note] = field(default_factory=list)
 
 
 class GroupExplanation(NamedTuple):
@@ -57,6 +76,12 @@ class Explainer:
         self._groups: dict[GroupInfo, GroupExplanation] = {}
 
     def pod(self, pod: Pod) -> Explanation:
+        notes: dict[Note, None] = {}
+        explanation = self._alone(pod, notes)
+        explanation.notes = list(notes)
+        return explanation
+
+    def _alone(self, pod: Pod, notes: dict[Note, None]) -> Explanation:
         cache, profile = self._cache, self._profiles.get(self._profiles.name_for(pod) or "")
         if profile is None:
             message = f"no profile has the schedulerName {pod.scheduler_name!r}"
@@ -66,7 +91,8 @@ class Explainer:
                 return self._refused(pod, *gate)
             if not cache.table.row_of:
                 return Explanation(pod, message=NO_NODES.status.message)
-            cycle = Cycle(cache, cache.real, profile, pod)
+            cycle = _NotingCycle(cache, cache.real, profile, pod)
+            cycle.notes = notes
             if cycle.group and (status := obstacle(cycle.group)):
                 refused = self._refused(pod, cycle.group.plugin, status)
                 refused.message = none_available(len(refused.rejected), status.message)

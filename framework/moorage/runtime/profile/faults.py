@@ -4,7 +4,6 @@ import logging
 
 from moorage.model.errors import ApiError, NodeNotFoundError
 from moorage.model.status import Code, Status
-from moorage.telemetry.observer import origin_of
 
 log = logging.getLogger("moorage")
 
@@ -55,6 +54,14 @@ def root_cause(error: BaseException | None) -> BaseException | None:
     return error.cause if isinstance(error, PluginError) else error
 
 
+def trim_traceback(error: BaseException) -> None:
+    """Start it at the plugin's own code, if that is in it."""
+    entry = error.__traceback__
+    while entry and entry.tb_frame.f_globals.get("__name__", "").startswith("moorage."):
+        entry = entry.tb_next
+    error.__traceback__ = entry or error.__traceback__
+
+
 def is_mistake(point: str, error: BaseException) -> bool:
     """Not so `Status.error`, a node that is gone, or a Binding that the API server refused."""
     if isinstance(error, BadResultError):
@@ -69,7 +76,7 @@ def log_fault(subject: str, message: object, error: BaseException | None, **fiel
     if isinstance(error, PluginError):
         fields |= {"plugin": error.plugin, "extension_point": error.point}
         if is_mistake(error.point, error.cause):
-            fields["_origin"] = origin_of(error.cause)  # So that it is one error for all pods.
+            fields["_error"] = error.cause  # So that it is one error for all pods.
     log.error(
         "%s: %s", subject, message, exc_info=None if _says_all(cause) else cause, extra=fields
     )

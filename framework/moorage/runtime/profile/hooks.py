@@ -14,7 +14,13 @@ from moorage.model.status import Code, Status
 from moorage.plugin.groups import Membership, Quorum
 from moorage.plugin.specs import ASYNC_HOOKS, point_of
 from moorage.runtime.profile.calls import Call
-from moorage.runtime.profile.faults import BadResultError, PluginError, describe, is_mistake
+from moorage.runtime.profile.faults import (
+    BadResultError,
+    PluginError,
+    describe,
+    is_mistake,
+    trim_traceback,
+)
 from moorage.table.nodes import Nodes
 from moorage.telemetry.observer import Fault, Observer
 
@@ -153,6 +159,7 @@ class Site(NamedTuple):
         plugin, point, fields = self.plugin, point_of(self.hook), self.fields(args)
         pod = fields.get("pod", "")
         if not isinstance(error, PluginError):  # Else it is that of a hook which this one ran.
+            trim_traceback(error)
             fault = Fault(plugin, point, pod, describe(error), error, is_mistake(point, error))
             self.observer.hook_failed(fault)
         if self.hook not in _NOTICES:

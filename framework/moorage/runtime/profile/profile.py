@@ -1,7 +1,7 @@
 """Profiles: their plugin instances, and their hooks in running order."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 
 from moorage.config import Config
 from moorage.config.resolved import ProfileConfig
@@ -10,7 +10,7 @@ from moorage.model.pod import Pod
 from moorage.plugin.base import Plugin, instantiate
 from moorage.plugin.handle import Handle
 from moorage.plugin.records import Origin
-from moorage.plugin.specs import POINTS, point_of
+from moorage.plugin.specs import POINTS
 from moorage.plugin.triggers import Trigger
 from moorage.plugin.validation import hooks_of
 from moorage.runtime.profile.calls import Call, Calls
@@ -41,8 +41,8 @@ class Profile:
             self._start(name, handle_for(config.name, name))
         self.rules = {name: Rule(calls, on_stale, observer) for name, calls in self._calls.items()}
         found = [self._running_order(hook) for hook in Hooks._fields]
-        self.hooks = Hooks(*(_guarded(calls, is_timed=False) for calls in found))
-        self.timed_hooks = Hooks(*(_guarded(calls, is_timed=True) for calls in found))
+        self.hooks = Hooks(*map(_guarded, found))
+        self.timed_hooks = Hooks(*(_guarded(calls, _TIMED) for calls in found))
         filters = [name for name, _ in self.hooks.filter]
         self.slow_filters = {name for name in filters if self.rules[name].filters_slowly}
         self.scores_slowly = any(self.rules[name].scores_slowly for name, _ in self.hooks.score)
@@ -83,17 +83,9 @@ class Profile:
         return self._calls[plugin].get(hook)
 
 
-def _guarded(calls: list[tuple[Site, Call]], *, is_timed: bool) -> list[Hook]:
+def _guarded(calls: list[tuple[Site, Call]], timed_hooks: Set[str] = frozenset()) -> list[Hook]:
     return [
-        (
-            site.plugin,
-            guarded(
-                site,
-                timed(point_of(site.hook), site.plugin, call)
-                if is_timed and site.hook in _TIMED
-                else call,
-            ),
-        )
+        (site.plugin, guarded(site, timed(site, call) if site.hook in timed_hooks else call))
         for site, call in calls
     ]
 

@@ -1,52 +1,60 @@
 """Timing each hook, for the attempts that telemetry samples."""
 
-import inspect
 import time
-from collections.abc import Awaitable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from inspect import isawaitable
 from typing import Any, Protocol
 
 from moorage.model.status import Code, Status
+from moorage.plugin.specs import ASYNC_HOOKS, point_of
 from moorage.runtime.profile.calls import Call
+from moorage.runtime.profile.hooks import Site
 from moorage.table.rejections import Rejections
-from moorage.telemetry.observer import Timing
+from moorage.telemetry.observer import Timing, Timings
+
+_RAISED = Status.error()
 
 
 class _Timed(Protocol):
-    timings: list[Timing] | None
+    timings: Timings | None
 
 
-def timed(point: str, plugin: str, call: Call) -> Call:
+def timed(site: Site, call: Call) -> Call:
     """`call`, noted in the `timings` of its first argument."""
+    point = point_of(site.hook)
 
-    def note(timings: list[Timing], start: int, result: object) -> None:
-        status = result.code.value if isinstance(result, Status) else "Success"
-        if isinstance(result, Rejections) and result.mask is not None and result.mask.all():
-            status = Code.UNSCHEDULABLE.value
-        timings.append(Timing(point, plugin, status, start, time.time_ns()))
-
-    async def finish(timings: list[Timing], start: int, pending: Awaitable[Any]) -> Any:
-        result: Any = Status.error()
-        try:
-            result = await pending
-            return result
-        finally:
-            note(timings, start, result)
-
-    def run(cycle: _Timed, *args: Any) -> Any:
-        timings, start = cycle.timings, time.time_ns()
+    @contextmanager
+    def noted(cycle: _Timed) -> Iterator[Callable[[Any], None]]:
+        """Gives a function that takes the hook's result."""
+        timings, results = cycle.timings, [_RAISED]
         if timings is None:
-            return call(cycle, *args)
+            yield results.append
+            return
         cycle.timings = None  # The hooks that this one runs are part of its time.
-        try:
-            result = call(cycle, *args)
-        except Exception:
-            note(timings, start, Status.error())
-            raise
-        finally:
-            cycle.timings = timings
-        if inspect.iscoroutine(result):
-            return finish(timings, start, result)
-        note(timings, start, result)
+        with site.observer.running(timings, point, site.plugin):
+            start = time.time_ns()
+            try:
+                yield results.append
+            finally:
+                end, cycle.timings = time.time_ns(), timings
+                timings.append(Timing(point, site.plugin, _status_of(results[-1]), start, end))
+
+    def plain(cycle: _Timed, *args: Any) -> Any:
+        with noted(cycle) as note:
+            note(result := call(cycle, *args))
         return result
 
-    return run
+    async def awaited(cycle: _Timed, *args: Any) -> Any:
+        with noted(cycle) as note:
+            result = call(cycle, *args)
+            note(result := await result if isawaitable(result) else result)
+        return result
+
+    return awaited if site.hook in ASYNC_HOOKS else plain
+
+
+def _status_of(result: object) -> str:
+    if isinstance(result, Rejections) and result.mask is not None and result.mask.all():
+        return Code.UNSCHEDULABLE.value
+    return result.code.value if isinstance(result, Status) else "Success"
