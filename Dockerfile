@@ -8,7 +8,7 @@ RUN python -m venv /opt/moorage
 # Beside the environment, so that the build backend is pinned too and stays out of the image.
 RUN pip install -c constraints.txt --target backend hatchling
 COPY pyproject.toml README.md LICENSE ./
-COPY config/deploy/rbac.yaml config/deploy/
+COPY config/deploy config/deploy
 COPY framework framework
 COPY cmd cmd
 COPY plugins plugins

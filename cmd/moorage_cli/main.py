@@ -17,6 +17,7 @@ _COMMANDS = {
     "snapshot": "snapshot",
     "config": "config",
     "plugins": "plugins",
+    "rbac": "rbac",
     "new-plugin": "new_plugin",
 }
 

@@ -3,6 +3,7 @@
 import keyword
 import re
 import shutil
+from importlib.metadata import version
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +11,7 @@ from string import Template
 
 import click
 
+from moorage.files.shipped import DEPLOY
 from moorage.model.errors import InputError
 from moorage.plugin.discovery import Registry
 
@@ -21,6 +23,9 @@ _FILES = {
     "README.md": "README.md",
     "profile.yaml": "profile.yaml",
     "cluster.yaml": "cluster.yaml",
+    "Dockerfile": "Dockerfile",
+    "kustomization.yaml": "kustomization.yaml",
+    "rbac.yaml": "rbac.yaml",
     "gitignore": ".gitignore",
     "plugin.py": "$module/__init__.py",
     "test_plugin.py": "tests/test_$module.py",
@@ -36,7 +41,7 @@ Wrote the plugin $plugin to $folder/$module/__init__.py. Next:
 @click.command()
 @click.argument("name")
 def command(name: str) -> None:
-    """Write ./NAME: a package with a working plugin, a profile, an example cluster and tests."""
+    """Write ./NAME: a package with a working plugin, its tests, and what deploys it."""
     templates = {
         target: files("moorage_cli").joinpath(f"plugin_template/{source}.tmpl").read_text("utf-8")
         for source, target in _FILES.items()
@@ -73,7 +78,13 @@ def _names(name: str, code: str) -> dict[str, str]:
         )
     if (spec := find_spec(module)) and spec.origin:
         raise InputError(f"a module {module} is already installed. Choose another name.")
-    return {"folder": name, "plugin": plugin, "module": module, "package": module.replace("_", "-")}
+    return {
+        "folder": name,
+        "plugin": plugin,
+        "module": module,
+        "package": module.replace("_", "-"),
+        "version": version("moorage"),
+    }
 
 
 def _write(folder: Path, templates: dict[str, str], names: dict[str, str]) -> None:
@@ -85,6 +96,9 @@ def _write(folder: Path, templates: dict[str, str], names: dict[str, str]) -> No
             path = folder / Template(target).substitute(names)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(Template(text).substitute(names), "utf-8")
+        (folder / "base").mkdir()
+        for manifest in DEPLOY.glob("*.yaml"):  # Not their modes: an installation may be read-only.
+            shutil.copyfile(manifest, folder / "base" / manifest.name)
     except OSError:
         if is_new:
             shutil.rmtree(folder, ignore_errors=True)

@@ -1,37 +1,18 @@
 """`moorage snapshot`."""
 
 import asyncio
-import sys
 from collections import Counter
 from pathlib import Path
 
 import click
-import yaml
 
 from moorage.config import load_config
-from moorage.files.scalars import resolve
 from moorage.offline.snapshot.listing import read_cluster
 from moorage.offline.snapshot.scrubbing import scrubbed
 from moorage.plugin.discovery import Registry
 from moorage_cli import offline
 from moorage_cli.options import config_option, plugin_option
-
-
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    """Also quotes what kubectl, unlike PyYAML, would read as no string: `y`, `1e3`, `0o7`."""
-
-    def represent_text(self, text: str) -> yaml.Node:
-        try:
-            plain = isinstance(resolve(text), str)
-        except ValueError:
-            plain = False
-        node: yaml.Node = self.represent_scalar(
-            "tag:yaml.org,2002:str", text, None if plain else '"'
-        )
-        return node
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
+from moorage_cli.yaml_output import print_yaml
 
 
 @click.command()
@@ -61,7 +42,7 @@ def command(
     if output == "json":
         click.echo(offline.as_json({"apiVersion": "v1", "kind": "List", "items": objects}))
     else:
-        yaml.dump_all(objects, sys.stdout, Dumper=_Dumper, sort_keys=False)
+        print_yaml(objects)
     counts = Counter(obj["kind"] for obj in objects)
     offline.print_notes(
         [*notes, f"saved {', '.join(f'{n:,} {kind}' for kind, n in counts.items())}"]

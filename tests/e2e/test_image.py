@@ -128,6 +128,12 @@ def test_the_image_is_pinned_takes_a_plugin_as_the_manual_says_and_schedules(liv
     assert base == ("FROM", pod["spec"]["containers"][0]["image"])
     image.build([install], tmp_path / "project")
 
+    subprocess.run(["moorage", "new-plugin", "pool"], check=True, cwd=tmp_path, env=image.env)
+    default, _, *steps = instructions((tmp_path / "pool/Dockerfile").read_text())
+    assert default == ("ARG", f"BASE={base[1]}")
+    image.build(steps, tmp_path / "pool")
+    assert "Pool" in image.output("moorage", "config", "check", tmp_path / "pool/profile.yaml")
+
     config = yaml.safe_load((ROOT / "config/examples/overlay/config.yaml").read_text())
     hooks, (profile,) = tmp_path / "hooks.jsonl", config["profiles"]
     profile["plugins"]["multiPoint"]["enabled"].append({"name": "Recorder"})

@@ -22,11 +22,13 @@ from moorage.kube.transport import MERGE_PATCH, STRATEGIC_PATCH, Transport
 from moorage.kube.watch import Watch
 from moorage.model.errors import ApiError, InputError
 from moorage.model.objects import NODE, POD, Kind, Obj
+from moorage.model.rights import Right
 from moorage.model.scope import EVERYTHING, Scope
 from moorage.net.client import JSON, Fence, UntrustedError
 
 log = logging.getLogger("moorage")
 
+_REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", namespaced=False)
 _IN_FLIGHT = 32
 _FLUSH_SECONDS = 10
 
@@ -161,6 +163,14 @@ class KubeCluster:
 
     async def version(self) -> str:
         return await server_version(self._transport)
+
+    async def allows(self, right: Right) -> bool:
+        """Whether we have the right. Anyone may ask, and nothing is stored, so no fence applies."""
+        resource, _, subresource = right.resource.partition("/")
+        asked = right._asdict() | {"resource": resource, "subresource": subresource}
+        review = _typed(_REVIEW, {"spec": {"resourceAttributes": asked}})
+        reply = await self._transport.call("POST", collection_path(_REVIEW), review)
+        return bool(_decode(_REVIEW, reply)["status"]["allowed"])
 
     def kubernetes_client(self) -> Any:
         if self._api_client is None:

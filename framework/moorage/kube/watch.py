@@ -224,7 +224,7 @@ class Watch:
                 raise InputError(
                     f"cannot {verb} {resource}{self._asker}: {error}. Grant that to the user of "
                     f"{self._transport.credentials.source}. moorage's roles are in "
-                    "config/deploy/rbac.yaml, and each plugin package has its own."
+                    "config/deploy/rbac.yaml, and `moorage rbac` prints those of further plugins."
                 )
         else:
             log.warning("Cannot %s %s, will try again: %s", verb, resource + self._asker, error)

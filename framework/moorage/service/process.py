@@ -23,6 +23,7 @@ from moorage.service.dry_run import printing_to
 from moorage.service.election import Election, LeaseLostError
 from moorage.service.gauges import register_gauges
 from moorage.service.https.options import HttpsOptions
+from moorage.service.rights import warn_of_missing_rights
 from moorage.service.watchdog import Watchdog
 from moorage.telemetry.recorder import Recorder
 
@@ -109,6 +110,8 @@ async def _serve(config: Config, options: Options) -> None:
             )
 
         scheduler.start()
+        if not dry_run:
+            await warn_of_missing_rights(cluster, scheduler.rights)
         await scheduler.synced()
         stack.push_async_callback(scheduler.shutdown, 0)  # A standby has plugins to stop too.
         await scheduler.lifecycle.start()

@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 import yaml
 
+from moorage.files.shipped import DEPLOY
 from moorage.model.errors import ApiError
 from moorage.model.objects import Obj, key_of
 from moorage.testing.binaries import binary
@@ -131,7 +132,7 @@ class Live:
 
     def service_account_token(self, rbac: Iterable[Path | str] = ()) -> str:
         """Install moorage's RBAC and these further files; a new token of its ServiceAccount."""
-        for path in (_shipped_rbac(), *rbac):
+        for path in (DEPLOY / "rbac.yaml", *rbac):
             for obj in _documents(path):
                 self._ensure(obj)
         tokens = "/api/v1/namespaces/moorage-system/serviceaccounts/moorage/token"
@@ -287,9 +288,3 @@ def _root(api_version: str) -> str:
 def _documents(path: Path | str) -> list[Obj]:
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     return [document for document in yaml.load_all(Path(path).read_text(), loader) if document]
-
-
-def _shipped_rbac() -> Path:
-    """The wheel carries a copy; an editable install reads the checkout's."""
-    packaged = Path(__file__).with_name("rbac.yaml")
-    return packaged if packaged.exists() else packaged.parents[3] / "config/deploy/rbac.yaml"

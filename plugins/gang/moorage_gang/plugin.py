@@ -39,7 +39,8 @@ class Coscheduling(Plugin):
     def __init__(self) -> None:
         self._watched = self.handle.shared(Watched)
         status = self.handle.shared(StatusWriter)
-        status.enabled |= self.args.write_status
+        if self.args.write_status:
+            status.enable()
         status.enqueue_volcano_groups |= self.args.enqueue_volcano_groups
 
     @hookimpl

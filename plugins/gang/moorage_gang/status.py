@@ -25,13 +25,16 @@ class StatusWriter:
         self._queue: WorkQueue[str] = WorkQueue(handle, self._write, interval=1)
         self._ours: set[str] = set()
         """The UIDs of the PodGroups for which this scheduler was ever asked to place a member."""
-        self.enabled = False
+        self._enabled = False
         self.enqueue_volcano_groups = False
         self._watched.subscribe(self._on_pod_group)
         handle.groups.subscribe(self._on_group)
+
+    def enable(self) -> None:
+        self._enabled = True
         for api in (*POD_GROUPS.values(), *POD_GROUP_APIS):
-            handle.needs(api, "patch", subresource="status")
-        handle.needs(POD_GROUPS[VOLCANO], "patch")
+            self._handle.needs(api, "patch", subresource="status")
+        self._handle.needs(POD_GROUPS[VOLCANO], "patch")
 
     def _on_pod_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if new:
@@ -46,7 +49,7 @@ class StatusWriter:
     async def _write(self, group_id: str) -> None:
         kind, _, key = group_id.partition("/")
         declared, group = self._watched.pod_group(kind, key), self._handle.groups.get(group_id)
-        if declared is None or not self.enabled:
+        if declared is None or not self._enabled:
             return
         if group and any(map(self._handle.profile_of, group.members.values())):
             self._ours.add(declared.uid)
