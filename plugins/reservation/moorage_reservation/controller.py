@@ -29,7 +29,9 @@ class Controller:
         )
         self.holds = Holds(handle)
         self.best_holds = BestHolds(self.holds)
-        self.pause_pods = PausePods(handle, self._pause_pod_changed, self._is_stray)
+        self.pause_pods = PausePods(
+            handle, self._pause_pod_changed, self._pause_pod_failed, self._is_stray
+        )
         classes = handle.watch(_PRIORITY_CLASS), handle.watch(_RUNTIME_CLASS)
         pending = handle.pods.index(_namespace_if_pending)
         self._shared = Shared(self.holds, self.pause_pods, self._statuses, classes, pending)
@@ -171,6 +173,10 @@ class Controller:
     def _pause_pod_changed(self, key: str) -> None:
         if hold := self.holds.named(key):
             self._refresh(hold)
+
+    def _pause_pod_failed(self, key: str) -> None:
+        if hold := self.holds.named(key):
+            self.replicas_of(hold).move_if_possible(hold)
 
     def _refresh(self, hold: Hold) -> None:
         self.replicas_of(hold).refresh(hold)

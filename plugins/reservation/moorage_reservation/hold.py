@@ -45,6 +45,7 @@ class Hold:
         self.uid = str(uuid5(NAMESPACE_URL, self.key))
         self.configure(stored, "", None)
         self._placeholder: Obj | None = None
+        self._refused_by: set[str] = set()
         self.vacate()
         self.usage = Usage({}, self.whole)
 
@@ -86,6 +87,16 @@ class Hold:
             self.capacity = self.template.room.capacity
         self.template_hash, self.annotations = record.template_hash, record.annotations
         self.listed = {consumer.uid for consumer in record.consumers}
+
+    def find_other_node(self, handle: Handle) -> str | None:
+        """One whose kubelet has yet to refuse its pause pod. Once none is left, all are again."""
+        self._refused_by.add(self.node)
+        trial = handle.what_if()
+        trial.remove(filter(None, [self.usage.entry]))
+        others = set(handle.nodes.names) - self._refused_by
+        if not (node := trial.place(Pod(self.queued(), placeholder=True), within=others)):
+            self._refused_by.clear()
+        return node
 
     def note_recorded(self) -> None:
         self.phase = Phase.RECORDED
@@ -162,8 +173,10 @@ class Hold:
         if self.phase is Phase.USED or not (self.annotations or self.has_room_to_keep(consumers)):
             return None
         template = self.template
+        if template and not self.node:
+            return self.queued()
         annotations = (template.annotations if template else {}) | self.annotations
-        if template and not consumers and (not self.node or self.current_template):
+        if template and not consumers and self.current_template:
             labels, spec, status = template.labels, template.spec, template.status
         else:
             # No labels or terms of the template's: they now belong to the consumers.
@@ -171,23 +184,28 @@ class Hold:
             labels, status = {}, {}
             spec = {"containers": [container_for(room.left, template, room.ports)]}
             annotations[REMAINDER] = "true"
-        metadata = {
+        metadata = {"uid": uid or self.uid, "labels": labels, "annotations": annotations}
+        return self._as_pod(metadata, spec | {"nodeName": self.node}, status)
+
+    def queued(self) -> Obj:
+        """The placeholder that looks for a node."""
+        template = self.template
+        assert template
+        metadata = {"uid": self.uid, "labels": template.labels, "annotations": template.annotations}
+        return self._as_pod(metadata, template.spec, template.status)
+
+    def _as_pod(self, metadata: Obj, spec: Obj, status: Obj) -> Obj:
+        own = {
             "name": self.name,
             "namespace": self.stored.namespace,
-            "uid": uid or self.uid,
             "creationTimestamp": self.stored.wanted_since,
             "ownerReferences": [self.stored.reference],
-            "labels": labels,
-            "annotations": annotations,
         }
-        spec = (
-            spec | {"schedulerName": self.profile} | ({"nodeName": self.node} if self.node else {})
-        )
         return {
             "apiVersion": "v1",
             "kind": "Pod",
-            "metadata": metadata,
-            "spec": spec,
+            "metadata": own | metadata,
+            "spec": spec | {"schedulerName": self.profile},
             "status": status,
         }
 

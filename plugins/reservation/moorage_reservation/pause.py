@@ -53,14 +53,20 @@ class PausePods:
     """A pause pod stands for its hold only while it is the right size, in the right place and
     unclaimed. At any other time a placeholder does.
 
-    `on_change(key)` hears when that, or a problem, may have changed. `is_stray(pod)` says whether
-    one that no hold has asked about is ours to delete.
+    `on_change(key)` hears when that, or a problem, may have changed, and `on_failed(key)` of each
+    pod that a kubelet has rejected or evicted. `is_stray(pod)` says whether one that no hold has
+    asked about is ours to delete.
     """
 
     def __init__(
-        self, handle: Handle, on_change: Callable[[str], None], is_stray: Callable[[Pod], bool]
+        self,
+        handle: Handle,
+        on_change: Callable[[str], None],
+        on_failed: Callable[[str], None],
+        is_stray: Callable[[Pod], bool],
     ) -> None:
-        self._handle, self._on_change, self._is_stray = handle, on_change, is_stray
+        self._handle, self._is_stray = handle, is_stray
+        self._on_change, self._on_failed = on_change, on_failed
         self._by_key = handle.ledger.index(_pause_pod_key)
         self._offered = handle.ledger.index(_pods_offered)
         self._failed = handle.pods.index(_key_if_failed)
@@ -161,6 +167,7 @@ class PausePods:
             progress.failure = _Failure(failed.uid, failed.node_name, message)
             wait = backoff(max(progress.losses, 1), _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
             progress.create_after = now + wait
+            self._on_failed(key)
         elif failure and pod and pod.uid != failure.uid:
             since = now if failure.replaced_at is None else failure.replaced_at
             if pod.phase == "Running" or now >= since + _ADMISSION_SECONDS:

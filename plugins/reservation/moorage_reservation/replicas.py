@@ -213,6 +213,14 @@ class Replicas:
             self._ask_for_pause_pod(hold)
             self._write_status()
 
+    def move_if_possible(self, hold: Hold) -> None:
+        """Its kubelet has refused the pause pod, but room in memory is better than none."""
+        may_move = hold.phase is Phase.RECORDED and not (hold.consumers or self.problem)
+        if may_move and (node := hold.find_other_node(self.handle)):
+            self._vacate(hold, f"{self} was refused by its node")
+            self.refresh(hold)
+            self.handle.nominate(self.handle.pods[hold.uid], node)
+
     def _reason_to_move(self, hold: Hold) -> str | None:
         if hold.phase in (Phase.UNPLACED, Phase.USED) or not self.handle.leading:
             return None

@@ -206,6 +206,36 @@ async def test_while_its_pause_pods_are_rejected_it_is_pending_and_they_come_eve
 
 
 @pytest.mark.parametrize("restart", [False, True])
+async def test_a_hold_leaves_each_node_that_rejects_its_pause_pod(restart):
+    h = await started(kept(task(nodes=["n1", "n2", "n3"])), nodes=nodes(3))
+    if restart:
+        h.cluster.disconnect()
+    await reject(h)
+    if restart:
+        await h.restart()
+    assert (held_on(h), cpus(h)) == (["n2"], {"n2": 4})
+    await h.advance(10)
+    await reject(h)
+    await h.advance(20)
+    assert (the_pause_pod(h)["spec"]["nodeName"], status(h)["reason"]) == ("n3", "AllPlaced")
+
+
+async def test_a_rejected_hold_takes_room_that_comes_free_and_its_siblings_stay():
+    h = await started(kept(task(replicas=2), minAvailable=1), foreign(node="n3"), nodes=nodes(3))
+
+    async def reject_on_n1():
+        (pod,) = [pod for pod in pause_pods(h) if pod["spec"]["nodeName"] == "n1"]
+        await h.submit(pod | {"status": {"phase": "Failed", "reason": "UnexpectedAdmissionError"}})
+        await h.advance(20)
+
+    await reject_on_n1()
+    assert held_on(h) == ["n1", "n2"]
+    await h.delete(foreign())
+    await reject_on_n1()
+    assert held_on(h) == sorted(pod["spec"]["nodeName"] for pod in pause_pods(h)) == ["n2", "n3"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("is_seen_running", [False, True])
 async def test_it_is_available_again_once_a_pause_pod_stays(restart, is_seen_running):
     h = await started(kept())
