@@ -1,6 +1,6 @@
 """Room kept for pending pods, ours and other schedulers', while their victims leave."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from moorage.model.pod import Pod, placed_on
 from moorage.table.pods_by_node import PodsByNode
@@ -12,6 +12,7 @@ class Nominations:
 
     def __init__(self) -> None:
         self._by_uid: dict[str, Pod] = {}
+        self.by_uid: Mapping[str, Pod] = self._by_uid
         self._by_node: dict[str, dict[str, Pod]] = {}
         self._last_asked: tuple[tuple[int, frozenset[str]], PodsByNode] | None = None
 

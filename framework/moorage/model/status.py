@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Any
+
+from moorage.model.pod import Pod
 
 
 class Code(Enum):
@@ -27,12 +31,19 @@ class Status:
 
     If a node is merely short of some of the resources that pods request, `lacks` may name them.
     A group then sleeps through the end of any pod that requested none of them.
+
+    A rejection may also give a cheap test, `until(pod)`: a mask over `handle.nodes`, or a bool for
+    all, that is False where this plugin would still refuse the pod, even if it preempted. Other
+    pods' ends then earn it no cycle until the remaining nodes have room for what it `lacks`.
+    Of the pods that share a sub-queue, group, priority, requests and deadline, only the first is
+    tested. If anything but a pod's end changes the answer, call `handle.retry_rejected`.
     """
 
     code: Code
     reasons: tuple[str, ...] = ()
     timeout: float = 0
     lacks: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    until: Callable[[Pod], Any] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def unschedulable(cls, *reasons: str) -> Status:

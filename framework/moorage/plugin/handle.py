@@ -179,6 +179,10 @@ class Handle(Protocol):
     def nominated_node(self, pod: Pod) -> str | None:
         """The node on which room is being kept for a pending pod."""
 
+    @property
+    def nominees(self) -> Mapping[str, Pod]:
+        """By UID, every pending pod for which room is being kept, as it would be once bound."""
+
     def nominate(self, pod: Pod, node_name: str | None) -> None:
         """Keep room for a pending pod from pods of no higher priority. None gives it up."""
 
@@ -189,6 +193,12 @@ class Handle(Protocol):
 
     def activate(self, pods: Iterable[Pod]) -> None:
         """Try these pending pods now, whatever they wait for. PreEnqueue still applies."""
+
+    def retry_rejected(self) -> None:
+        """Try again the pods that this plugin turned away, each once its `Status.until` passes."""
+
+    def set_remark(self, pod: Pod, sentence: str) -> None:
+        """End a pending pod's message with this sentence, from now until another replaces it."""
 
     def resort(self, pods: Iterable[Pod]) -> None:
         """Ask `queue_sort` again for these pods' keys."""

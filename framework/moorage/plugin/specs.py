@@ -235,6 +235,17 @@ def rank_victim(state: CycleState, pod: Pod, victim: Pod) -> int | None:
 
 
 @hookspec
+def offer_victims(state: CycleState, pod: Pod) -> Mapping[str, float] | None:
+    """Name, by UID, placed pods that may go for `pod` whatever their priority, each with a cost.
+
+    They go before any other victim, and the plan whose costs add up to the least is taken. This
+    is also asked between cycles, to see if a waiting pod is worth one, so a plugin that has this
+    hook must evict nobody else but lower priorities. In its profile, room that is nominated for
+    a pod which `spare_victim` spares is kept from higher priorities too.
+    """
+
+
+@hookspec
 def spare_victim(state: CycleState, pod: Pod, victim: Pod) -> bool | None:
     """Return True to keep `victim` from being evicted for `pod`."""
 

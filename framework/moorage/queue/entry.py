@@ -27,7 +27,7 @@ class Need(Protocol):
 
     def __hash__(self) -> int: ...
 
-    def is_met(self) -> bool: ...
+    def is_met(self, pod: Pod) -> bool: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +76,8 @@ class Entry:
     message: str = ""
     reasons: Sequence[str] = ()
     """The message's causes, without the number of nodes for each."""
+    remark: str = ""
+    """What a plugin adds to the message."""
     admitted_at: float | None = None
     """When it first became active, which leaves out its time behind gates."""
     attempts: int = 0
@@ -89,3 +91,7 @@ class Entry:
     """It was let out because there was room, which others may take first."""
     burst_start: float = 0
     burst_attempts: int = 0
+
+    @property
+    def full_message(self) -> str:
+        return f"{self.message} {self.remark}" if self.message and self.remark else self.message

@@ -1,7 +1,7 @@
 """The scheduling queue: active, back-off, unschedulable and gated pods, for all profiles."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from functools import partial
 from math import inf
@@ -152,7 +152,7 @@ class SchedulingQueue:
                 head.woken_for_room = True
             entry = self._active.first() or self._may_go_early.first()
             room = entry.retry.room if entry and entry.woken_for_room else None
-            if entry and room and not room.is_met():
+            if entry and room and not room.is_met(entry.pod):
                 self._wait_for_room(entry, room)
             elif entry or not heads:
                 return entry
@@ -238,6 +238,16 @@ class SchedulingQueue:
         for entry in sorted(self._for_room, key=_seniority):
             if entry in self._for_room:
                 self._enqueue(entry, _wake_of(entry), cause)
+
+    def retry_rejected_by(self, plugins: Set[str]) -> None:
+        parked = (entries for (_, plugin), entries in self._parked.items() if plugin in plugins)
+        for entry in sorted(set().union(*parked), key=_seniority):
+            if entry.queue in _PARKED and entry.retry.room:
+                self._wait_for_room(entry, entry.retry.room)
+            elif entry.queue in _PARKED:
+                self._enqueue(entry, _wake_of(entry), "ForceActivate")
+        self._for_room.room_was_freed()
+        self._on_ready()
 
     def activate(self, entry: Entry) -> None:
         entry.woken_for_room = False
@@ -421,7 +431,7 @@ class SchedulingQueue:
         for entry in sorted(parked, key=_seniority):
             if entry.queue not in _PARKED or entry.queued_at > deadline:
                 continue
-            if (room := entry.retry.room) and not room.is_met():
+            if (room := entry.retry.room) and not room.is_met(entry.pod):
                 self._wait_for_room(entry, room)
             else:
                 self._enqueue(entry, Wake.AFTER_BACKOFF, "UnschedulableTimeout")

@@ -49,7 +49,7 @@ class WaitingForRoom:
         heads = []
         for line in list(self._to_check):
             if (head := self._lines[line].first()) and head.pod.priority > above:
-                if line[0].is_met():
+                if line[0].is_met(head.pod):
                     heads.append(head)
                 else:
                     del self._to_check[line]

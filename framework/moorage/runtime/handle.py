@@ -23,6 +23,7 @@ from moorage.plugin.records import Placement
 from moorage.plugin.state import CycleState
 from moorage.plugin.store import Store
 from moorage.plugin.what_if import WhatIf
+from moorage.queue.entry import QueueName
 from moorage.queue.queue import SchedulingQueue
 from moorage.runtime.background import Background
 from moorage.runtime.commit.attempts import Attempts
@@ -185,6 +186,10 @@ class PluginHandle:
     def nominated_node(self, pod: Pod) -> str | None:
         return self._cache.nominations.node_of(pod.uid)
 
+    @property
+    def nominees(self) -> Mapping[str, Pod]:
+        return self._cache.nominations.by_uid
+
     def nominate(self, pod: Pod, node_name: str | None) -> None:
         if self.leading and pod.uid not in self.ledger:
             self._nominator.nominate(pod, node_name)
@@ -212,6 +217,16 @@ class PluginHandle:
     def activate(self, pods: Iterable[Pod]) -> None:
         for entry in self._queue.entries_of(pods):
             self._queue.activate(entry)
+
+    def retry_rejected(self) -> None:
+        self._queue.retry_rejected_by(self.acts_for())
+
+    def set_remark(self, pod: Pod, sentence: str) -> None:
+        entry = self._queue.entries.get(pod.uid)
+        if entry and entry.remark != sentence:
+            entry.remark = sentence
+            if entry.message and entry.queue is not QueueName.IN_FLIGHT:
+                self._reporter.reworded(entry.pod, entry.full_message)
 
     def resort(self, pods: Iterable[Pod]) -> None:
         for entry in self._queue.entries_of(pods):

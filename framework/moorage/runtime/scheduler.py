@@ -249,7 +249,7 @@ class Scheduler:
         return [
             PendingPod(entry.pod, self._waiting_message(uid), ())
             if uid in self.assumed
-            else PendingPod(entry.pod, entry.message, entry.reasons)
+            else PendingPod(entry.pod, entry.full_message, entry.reasons)
             for uid, entry in self.queue.entries.items()
         ]
 

@@ -60,7 +60,7 @@ class Evictor:
             if pod.uid not in self._cache.ledger.placements:
                 self._nominator.nominate(pod, node_name)
             for rival in list(self._cache.nominations.on_node(node_name)):
-                if rival.priority < pod.priority and rival.uid not in nominees:
+                if rival.uid not in nominees and not cycle.must_yield_to(rival):
                     self._nominator.withdraw(rival)
         # Waiters go now: a moment later they may be past Permit, and have to be deleted.
         running = [victim for victim in plan.victims if not self._reject_waiter(victim)]

@@ -65,7 +65,7 @@ class Outcomes:
         entry.message, entry.reasons = failure.status.message, failure.reasons
         reason = "SchedulerError" if failure.status.code is Code.ERROR else "Unschedulable"
         nominated = self._nominations.node_of(entry.pod.uid) or ""
-        self._reporter.failed(entry.profile, entry.pod, reason, entry.message, nominated)
+        self._reporter.failed(entry.profile, entry.pod, reason, entry.full_message, nominated)
 
     def _report(
         self,

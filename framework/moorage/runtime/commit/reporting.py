@@ -78,6 +78,11 @@ class Reporter:
         if not pod.placeholder:
             self._want(pod, self._known(pod)._replace(nominated_node=node_name))
 
+    def reworded(self, pod: Pod, message: str) -> None:
+        """No attempt has failed, so there is no event."""
+        if not pod.placeholder:
+            self._want(pod, self._known(pod)._replace(message=message))
+
     def forget(self, uid: str) -> None:
         if self._wanted.pop(uid, None):
             self._writes.discard(uid)

@@ -1,6 +1,6 @@
 """The context of one pod's scheduling cycle, real or in a what-if."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from copy import copy
 from typing import NamedTuple, Self
 
@@ -11,6 +11,8 @@ from moorage.plugin.state import CycleState
 from moorage.runtime.profile.profile import Profile
 from moorage.table.pods_by_node import PodsByNode
 from moorage.telemetry.observer import Timings
+
+LOWEST_PRIORITY = -(2**31)
 
 
 class PreFilterResult(NamedTuple):
@@ -41,6 +43,7 @@ class Cycle(CycleState):
     """Plugins get this as their `state`, so whatever they hand back leads to the whole context."""
 
     __slots__ = (
+        "_offered",
         "cache",
         "group",
         "hooks",
@@ -74,6 +77,25 @@ class Cycle(CycleState):
         """The nodes that PreFilter's node sets leave."""
         self.group = cache.groups.waiting_with(pod)
         """The group with which the pod has to start, if it cannot go alone."""
+        self._offered: dict[str, float] | None = None
+
+    @property
+    def offered(self) -> Mapping[str, float]:
+        """By UID, the cost of each pod that may be evicted whatever its priority."""
+        if self._offered is None:
+            offers = [offer(self, self.pod) or {} for _, offer in self.hooks.offer_victims]
+            self._offered = {uid: cost for each in offers for uid, cost in each.items()}
+        return self._offered
+
+    def offered_pods(self) -> list[Pod]:
+        return [pod for pod in map(self.table.pod, self.offered) if pod]
+
+    def must_yield_to(self, nominee: Pod) -> bool:
+        """A victim may outrank its preemptor, and its replacement must not take the room back."""
+        if nominee.priority >= self.pod.priority:
+            return True
+        hooks = self.hooks.spare_victim if self.hooks.offer_victims else ()
+        return any(spare(self, self.pod, nominee) for _, spare in hooks)
 
     def with_pod(self, pod: Pod) -> Self:
         """The same context, for another version of the pod."""
@@ -85,7 +107,7 @@ class Cycle(CycleState):
         """Forget what PreFilter settled, so that it can run again."""
         self.skipped.clear()
         self.holds.clear()
-        self.narrowed = ALL_NODES
+        self.narrowed, self._offered = ALL_NODES, None
 
     def nominees_ahead(self) -> PodsByNode | None:
         """Those that the pod must leave room for.
@@ -94,4 +116,9 @@ class Cycle(CycleState):
         """
         pod, placed = self.pod, self.shown.placements.keys()
         siblings = self.group.members.keys() if self.group else ()
-        return self.cache.nominations.ahead_of(pod.priority, [pod.uid], siblings, placed)
+        nominations, priority = self.cache.nominations, pod.priority
+        exempt: list[Iterable[str]] = [[pod.uid], siblings, placed]
+        if self.hooks.offer_victims:
+            passed = [uid for uid, n in nominations.by_uid.items() if not self.must_yield_to(n)]
+            priority, exempt = LOWEST_PRIORITY, [*exempt, passed]
+        return nominations.ahead_of(priority, *exempt)

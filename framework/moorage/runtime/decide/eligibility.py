@@ -9,7 +9,7 @@ from moorage.cache.groups import GroupInfo, shortfall
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.plugin.groups import Quorum
-from moorage.runtime.decide.cycle import Cycle
+from moorage.runtime.decide.cycle import LOWEST_PRIORITY, Cycle
 
 
 def evictable(cycle: Cycle, pods: Iterable[Pod]) -> list[Pod]:
@@ -31,6 +31,8 @@ def _waits(cycle: Cycle, placeholder: Pod) -> bool:
 
 def priority_of(cycle: Cycle, victim: Pod) -> int:
     """The priority that a pod counts as having against the cycle's pod."""
+    if victim.uid in cycle.offered:
+        return LOWEST_PRIORITY
     for _, rank in cycle.hooks.rank_victim:
         if (priority := rank(cycle, cycle.pod, victim)) is not None:
             return int(priority)
@@ -42,18 +44,20 @@ def outranked(cycle: Cycle, pods: Iterable[Pod]) -> list[Pod]:
     priority = cycle.pod.priority
     if cycle.hooks.rank_victim:
         return evictable(cycle, [pod for pod in pods if priority_of(cycle, pod) < priority])
-    return evictable(cycle, [pod for pod in pods if pod.priority < priority])
+    offered = cycle.offered
+    return evictable(cycle, [pod for pod in pods if pod.priority < priority or pod.uid in offered])
 
 
-def importance(cycle: Cycle, pod: Pod) -> tuple[int, bool, float, str]:
-    """The most important first: by priority, then one that others depend on, then by age."""
+def importance(cycle: Cycle, pod: Pod) -> tuple[int, bool, float, float, str]:
+    """The most important first: by priority, then one that others depend on, cost, and age."""
     group = cycle.cache.groups.by_member.get(pod.uid)
     goes_alone = group is None or not _breaks(cycle, group, [pod])
-    return -priority_of(cycle, pod), goes_alone, _started(pod), pod.key
+    cost = cycle.offered.get(pod.uid, 0)
+    return -priority_of(cycle, pod), goes_alone, -cost, _started(pod), pod.key
 
 
 def harm(cycle: Cycle, plan: Preemption) -> tuple[float, ...]:
-    """Orders plans as kube-scheduler does: the least harmful first."""
+    """Orders plans as kube-scheduler does, but for offered victims: the least harmful first."""
     if not plan.victims:
         return (plan.budget_violations, -inf)
     priorities = [priority_of(cycle, victim) for victim in plan.victims]
@@ -62,7 +66,8 @@ def harm(cycle: Cycle, plan: Preemption) -> tuple[float, ...]:
     earliest_start = min([_started(victim) for victim, p in starts if p == top])
     # Shifted to be positive, so that one more victim is always worse.
     shifted_sum = sum(priorities) + 2**31 * len(priorities)
-    return (plan.budget_violations, top, shifted_sum, len(priorities), -earliest_start)
+    cost = sum([cycle.offered.get(victim.uid, 0) for victim in plan.victims])
+    return (plan.budget_violations, top, shifted_sum, cost, len(priorities), -earliest_start)
 
 
 def with_whole_groups(cycle: Cycle, plan: Preemption) -> Preemption:

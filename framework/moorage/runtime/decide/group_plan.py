@@ -15,7 +15,7 @@ from moorage.runtime.decide.failure import Failure
 from moorage.runtime.decide.group_diagnosis import GroupDiagnosis, group_failure, in_words
 from moorage.runtime.decide.min_resources import shortage
 from moorage.runtime.decide.post_filter import comes_true
-from moorage.runtime.decide.room import Room, room_needed
+from moorage.runtime.decide.room import Prospect, room_needed
 from moorage.runtime.decide.seating import Seating, shape_of
 from moorage.runtime.decide.ties import Ties
 from moorage.runtime.decide.what_if import ForkedCluster
@@ -98,7 +98,7 @@ class GroupPlanner:
         retry = replace(no_room.retry, room=self._room_needed())
         return Verdict(None, replace(no_room, retry=retry, misfit=self.diagnosis.misfit))
 
-    def _room_needed(self) -> Room | None:
+    def _room_needed(self) -> Prospect | None:
         members, objections = self._members, self.diagnosis.objections
         if len({pod.scheduler_name for pod in members}) != 1:
             return None
@@ -203,7 +203,8 @@ class GroupPlanner:
         if failed.domain is None:
             return set()
         cycle = self._cluster.cycle_for(max(self._members, key=lambda pod: pod.priority))
-        floor = (inf if cycle.hooks.rank_victim else cycle.pod.priority) if evict else -inf
+        widens = cycle.hooks.rank_victim or cycle.hooks.offer_victims
+        floor = (inf if widens else cycle.pod.priority) if evict else -inf
         # Only a resource that a plugin found short is known to be enforced.
         short = {name for miss in failed.misses for _, s in miss.objections for name in s.lacks}
         too_small = self._ties.too_small(self._cluster.nodes, short, self._spare, floor)

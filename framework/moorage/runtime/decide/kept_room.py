@@ -32,7 +32,7 @@ def kept_room(cycle: Cycle, diagnosis: Diagnosis) -> str:
         offered = {hold.uid for hold in cycle.holds.get(node.name, ())}
         others = (pod for pod in _held_on(cache, node) if pod.uid not in offered)
         held.update(_holder(cache, pod) for pod in others if not _is_own(cycle, pod))
-        ahead = (pod for pod in nominees.on_node(node.name) if pod.priority >= cycle.pod.priority)
+        ahead = (pod for pod in nominees.on_node(node.name) if cycle.must_yield_to(pod))
         nominated.update(_holder(cache, pod) for pod in ahead if not _is_own(cycle, pod))
     ways = {"held by": held, "nominated for": nominated}
     kept = ", and ".join(f"{way} {some_of(holders)}" for way, holders in ways.items() if holders)

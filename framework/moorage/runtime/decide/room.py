@@ -1,16 +1,21 @@
 """The least room that a rejected pod or group needs before another try could succeed."""
 
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from moorage.cache.cache import Cache
 from moorage.config.defaults import DEFAULT_NAMES, RESOURCE_FIT
+from moorage.model.errors import PLUGIN_FAULTS
 from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod, amount_of
 from moorage.model.status import Status
 from moorage.runtime.decide.cycle import Cycle
-from moorage.table.arrays import Column
+from moorage.runtime.profile.faults import log_fault
+from moorage.runtime.profile.profile import Profile
+from moorage.table.arrays import Column, Mask
 from moorage.table.nodes import Nodes
 from moorage.table.table import NodeTable
 
@@ -25,34 +30,96 @@ class Room(NamedTuple):
     amounts: tuple[tuple[str, int], ...]
     priority: int
 
-    def is_met(self) -> bool:
-        places = places_for(Nodes(self.table), self.amounts, self.priority, self.pods)
-        return bool(places.sum() >= self.pods)
+    def is_met(self, usable: Mask | bool, offered: Collection[Pod] = ()) -> bool:
+        places = places_for(Nodes(self.table), self.amounts, self.priority, self.pods, offered)
+        return bool((places * usable).sum() >= self.pods)
+
+
+class Prospect(NamedTuple):
+    """What a pod waits for: the `room`, if some resource was short, and every plugin's test.
+
+    Where plugins are asked, only pods that are `alike` may share an answer.
+    """
+
+    cache: Cache
+    profile: Profile
+    room: Room | None
+    tests: frozenset[Callable[[Pod], Mask | bool]]
+    alike: Hashable
+
+    def is_met(self, pod: Pod) -> bool:
+        try:
+            return self._is_met(pod)
+        except PLUGIN_FAULTS as fault:
+            log_fault(pod.key, "a plugin could not say if it is worth a try", fault)
+            return True
+
+    def _is_met(self, pod: Pod) -> bool:
+        usable: Mask | bool = True
+        for test in self.tests:
+            if not np.any(usable := usable & test(pod)):
+                return False
+        if self.room is None or self.room.is_met(usable):
+            return True
+        offered = Cycle(self.cache, self.cache.real, self.profile, pod).offered_pods()
+        return bool(offered) and self.room.is_met(usable, offered)
 
 
 def room_needed(
-    cycle: Cycle, pods: Collection[Pod], count: int, objections: Iterable[tuple[str, Status]]
-) -> Room | None:
-    """For any `count` of `pods`. None if none was short, or a plugin may evict by other rules."""
-    hooks = cycle.hooks
-    if hooks.rank_victim or any(plugin not in DEFAULT_NAMES for plugin, _ in hooks.post_filter):
+    cycle: Cycle, pods: Collection[Pod], count: int, objections: Collection[tuple[str, Status]]
+) -> Prospect | None:
+    """For any `count` of `pods`. None if nothing is known, or a plugin may evict by other rules."""
+    hooks, pod = cycle.hooks, cycle.pod
+    predictable = {*DEFAULT_NAMES, *(plugin for plugin, _ in hooks.offer_victims)}
+    if hooks.rank_victim or any(plugin not in predictable for plugin, _ in hooks.post_filter):
         return None
-    short = {name for plugin, why in objections if plugin == RESOURCE_FIT for name in why.lacks}
+    enforced = [why for plugin, why in objections if plugin == RESOURCE_FIT or why.until]
+    short = {name for why in enforced for name in why.lacks}
     least = ((name, min(amount_of(pod, name) for pod in pods)) for name in sorted(short))
     amounts = tuple((name, amount) for name, amount in least if amount)
     priority = max(pod.priority for pod in pods)
-    return Room(cycle.cache.table, count, amounts, priority) if amounts and count > 0 else None
+    room = Room(cycle.cache.table, count, amounts, priority) if amounts and count > 0 else None
+    tests = frozenset(why.until for _, why in objections if why.until)
+    if not (room or tests):
+        return None
+    alike: Hashable = None
+    if tests or hooks.offer_victims:
+        group = cycle.cache.groups.by_member.get(pod.uid) if tests else None
+        never = pod.spec.get("preemptionPolicy") == "Never"
+        alike = (
+            frozenset(pod.requests.items()),
+            priority,
+            never,
+            group,
+            tests and pod.declared_end(0),
+        )
+    return Prospect(cycle.cache, cycle.profile, room, tests, alike)
 
 
-def places_for(nodes: Nodes, amounts: Iterable[tuple[str, int]], floor: float, most: int) -> Column:
-    """How many pods each node could take, were holds and priorities below `floor` gone."""
+def places_for(
+    nodes: Nodes,
+    amounts: Iterable[tuple[str, int]],
+    floor: float,
+    most: int,
+    offered: Collection[Pod] = (),
+) -> Column:
+    """How many pods each node could take without holds, `offered` and priorities below `floor`."""
     places = np.full(len(nodes), most)
     for resource, amount in amounts:
         left = nodes.column(_left, resource, floor, reads_pods=True)
+        if offered:
+            freed: Counter[str] = Counter()
+            for pod in offered:
+                freed[pod.node_name] += amount_of(pod, resource) if _stays(pod, floor) else 0
+            left = left + np.array([freed.get(name, 0) for name in nodes.names])
         places = np.minimum(places, left // min(amount, _MOST))
     return places
 
 
+def _stays(pod: Pod, floor: float) -> bool:
+    return pod.priority >= floor and not pod.is_hold
+
+
 def _left(node: NodeInfo, resource: str, floor: float) -> int:
-    kept = [amount_of(p, resource) for p in node.pods if p.priority >= floor and not p.is_hold]
+    kept = [amount_of(p, resource) for p in node.pods if _stays(p, floor)]
     return min(max(node.allocatable.get(resource, 0) - sum(kept), 0), _MOST)

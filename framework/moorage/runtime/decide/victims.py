@@ -40,7 +40,10 @@ def find_victims(
     nodes = without_holds(cycle, rows_of(cycle.table, nodes))
     occupied = np.arange(len(nodes))
     if not cycle.hooks.rank_victim:
-        occupied = occupied[nodes.column(_lowest_priority, reads_pods=True) < cycle.pod.priority]
+        has_victims = nodes.column(_lowest_priority, reads_pods=True) < cycle.pod.priority
+        if offered := {pod.node_name for pod in cycle.offered_pods()}:
+            has_victims |= np.array([name in offered for name in nodes.names], bool)
+        occupied = occupied[has_victims]
     if len(occupied):
         # From a random start, so that a sample does not always cost the same nodes their pods.
         occupied = np.roll(occupied, random.randrange(len(occupied)))

@@ -43,6 +43,7 @@ class Hooks(NamedTuple):
     filter: list[Hook]
     post_filter: list[Hook]
     rank_victim: list[Hook]
+    offer_victims: list[Hook]
     spare_victim: list[Hook]
     review_preemption: list[Hook]
     post_preemption: list[Hook]
@@ -124,6 +125,7 @@ _ALLOWED = {
         _are_plans,
     ),
     "rank_victim": _Allowed("an integer, or None", (), (int, np.integer)),
+    "offer_victims": _Allowed("costs by UID, or None", (), (Mapping,)),
     "review_preemption": _Allowed(f"another Preemption, {_GO_ON}", _REJECT, (Preemption,)),
     "choose_nodes": _Allowed("a boolean for each node, or None", (), (object,), _is_mask),
     "pre_score": _Allowed("None, or Status.skip() to give no score", (Code.SKIP,)),
