@@ -28,6 +28,7 @@ _DEFAULT = "default"
 @plugin_option
 @offline.seed_option
 @offline.replay_option
+@offline.until_option
 @offline.reschedule_option
 @offline.report_option
 @offline.group_by_option
@@ -40,6 +41,7 @@ def command(
     plugin_files: tuple[Path, ...],
     seed: int,
     replay: bool,
+    until: float | None,
     reschedule: bool,
     report: Path | None,
     group_nodes_by: str | None,
@@ -58,7 +60,7 @@ def command(
         with Interruption() as interruption:
             for name, config in configs.items():
                 outcomes[name] = simulate_in_view(
-                    name, manifests, config, seed, replay, interruption
+                    name, manifests, config, seed, replay, interruption, until=until
                 )
                 if interruption.came():
                     break

@@ -11,6 +11,7 @@ import msgspec
 
 from moorage.collector import kept_to_the_end
 from moorage.model.objects import Obj
+from moorage.model.quantity import parse_duration
 from moorage.offline.manifests import Manifests
 from moorage.offline.reschedule import unbind_pods
 from moorage.runtime import running_hook
@@ -40,6 +41,25 @@ replay_option = click.option(
     "--replay",
     is_flag=True,
     help="Follow pods' arrival and run times, instead of taking them as one backlog.",
+)
+
+
+def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    try:
+        seconds = None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if seconds is not None and not 0 <= seconds <= 366 * 24 * 3600:
+        raise click.BadParameter(f"{text} is not between 0s and 8784h, which is a year")
+    return seconds
+
+
+until_option = click.option(
+    "--until",
+    metavar="DURATION",
+    callback=_seconds,
+    help="Replay this much time from the start, such as 36h: no more, and no less while a pod "
+    "is pending.",
 )
 reschedule_option = click.option(
     "--reschedule",

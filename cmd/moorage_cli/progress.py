@@ -21,6 +21,7 @@ def simulate_in_view(
     replay: bool,
     stop: Interruption,
     *,
+    until: float | None = None,
     timed: bool = False,
 ) -> Outcome:
     with _progress_bar(label) as progress:
@@ -28,7 +29,8 @@ def simulate_in_view(
             manifests,
             config,
             seed=seed,
-            replay=replay,
+            replay=replay or until is not None,
+            until=until,
             timed=timed,
             progress=progress,
             should_stop=stop.came,

@@ -19,6 +19,7 @@ from moorage_cli.progress import simulate_in_view
 @plugin_option
 @offline.seed_option
 @offline.replay_option
+@offline.until_option
 @offline.reschedule_option
 @offline.report_option
 @offline.group_by_option
@@ -34,6 +35,7 @@ def command(
     plugin_files: tuple[Path, ...],
     seed: int,
     replay: bool,
+    until: float | None,
     reschedule: bool,
     report: Path | None,
     group_nodes_by: str | None,
@@ -49,7 +51,14 @@ def command(
         manifests = offline.read_manifests(files + more_files, reschedule=reschedule)
         with Interruption() as interruption:
             outcome = simulate_in_view(
-                "Simulating", manifests, config, seed, replay, interruption, timed=timings
+                "Simulating",
+                manifests,
+                config,
+                seed,
+                replay,
+                interruption,
+                until=until,
+                timed=timings,
             )
     offline.print_notes(outcome.notes)
     if output == "json":

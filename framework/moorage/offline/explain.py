@@ -59,7 +59,9 @@ async def _explained(
         group for pod in chosen if (group := group_of(pod.uid)) and group.pending
     )
     await driver.prefetch([*chosen, *(pod for group in groups for pod in group.pending)], waiting)
-    notes = config_notes(scheduler.config) + cluster.notes() + cluster.controller_notes()
+    notes = (
+        config_notes(scheduler.config) + cluster.notes() + cluster.controller_notes() + driver.notes
+    )
     if unsettled := unsettled_volumes(cluster):
         notes.append(
             "explain takes volumes as they are, and simulate makes these Available or binds them "

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from moorage.backend.clock import Clock, Timer, WallClock
 from moorage.model.errors import PLUGIN_FAULTS, is_being_cancelled
+from moorage.runtime.threads import use_daemon_threads
 
 T = TypeVar("T")
 
@@ -17,7 +18,6 @@ log = logging.getLogger("moorage")
 
 Work = Callable[[], Awaitable[object]]
 
-_ENGINE = "the scheduler"
 _CANCEL_SECONDS = 5
 
 
@@ -30,6 +30,7 @@ class Job:
     is_hook: bool = False
     """It awaits a hook that is there to ask the world outside, and has a time limit."""
     waits: int = 0
+    wakes_at: float | None = None
     work: Work | None = None
 
 
@@ -40,7 +41,7 @@ _current_job: ContextVar[Job] = ContextVar("job")
 class _Alarm:
     due: float
     callback: Callable[[], object]
-    owner: str
+    plugin: str
     alarms: dict["_Alarm", None]
     timer: Timer | None = None
 
@@ -54,7 +55,8 @@ class _Alarm:
             try:
                 self.callback()
             except PLUGIN_FAULTS:
-                log.exception("A timer of %s failed", self.owner)
+                owner = f'plugin "{self.plugin}"' if self.plugin else "the scheduler"
+                log.exception("A timer of %s failed", owner)
 
 
 class Background:
@@ -74,6 +76,12 @@ class Background:
     def awaits_outside(self) -> bool:
         """Whether a hook is busy with I/O, which its time limit will end."""
         return any(job.is_hook and not job.waits for job in self.jobs.values())
+
+    def plugin_timers(self) -> list[tuple[float, str]]:
+        """When each timer or sleeping task of a plugin is due, and whose it is."""
+        timers = [(alarm.due, alarm.plugin) for alarm in self._alarms]
+        timers += [(j.wakes_at, j.plugin) for j in self.jobs.values() if j.waits and j.wakes_at]
+        return [(due, plugin) for due, plugin in timers if plugin]
 
     def lead(self) -> None:
         self.leading = True
@@ -106,10 +114,8 @@ class Background:
         if leaving:
             await asyncio.wait(leaving, timeout=_CANCEL_SECONDS)
 
-    def call_later(
-        self, seconds: float, callback: Callable[[], object], owner: str = _ENGINE
-    ) -> Timer:
-        alarm = _Alarm(self._clock.now() + seconds, callback, owner, self._alarms)
+    def call_later(self, seconds: float, callback: Callable[[], object], plugin: str = "") -> Timer:
+        alarm = _Alarm(self._clock.now() + seconds, callback, plugin, self._alarms)
         self._alarms[alarm] = None
         if self.leading:
             alarm.timer = self._clock.call_later(seconds, alarm.ring)
@@ -132,6 +138,7 @@ class Background:
 
     async def run_hook(self, call: Callable[[], Awaitable[T]], timeout: float) -> T:
         """Raises TimeoutError on time, even if the hook ignores that it is cancelled."""
+        use_daemon_threads()
         caller = _current_job.get(Job())
         job = caller if caller.is_hook else Job(is_hook=True)
 
@@ -172,6 +179,7 @@ class Background:
         timers = [] if timeout is None else [clock.call_later(timeout, expire) for clock in clocks]
         job = Job() if outside else _current_job.get(Job())
         job.waits += 1
+        job.wakes_at = None if timeout is None else self._clock.now() + timeout
         self.activity += 1
         try:
             return await awaited

@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Sequence
+from inspect import iscoroutine
+from math import inf
 from typing import Any
 from weakref import WeakSet
 
@@ -14,6 +16,9 @@ from moorage.runtime.scheduler import Scheduler
 _QUIET_TURNS = 12
 _POLL_SECONDS = 0.002
 _QUIET_SECONDS = 60
+# A shorter asyncio.sleep is taken for a stand-in for I/O, and a longer one for a mistake.
+_REAL_SLEEP_SECONDS = 1.5
+_SLEPT = "uses asyncio.sleep, which takes real time. Use self.handle.sleep"
 _LONGEST_WAIT_SECONDS = 16 * 60
 
 
@@ -21,6 +26,8 @@ class Driver:
     """`patience` is the real time that a task may spend on outside I/O before it is left behind."""
 
     def __init__(self, scheduler: Scheduler, clock: VirtualClock, patience: float = 10) -> None:
+        self.notes = list(scheduler.lifecycle.notes())
+        """Where the run may not have waited for a plugin as its author expects."""
         self._scheduler = scheduler
         self._background = scheduler.background
         self._clock = clock
@@ -81,6 +88,13 @@ class Driver:
             if self._background.jobs and await self._wait_for_outside():
                 await self.settle()
 
+    async def run_until(self, moment: float, goes_on: Callable[[], bool]) -> None:
+        """`run_while`, but no further than `moment`."""
+        end = self._clock.call_later(moment - self._clock.now(), lambda: None)
+        due = self._clock.next_due
+        await self.run_while(lambda: (due() or inf) <= moment and goes_on())
+        end.cancel()
+
     async def refresh_messages(self) -> None:
         """Try once more the pods that slept through changes which could not help them."""
         self._scheduler.queue.retry_those_short_of_room()
@@ -133,12 +147,30 @@ class Driver:
 
     async def _wait_for_outside(self) -> bool:
         """Wait for the tasks that wait for neither the scheduler nor its clock; False if none."""
-        deadline, activity = time.monotonic() + self._patience, self._background.activity
+        began, activity = time.monotonic(), self._background.activity
         jobs = self._background.jobs
         outside = [t for t, job in jobs.items() if not job.waits and t not in self._left_behind]
         while outside and activity == self._background.activity:
-            if time.monotonic() >= deadline:
-                self._left_behind.update(outside)
+            waited = time.monotonic() - began
+            if waited >= self._patience or (
+                waited >= _REAL_SLEEP_SECONDS
+                and all(jobs[task].plugin and _is_in_asyncio_sleep(task) for task in outside)
+            ):
+                self._leave_behind(outside)
                 break
             await asyncio.sleep(_POLL_SECONDS)
         return bool(outside)
+
+    def _leave_behind(self, tasks: list[asyncio.Task[None]]) -> None:
+        self._left_behind.update(tasks)
+        for task in tasks:
+            if plugin := self._background.jobs[task].plugin:
+                why = _SLEPT if _is_in_asyncio_sleep(task) else f"was busy for {self._patience}s"
+                self.notes.append(f'a task of plugin "{plugin}" was not waited for: it {why}')
+
+
+def _is_in_asyncio_sleep(task: asyncio.Task[None]) -> bool:
+    innermost: Any = task.get_coro()
+    while iscoroutine(innermost) and iscoroutine(innermost.cr_await):
+        innermost = innermost.cr_await
+    return iscoroutine(innermost) and innermost.cr_code is asyncio.sleep.__code__

@@ -287,7 +287,7 @@ class PluginHandle:
         return self._background.now()
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
-        return self._background.call_later(seconds, callback, f'plugin "{self._plugin}"')
+        return self._background.call_later(seconds, callback, self._plugin)
 
     def spawn(self, work: Callable[[], Awaitable[object]]) -> None:
         self._lifecycle.spawn(work, self._plugin, self.acts_for())

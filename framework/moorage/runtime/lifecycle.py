@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from functools import partial
 
 from moorage.model.errors import PLUGIN_FAULTS, InputError, is_being_cancelled
@@ -40,6 +40,17 @@ class Lifecycle:
     @property
     def has_stops(self) -> bool:
         return bool(self._stops)
+
+    def notes(self) -> Iterator[str]:
+        """Before leading: the plugins that seem to count on a task to be ready in time."""
+        for profile in self._profiles.values():
+            deciding = (*profile.hooks.pre_filter, *profile.hooks.filter, *profile.hooks.score)
+            for name in sorted(dict(deciding).keys() - dict(profile.hooks.start).keys()):
+                if self._background.has_deferred(name):
+                    yield (
+                        f'no decision waits for the background task of plugin "{name}"; if it '
+                        "fetches what the hooks read, fetch that first in a start hook"
+                    )
 
     async def start(self) -> None:
         """Start each plugin in turn, once. Raises InputError."""

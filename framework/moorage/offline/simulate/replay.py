@@ -10,7 +10,8 @@ from moorage.offline.controllers.agenda import Action
 from moorage.offline.controllers.nodes import LostPodCollector
 from moorage.offline.controllers.templates import annotations_of
 from moorage.offline.manifests.annotations import RUNS_FOR
-from moorage.runtime import Driver
+from moorage.offline.simulate.timers import PluginTimers
+from moorage.runtime import Driver, Scheduler
 
 _SUCCEEDED = {"phase": "Succeeded"}
 _OVERRAN = {"phase": "Failed", "reason": "DeadlineExceeded"}
@@ -25,14 +26,26 @@ class Replay:
         self._gone_nodes = LostPodCollector(cluster).gone
         cluster.follow(POD, self._pod_changed, self._forget)
 
-    async def run(self, driver: Driver) -> None:
+    async def run(self, driver: Driver, timers: PluginTimers) -> None:
         """Until nothing is left to arrive, finish or be made again, and the scheduler rests."""
         while True:
             await driver.run_while(lambda: bool(self._agenda))
             await driver.refresh_messages()
             await driver.run_to_rest()
-            if not self._agenda:
-                return
+            is_at_rest = partial(self._is_at_rest, len(self._cluster.bindings))
+            while is_at_rest():
+                if (moment := timers.next_moment()) is None:
+                    return
+                await driver.run_until(moment, is_at_rest)
+
+    async def run_for(self, seconds: float, driver: Driver, scheduler: Scheduler) -> None:
+        """No longer, and no shorter unless nothing is left to happen and no pod is pending."""
+        end = self._agenda.now() + seconds
+        await driver.run_until(end, lambda: bool(self._agenda or scheduler.queue.entries))
+        await driver.refresh_messages()
+
+    def _is_at_rest(self, bindings: int) -> bool:
+        return not self._agenda and len(self._cluster.bindings) == bindings
 
     def _pod_changed(self, pod: Obj) -> None:
         node = pod["spec"].get("nodeName")

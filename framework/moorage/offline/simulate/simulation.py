@@ -17,6 +17,7 @@ from moorage.offline.simulate.jobs import jobs_of
 from moorage.offline.simulate.outcome import Outcome, Pending, Placeholder, Victim, WarningEvent
 from moorage.offline.simulate.owners import Owners
 from moorage.offline.simulate.replay import Replay
+from moorage.offline.simulate.timers import PluginTimers
 from moorage.offline.simulate.usage import measure
 from moorage.runtime import Driver, Scheduler
 from moorage.wording import counted, some_of
@@ -42,11 +43,15 @@ async def simulate(
     *,
     seed: int = 0,
     replay: bool = False,
+    until: float | None = None,
     timed: bool = False,
     progress: Progress = lambda bound, total: None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Outcome:
-    """Once `should_stop` says so, the outcome is that of the run so far."""
+    """Once `should_stop` says so, the outcome is that of the run so far.
+
+    `until` is the most seconds that a replay lasts.
+    """
     observer = _Observer(timed=timed)
     cluster = OfflineCluster(manifests, replay=replay)
     volumes = VolumeController(cluster)
@@ -58,13 +63,24 @@ async def simulate(
 
     driver = Driver(scheduler, cluster.clock)
     try:
-        run = Replay(cluster).run(driver) if replay else driver.run_to_rest()
+        timers = PluginTimers(scheduler)
+        if not replay:
+            run = driver.run_to_rest()
+        elif until is None:
+            run = Replay(cluster).run(driver, timers)
+        else:
+            run = Replay(cluster).run_for(until, driver, scheduler)
         interrupted = not await _ran_to_its_end(run, should_stop)
-        notes = config_notes(config) + cluster.notes()
+        cut_short = interrupted or (until is not None and bool(cluster.agenda))
+        notes = config_notes(config) + cluster.notes() + driver.notes
         if interrupted:
             notes.append("the run was interrupted, and this is only what it had come to")
+        elif cut_short:
+            notes.append("--until ended the replay while more was to arrive or finish")
+        else:
+            notes += timers.notes(replay=replay)
         usage, placed = measure(history, replay=replay), history.lives.placed
-        jobs = jobs_of(history.lives, usage, played_out=replay and not interrupted)
+        jobs = jobs_of(history.lives, usage, played_out=replay and not cut_short)
         notes += cluster.controller_notes() + volumes.notes() + history.lives.notes()
         present = {pod["metadata"]["uid"] for pod in cluster.stored(POD).values()}
         pending = scheduler.pending()
