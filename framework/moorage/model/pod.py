@@ -7,12 +7,13 @@ from copy import copy
 from functools import lru_cache
 from math import inf
 from sys import intern
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
 from moorage.model.affinity import REQUIRED, AffinityTerm, affinity_terms
 from moorage.model.objects import EMPTY, ApiObject, Obj, controller_of, parse_time
+from moorage.model.pod_spec import PodSpec
 from moorage.model.requests import is_sidecar, pod_requests
 from moorage.model.selectors import ANY_NODE, NodeSelector, Selector
 from moorage.model.taints import Taint, Toleration
@@ -77,6 +78,11 @@ class Pod(ApiObject):
         if isinstance(self._raw, bytes):
             self._raw = cast(Obj, msgspec.json.decode(self._raw))
         return self._raw
+
+    if TYPE_CHECKING:
+
+        @property
+        def spec(self) -> PodSpec | Any: ...
 
     @property
     def finished(self) -> bool:
