@@ -114,7 +114,8 @@ class DryLoop:
             self._take_in(key, obj)
 
     async def _compare(self, pod: Pod, node_name: str) -> Verdict:
-        await self._prefetches.fetch([pod])
+        group = self._cache.groups.waiting_with(pod)
+        await self._prefetches.fetch([pod, *(group.pending if group else ())])
         explainer = Explainer(self._cache, self._profiles)
         try:
             verdict = await second_opinion(self._cache, explainer, self._extenders, pod, node_name)

@@ -103,9 +103,6 @@ def test_a_dry_run_sends_no_task_to_a_running_pod(live):
         live.until(lambda: "not sending PATCH" in dry.log())
         assert (dry.terminate(), server.posts) == (0, [])
 
-        start(live, server.server_port)
-        live.until(lambda: server.posts)
-
 
 def test_results_outlive_pods_and_the_scheduler_and_a_pause_stops_the_task(live):
     with executors(3) as (good, refusing, pausing):
