@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from moorage.testing import ControlPlane, Live, make_node, make_pod
-from tests.e2e.test_deploy import OVERLAY, ROOT, Replica, apply, token_of, token_with_role
+from tests.e2e.test_deploy import ROOT, Replica, apply, token_of, token_with_role
 from tests.e2e.test_extenders import filter_verb
 from tests.unit.extenders.server import ExtenderServer
 
@@ -143,7 +143,7 @@ def test_the_overlay_shadows_kube_scheduler_agrees_with_it_and_writes_nothing(li
 
 
 def test_with_every_right_and_plugins_that_write_still_nothing_is_written(live, tmp_path):
-    apply(live, ROOT / OVERLAY)
+    live.create_from(ROOT / "plugins/reservation/deploy/crd.yaml")
     live.create_from(ROOT / "plugins/gang/tests/crds/scheduling.x-k8s.io_podgroups.yaml")
     live.kubectl(
         *("create", "clusterrolebinding", "all", "--clusterrole=cluster-admin"),
