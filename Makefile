@@ -4,7 +4,7 @@ PACKAGES := $(addprefix plugins/,gang numa reservation sandbox)
 INSTALLED := .venv/.installed
 OLDEST := 1.31.4
 
-.PHONY: demo test test-oldest lint bench soak pins schema
+.PHONY: demo test test-oldest lint bench soak pins schema reference
 
 demo: $(INSTALLED)
 	$(BIN)/moorage simulate -f config/examples/cluster.yaml
@@ -35,6 +35,10 @@ soak: $(INSTALLED)
 # Derives the types that manifests are checked against from the API server's OpenAPI.
 schema: $(INSTALLED)
 	$(BIN)/python -m tests.openapi
+
+# Writes docs/reference.md from the docstrings.
+reference: $(INSTALLED)
+	$(BIN)/python -m tests.docs.reference
 
 # Rewrites constraints.txt from what .venv holds.
 pins:

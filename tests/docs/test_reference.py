@@ -10,9 +10,11 @@ import moorage
 import moorage.testing
 from moorage.plugin import specs
 from moorage.testing import Harness, check_plugin, make_node, make_pod
+from tests.docs import reference
 
 DOCS = Path(__file__).parents[2] / "docs"
 API, TESTING = (DOCS / "plugin-api.md").read_text(), (DOCS / "testing.md").read_text()
+REFERENCE = reference.page()
 
 
 def blocks(page):
@@ -32,13 +34,14 @@ def test_every_hook_is_listed_with_its_arguments():
     hooks = [spec for spec in vars(specs).values() if hasattr(spec, "moorage_spec")]
     assert specs.filter in hooks
     for hook in hooks:
-        assert f"`{hook.__name__}({', '.join(inspect.signature(hook).parameters)})`" in API
+        (shown,) = re.findall(rf"^### {hook.__name__}\n\n`{hook.__name__}\((.*)\)", REFERENCE, re.M)
+        assert re.findall(r"(\w+): ", shown) == list(inspect.signature(hook).parameters)
 
 
 def test_every_export_and_member_of_the_api_is_named():
     members = [moorage.Handle, moorage.Nodes, moorage.Status, moorage.Source, moorage.Change]
     members += [moorage.Api, moorage.Pod(make_pod()), moorage.NodeInfo(make_node())]
-    assert set(moorage.__all__).union(*map(public, members)) - words_in_code(API) == set()
+    assert set(moorage.__all__).union(*map(public, members)) - words_in_code(REFERENCE) == set()
 
 
 def test_every_export_of_the_kit_and_member_of_the_harness_is_named():

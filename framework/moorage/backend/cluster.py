@@ -8,14 +8,16 @@ from moorage.model.scope import EVERYTHING, Scope
 
 
 class Api(Protocol):
-    """API calls that work both in a cluster and offline. A refusal raises `ApiError`."""
+    """`handle.api`: calls that work both in a cluster and offline. A refusal raises `ApiError`."""
 
-    async def get(self, kind: Kind, name: str, namespace: str = "") -> Obj: ...
+    async def get(self, kind: Kind, name: str, namespace: str = "") -> Obj:
+        """`await api.get(Kind("v1", "ConfigMap"), "limits", "ops")`. A missing object is a 404."""
 
     async def list(self, kind: Kind, namespace: str = "", *, label_selector: str = "") -> list[Obj]:
         """The objects in one namespace, or in all of them."""
 
-    async def create(self, kind: Kind, obj: Obj) -> Obj: ...
+    async def create(self, kind: Kind, obj: Obj) -> Obj:
+        """Returns the object as it was stored. A name that is taken is a 409."""
 
     async def update(self, kind: Kind, obj: Obj, *, subresource: str = "") -> Obj:
         """Replace the object. A stale `resourceVersion` in it is a 409."""

@@ -44,7 +44,7 @@ class NodeInfo(ApiObject):
 
     It may be a view: the node as it would be with the pods in `removed` gone and those in
     `added` there. `pods` and the totals already include that. Amounts are in the units of
-    `Pod.requests`, and the resource `pods` is the number of pods.
+    `Pod.requests`, the resource `pods` is the number of pods, and an absent resource has no key.
     """
 
     def __init__(self, raw: Obj) -> None:
@@ -52,8 +52,8 @@ class NodeInfo(ApiObject):
         self.raw: Obj = raw
         self.name: str = metadata["name"]
         self.labels: Mapping[str, str] = metadata.get("labels") or {}
-        self.unschedulable = bool(spec.get("unschedulable"))
-        self.taints = tuple(
+        self.unschedulable: bool = bool(spec.get("unschedulable"))
+        self.taints: tuple[Taint, ...] = tuple(
             Taint(taint["key"], taint.get("value") or "", taint.get("effect") or "")
             for taint in spec.get("taints") or ()
         )
@@ -70,6 +70,7 @@ class NodeInfo(ApiObject):
 
     @property
     def pods(self) -> Collection[Pod]:
+        """Those that hold room here, assumed pods and placeholders included."""
         return self._load.pods.values()
 
     @property

@@ -64,7 +64,11 @@ class ApiObject:
 
 @dataclass(frozen=True, slots=True)
 class Kind:
-    """A kind of API object. `plural` is needed only where English would guess it wrong."""
+    """A kind of API object, for `handle.watch` and `handle.api`: `Kind("v1", "ConfigMap")`.
+
+    One of a group, and with no namespace: `Kind("example.com/v1", "Rack", namespaced=False)`.
+    `plural` is needed only where English would guess it wrong.
+    """
 
     api_version: str
     name: str

@@ -32,10 +32,10 @@ class HostPort(NamedTuple):
 class Pod(ApiObject):
     """One version of a pod. Read it, never change it; compare pods by `uid`.
 
-    Requests are integers: millicores for cpu, whole units for the rest. `nonzero_requests`
-    charges 100m and 200Mi for each container that names no cpu or memory, as scores do;
-    `nonzero_container_requests` is the same with pod-level requests left out.
-    Every other field of the API object is under `metadata`, `spec` and `status`.
+    `requests` are the effective ones, with init containers and overhead, as integers: millicores
+    for cpu, whole units for the rest. `nonzero_requests` charges 100m and 200Mi for each container
+    that names no cpu or memory, as scores do; `nonzero_container_requests` is the same with
+    pod-level requests left out. Every other field is under `metadata`, `spec` and `status`.
     """
 
     def __init__(self, raw: Obj, *, placeholder: bool = False) -> None:
@@ -45,12 +45,13 @@ class Pod(ApiObject):
         self._derived: dict[Callable[[Pod], Any], Any] | None = None
         self.name: str = metadata["name"]
         self.namespace: str = intern(metadata.get("namespace") or "default")
-        self.key = f"{self.namespace}/{self.name}"
+        self.key: str = f"{self.namespace}/{self.name}"
+        """`namespace/name`."""
         self.uid: str = metadata.get("uid") or self.key
         self.labels: Mapping[str, str] = metadata.get("labels") or EMPTY
         annotations = metadata.get("annotations")
         self._annotations_hash = hash(frozenset(annotations.items())) if annotations else 0
-        self.terminating = bool(metadata.get("deletionTimestamp"))
+        self.terminating: bool = bool(metadata.get("deletionTimestamp"))
         self.node_name: str = intern(spec.get("nodeName") or "")
         self.scheduler_name: str = intern(spec.get("schedulerName") or "default-scheduler")
         self.priority: int = spec.get("priority") or 0
@@ -59,14 +60,15 @@ class Pod(ApiObject):
         self._created: str = metadata.get("creationTimestamp") or ""
         self._deadline: float = spec.get("activeDeadlineSeconds") or inf
         self.nominated_node_name: str = status.get("nominatedNodeName") or ""
-        self.placeholder = placeholder
+        self.placeholder: bool = placeholder
         owners = metadata.get("ownerReferences")
-        self.static = bool(owners) and any(owner.get("kind") == "Node" for owner in owners)
-        self.is_hold = placeholder or (bool(owners) and any(map(_is_one_of_ours, owners)))
+        self.static: bool = bool(owners) and any(owner.get("kind") == "Node" for owner in owners)
+        self.is_hold: bool = placeholder or (bool(owners) and any(map(_is_one_of_ours, owners)))
+        """Whether it only keeps room: a placeholder, or a pod that one of moorage's kinds owns."""
         self.requests, self.nonzero_requests, self.nonzero_container_requests = pod_requests(
             spec, status
         )
-        self.host_ports = _host_ports(spec)
+        self.host_ports: tuple[HostPort, ...] = _host_ports(spec)
         affinity = spec.get("affinity")
         self.affinity_terms: tuple[AffinityTerm, ...] = (
             affinity_terms(affinity, self.namespace) if affinity else ()
@@ -74,7 +76,11 @@ class Pod(ApiObject):
 
     @property
     def raw(self) -> Obj:
-        """The whole API object, without `managedFields`."""
+        """The whole API object, without `managedFields`.
+
+        A placed pod's is kept as JSON until it is read. So read the `spec` or `annotations` of
+        placed pods through `derived` or in a subscriber, and not across all of them in a cycle.
+        """
         if isinstance(self._raw, bytes):
             self._raw = cast(Obj, msgspec.json.decode(self._raw))
         return self._raw

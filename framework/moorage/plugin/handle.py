@@ -127,7 +127,8 @@ class Handle(Protocol):
         `namespace`, `name` and `label_selector` (as in `kubectl -l`) narrow it at the server, and
         the first two narrow the rights that it needs. With `poll_seconds` it is listed that often,
         for an API that has no watch, such as metrics.k8s.io. Nothing is scheduled until it has
-        been listed once, unless `kind` is an `OptionalKind`.
+        been listed once, unless `kind` is an `OptionalKind`. In a cluster it needs RBAC: a `Kind`
+        that is forbidden stops the scheduler at start-up.
         """
 
     def invalidate(self, node_name: str | None = None) -> None:
@@ -168,6 +169,7 @@ class Handle(Protocol):
         """Each node's or view's verdict from the pod's profile, with nominated pods counted.
 
         Pass the attempt's `state` for the attempt's own pod; without it, PreFilter runs first.
+        A node that was made with `NodeInfo(...)`, or has since been deleted, is a ValueError.
         """
 
     def evictable(self, state: CycleState, pod: Pod, victims: Iterable[Pod]) -> list[Pod]:
@@ -262,7 +264,8 @@ class Handle(Protocol):
         to a minute. No decision waits for it: fetch in `start` what the first one needs.
         """
 
-    async def sleep(self, seconds: float) -> None: ...
+    async def sleep(self, seconds: float) -> None:
+        """In place of `asyncio.sleep`, so that the virtual clock can move offline and in tests."""
 
     async def wait_for(self, awaitable: Awaitable[T], timeout: float | None = None) -> T:
         """Await something that the scheduler will bring about, such as a watched change.

@@ -1,4 +1,4 @@
-"""The hooks. An implementation is a method marked `@hookimpl` that takes any of its arguments.
+"""A hook is implemented by a method marked `@hookimpl` that takes any of its arguments.
 
 None means success. A Status that a hook's text does not mention is an error, and so is an
 exception: it fails this attempt alone, which is rolled back and retried after a back-off.
@@ -26,8 +26,10 @@ from moorage.table.rejections import Rejections
 
 PROJECT = "moorage"
 MAX_SCORE = 100
+"""The best score, after normalising and before the plugin's weight."""
 
 hookimpl = pluggy.HookimplMarker(PROJECT)
+"""Marks a plugin's method as the hook of its name."""
 hookspec = pluggy.HookspecMarker(PROJECT)(firstresult=True)
 
 POINTS: Mapping[str, tuple[str, ...]] = {
@@ -80,7 +82,8 @@ def stop() -> None:
 def pre_enqueue(pod: Pod) -> Status | None:
     """Decide whether `pod` may enter the active queue.
 
-    Any Status gates it, until one of this plugin's triggers fires or the pod itself changes.
+    A rejection gates it, until one of this plugin's triggers fires or the pod itself changes.
+    None lets it in; Skip is an error.
     """
 
 
@@ -282,7 +285,10 @@ def pre_score(state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
 
 @hookspec
 def score(state: CycleState, pod: Pod, node: NodeInfo) -> int | Status | None:
-    """Rate a feasible node with an integer that is 0 to 100 after `normalize_score`."""
+    """Rate a feasible node with an integer that is 0 to 100 after `normalize_score`.
+
+    None counts as 0, and is reported once as a likely mistake.
+    """
 
 
 @hookspec
@@ -333,7 +339,7 @@ def unreserve(state: CycleState, pod: Pod, node_name: str) -> None:
     """Undo `reserve` when the attempt fails at Reserve or later.
 
     Runs in reverse order, also for plugins whose `reserve` was never reached, so it must do
-    nothing when there is nothing to undo.
+    nothing when there is nothing to undo, and be safe to repeat.
     """
 
 

@@ -25,7 +25,7 @@ from moorage.table.views import ADD, Layer, Views
 
 
 class Nodes:
-    """Rows of nodes. Each row is independent and may be a view, so a node can appear twice.
+    """A sequence of NodeInfo rows. Each is independent and may be a view, so a node can come twice.
 
     Every method that returns a column returns one value per row, with views taken into account.
     Columns may be shared and read-only: compute new ones from them. A `Nodes` is good until the
