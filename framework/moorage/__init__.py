@@ -34,6 +34,7 @@ from moorage.plugin.retry import backoff, update_on_conflict
 from moorage.plugin.specs import MAX_SCORE, hookimpl
 from moorage.plugin.state import CycleState
 from moorage.plugin.store import Index, Store
+from moorage.plugin.topology import Layout, Seats, Topology
 from moorage.plugin.triggers import Change, Source, Trigger
 from moorage.plugin.what_if import WhatIf
 from moorage.plugin.work_queue import WorkQueue
@@ -58,6 +59,7 @@ __all__ = [
     "HostPort",
     "Index",
     "Kind",
+    "Layout",
     "Mask",
     "Membership",
     "NodeInfo",
@@ -74,6 +76,7 @@ __all__ = [
     "QueuedPod",
     "Quorum",
     "Rejections",
+    "Seats",
     "Selector",
     "SelectorIndex",
     "Signature",
@@ -83,6 +86,7 @@ __all__ = [
     "Taint",
     "Timer",
     "Toleration",
+    "Topology",
     "Trigger",
     "WhatIf",
     "WorkQueue",

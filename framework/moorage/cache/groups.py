@@ -3,11 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 
+import numpy as np
+
 from moorage.cache.changes import pending_pod_change
 from moorage.model.pod import Pod
 from moorage.model.status import Status
 from moorage.plugin.groups import Group, Membership, Quorum
 from moorage.plugin.store import Store, publish
+from moorage.plugin.topology import Topology
+from moorage.table.arrays import Column
+from moorage.table.nodes import Nodes
 
 AskQuorum = Callable[[Group], Quorum | Status]
 
@@ -53,6 +58,20 @@ class GroupInfo:
     @property
     def title(self) -> str:
         return (self._quorum and self._quorum.title) or f"group {self.key}"
+
+    @property
+    def topology(self) -> Topology | None:
+        quorum = self.quorum
+        return quorum.topology if isinstance(quorum, Quorum) else None
+
+    @property
+    def needs_a_plan(self) -> bool:
+        """Whether its pending members cannot simply go one by one."""
+        return bool(self.topology or self.shortfall())
+
+    def domains(self, nodes: Nodes) -> Column:
+        topology = self.topology
+        return topology.domains(nodes) if topology else np.zeros(len(nodes), np.int64)
 
     def task_of(self, pod: Pod) -> str:
         return self._tasks.get(pod.uid, "")
@@ -149,7 +168,7 @@ class Groups:
     def waiting_with(self, pod: Pod) -> GroupInfo | None:
         """The group with which the pod has to start, if it cannot simply join it."""
         group = self._by_member.get(pod.uid)
-        return group if group and not group.is_placed(pod.uid) and group.shortfall() else None
+        return group if group and not group.is_placed(pod.uid) and group.needs_a_plan else None
 
     def put(self, pod: Pod, joins: Membership, plugin: str, ask: AskQuorum, *, ours: bool) -> None:
         group = self.store.get(f"{joins.kind}/{joins.key}")

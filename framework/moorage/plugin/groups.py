@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple, Protocol
 
 from moorage.model.pod import Pod
 from moorage.model.status import Status
+from moorage.plugin.topology import Topology
+from moorage.table.arrays import Column
+from moorage.table.nodes import Nodes
 
 
 class Membership(NamedTuple):
@@ -42,6 +45,10 @@ class Quorum:
     always the whole group, and else nobody."""
     title: str = ""
     """What messages call the group."""
+    queue: str = ""
+    """The queue that the group is declared to be in, for a plugin that has queues."""
+    topology: Topology | None = field(default=None, compare=False)
+    """Where its members may go, as seen from each other."""
 
 
 class Group(Protocol):
@@ -78,6 +85,12 @@ class Group(Protocol):
         """The member that `message` blames, if any, and what a lone pod would have been told."""
 
     def task_of(self, pod: Pod) -> str: ...
+
+    def domains(self, nodes: Nodes) -> Column:
+        """A small code for each row. The members yet to be placed must all go to rows of one code.
+
+        It is negative where they may not go, and 0 everywhere if no one domain is required.
+        """
 
     def shortfall(self, plus: Iterable[Pod] = ()) -> str | None:
         """What it lacks of a quorum, with these pending members placed too: "2 of 3 members".

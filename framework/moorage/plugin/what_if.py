@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
+from moorage.plugin.groups import Group
 from moorage.table.nodes import Nodes
 
 
@@ -34,7 +35,7 @@ class WhatIf(Protocol):
 
     @property
     def why_not(self) -> str:
-        """Why the last `place` that failed found no node."""
+        """Why the last `place` or `place_group` that failed found no room."""
 
     def fork(self) -> WhatIf:
         """A copy that can be changed by itself."""
@@ -49,6 +50,12 @@ class WhatIf(Protocol):
         """Schedule a pending pod here, by its profile's PreFilter, Filter and Score.
 
         Returns its node, which is one of those named `within`, or None if it fits nowhere.
+        """
+
+    def place_group(self, group: Group, *, within: Iterable[str] | None = None) -> bool:
+        """Seat the group's pending quorum here, as the scheduler would if it could evict nobody.
+
+        It uses only the nodes named `within`. If it cannot, it changes nothing and returns False.
         """
 
     def plan(self) -> Preemption:

@@ -229,7 +229,9 @@ class SchedulingQueue:
     def _notify_those_short_of_room(self, event: ClusterEvent) -> None:
         if event.source is Source.NODE and event.change & (Change.ADD | Change.ALLOCATABLE):
             self.retry_those_short_of_room(event.label)
-        elif event.source is Source.PLACED_POD and event.change is not Change.ADD:
+        elif (event.source is Source.PLACED_POD and event.change is not Change.ADD) or (
+            event.source is Source.NODE and event.change & Change.LABELS  # It may join a domain.
+        ):
             self._for_room.room_was_freed()
             self._on_ready()
 

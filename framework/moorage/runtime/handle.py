@@ -34,6 +34,7 @@ from moorage.runtime.commit.reporting import Reporter, reference
 from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.decide.eligibility import evictable
 from moorage.runtime.decide.filter import as_judged, pre_filter, verdicts
+from moorage.runtime.decide.group_plan import what_if
 from moorage.runtime.decide.victims import find_victims
 from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.ingest.pods import PodIntake
@@ -166,7 +167,7 @@ class PluginHandle:
     def what_if(self) -> WhatIf:
         if isinstance(shown := self._cache.shown.what_if, ForkedCluster):
             return shown.fork_for_hook()
-        return ForkedCluster(self._cache, self._profiles, self._profiles[self.profile])
+        return what_if(self._cache, self._profiles, self._profiles[self.profile])
 
     def find_victims(
         self, state: CycleState, pod: Pod, nodes: Nodes, enough: int

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from moorage import Args
+from moorage import Args, is_qualified_name
 
 _Seconds = Annotated[int, Meta(ge=0)]
 
@@ -18,3 +18,9 @@ class CoschedulingArgs(Args):
     evict_whole_gangs: bool = True
     write_status: bool = True
     enqueue_volcano_groups: bool = False
+    topology_levels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for level in self.topology_levels:
+            if not is_qualified_name(level):
+                raise ValueError(f"topologyLevels has {level!r}, which is no node label's key")

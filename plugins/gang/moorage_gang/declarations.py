@@ -7,6 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 
 from moorage import Kind, Membership, Obj, Pod, key_of, parse_resources, parse_time
+from moorage_gang.annotations import wish_of, workload_of
+from moorage_gang.volcano import NetworkTopology, SubGroupPolicy, levels_of, sub_groups_of
+from moorage_gang.wishes import ANYWHERE, Levels, SubGroups
 
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 VOLCANO_GROUP = "scheduling.k8s.io/group-name"
@@ -21,6 +24,9 @@ NATIVE = "podgroup.scheduling.k8s.io"
 WORKLOAD = "workload.scheduling.k8s.io"
 ANNOTATED = "gang"
 MALFORMED = "malformed-gang"
+# Pods that ask for a topology and are in no gang. They need no quorum.
+POD_SET = "pod-set"
+LONE_POD = "lone-pod"
 
 POD_GROUPS = {
     SIG: Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup"),
@@ -42,6 +48,9 @@ class Rules(NamedTuple):
     """How it is to be evicted, if it says."""
     priority: int | None = None
     never_preempts: bool = False
+    queue: str = ""
+    levels: Levels = ANYWHERE
+    sub_groups: tuple[SubGroups, ...] = ()
 
 
 class PodGroup(NamedTuple):
@@ -64,8 +73,9 @@ class _Spec(msgspec.Struct, rename="camel"):
     min_task_member: dict[str, _Count] | None = None
     min_resources: dict[str, str | int | float] | None = None
     schedule_timeout_seconds: _Count | None = None
-    sub_group_policy: list[Any] | None = None
-    network_topology: dict[str, Any] | None = None
+    sub_group_policy: list[SubGroupPolicy] | None = None
+    network_topology: NetworkTopology | None = None
+    queue: str | None = None
 
 
 class _Object(msgspec.Struct):
@@ -87,6 +97,14 @@ def membership_of(pod: Pod) -> Membership | None:
     if isinstance(pod.derived(declared_size), str):
         return Membership(MALFORMED, pod.key)
     return Membership(ANNOTATED, f"{pod.namespace}/{annotations[GANG]}")
+
+
+def topology_membership(pod: Pod) -> Membership | None:
+    """For a pod that is in no gang."""
+    if pod.placeholder or pod.derived(wish_of) is None:
+        return None
+    name = workload_of(pod)
+    return Membership(POD_SET, f"{pod.namespace}/{name}") if name else Membership(LONE_POD, pod.key)
 
 
 def _native_membership(pod: Pod) -> Membership | None:
@@ -117,13 +135,16 @@ def parse_pod_group(obj: Obj) -> PodGroup:
     spec = parsed.spec or _Spec()
     is_volcano = obj["apiVersion"] == POD_GROUPS[VOLCANO].api_version
     min_members, per_task = spec.min_member or 0, spec.min_task_member or {}
+    policies = tuple(map(sub_groups_of, spec.sub_group_policy or ()))
     rules = Rules(
-        max(min_members, 1),
+        max(min_members, 1, sum(policy.at_least * policy.size for policy in policies)),
         # As in Volcano, a minMember below their sum overrules the tasks' minimums.
         per_task if is_volcano and sum(per_task.values()) <= min_members else {},
         _resources(spec.min_resources or {}),
         spec.schedule_timeout_seconds or 0,
-        _unsupported(spec),
+        queue=(is_volcano and spec.queue) or "",
+        levels=levels_of(spec.network_topology),
+        sub_groups=policies,
     )
     return pod_group(VOLCANO if is_volcano else SIG, obj, rules, parsed.status)
 
@@ -161,11 +182,3 @@ def _resources(listed: Mapping[str, Any]) -> dict[str, int]:
             raise ValueError(f"spec.minResources[{key!r}] is {quantity}; it cannot be negative")
         wanted[name] = max(amount, wanted.get(name, 0))
     return wanted
-
-
-def _unsupported(spec: _Spec) -> str:
-    if spec.sub_group_policy:
-        return "spec.subGroupPolicy"
-    if spec.network_topology and spec.network_topology.get("mode") != "soft":
-        return "a hard spec.networkTopology"
-    return ""

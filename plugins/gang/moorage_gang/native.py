@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
-from moorage import Obj, OptionalKind, key_of
+from moorage import Obj, OptionalKind, is_qualified_name, key_of
 from moorage_gang.declarations import NATIVE, PodGroup, Rules, created_at, pod_group
+from moorage_gang.wishes import Levels
 
 # Optional, so that a role which lacks them stops no other gang.
 WORKLOAD_API = OptionalKind("scheduling.k8s.io/v1alpha1", "Workload")
@@ -75,6 +76,7 @@ def parse_native_pod_group(obj: Obj) -> PodGroup:
         disruption=_disruption(spec),
         priority=spec.priority,
         never_preempts=spec.preemption_policy == "Never",
+        levels=_levels(spec),
     )
     return pod_group(NATIVE, obj, rules, parsed.status)
 
@@ -85,6 +87,14 @@ def _rules(policy: _Policy) -> Rules:
     if policy.basic is None:
         return Rules(0, unsupported="a policy that is neither basic nor gang")
     return Rules(0)
+
+
+def _levels(spec: _PodGroupSpec) -> Levels:
+    listed = (spec.scheduling_constraints or {}).get("topology") or []
+    keys = [entry.get("key") if isinstance(entry, dict) else None for entry in listed]
+    if not all(isinstance(key, str) and is_qualified_name(key) for key in keys):
+        raise ValueError("spec.schedulingConstraints.topology: each key must be a node label's")
+    return Levels(frozenset(map(str, keys)))
 
 
 def _disruption(spec: _PodGroupSpec) -> Literal["single", "all"] | None:
@@ -98,7 +108,7 @@ def _disruption(spec: _PodGroupSpec) -> Literal["single", "all"] | None:
 
 def _unsupported(spec: _PodGroupSpec) -> str:
     for name, constraint in (spec.scheduling_constraints or {}).items():
-        if constraint:
+        if constraint and name != "topology":
             return f"spec.schedulingConstraints.{name}"
     if spec.parent_composite_pod_group_name:
         return "spec.parentCompositePodGroupName"

@@ -3,31 +3,42 @@
 from collections import Counter
 
 from moorage import (
+    Change,
     Group,
     Membership,
     Plugin,
     Pod,
     QueuedPod,
     Quorum,
+    Source,
     Status,
     Trigger,
     hookimpl,
 )
+from moorage_gang.annotations import wish_of
 from moorage_gang.args import CoschedulingArgs
 from moorage_gang.declarations import (
     ANNOTATED,
+    LONE_POD,
     MALFORMED,
     MIN_MEMBERS,
+    POD_SET,
     VOLCANO,
     Rules,
     created_at,
     declared_size,
     membership_of,
+    topology_membership,
 )
 from moorage_gang.status import StatusWriter
+from moorage_gang.topology.gang import GangTopology
+from moorage_gang.topology.selection import Gang
+from moorage_gang.topology.trees import Trees
 from moorage_gang.watched import Watched
+from moorage_gang.wishes import Wish
 
 _DEFAULT_TIMEOUT = 60
+_TITLES = {POD_SET: "workload", LONE_POD: "pod"}
 
 
 class Coscheduling(Plugin):
@@ -38,6 +49,8 @@ class Coscheduling(Plugin):
 
     def __init__(self) -> None:
         self._watched = self.handle.shared(Watched)
+        self._trees = self.handle.shared(Trees)
+        self._trees.learn(self.args.topology_levels)
         status = self.handle.shared(StatusWriter)
         if self.args.write_status:
             status.enable()
@@ -45,23 +58,33 @@ class Coscheduling(Plugin):
 
     @hookimpl
     def membership(self, pod: Pod) -> Membership | None:
-        return membership_of(pod)
+        wish = pod.derived(wish_of)
+        if isinstance(wish, Wish):
+            self._trees.learn(level for each in wish.every_level for level in sorted(each.named))
+        return membership_of(pod) or (topology_membership(pod) if wish else None)
 
     @hookimpl
     def quorum(self, group: Group) -> Quorum | Status:
         rules, args = self._rules(group), self.args
         if isinstance(rules, str):
             return Status.pending(rules)
+        title = f"{_TITLES.get(group.kind, 'gang')} {group.key}"
+        done = _done(group)
+        topology = self._topology(group, rules, done, title)
+        if isinstance(topology, str):
+            return Status.pending(topology)
         return Quorum(
             rules.min_members,
             min_per_task=rules.min_per_task,
-            done=_done(group),
+            done=done,
             min_resources=rules.min_resources,
             timeout=rules.timeout or args.permit_waiting_time_seconds or _DEFAULT_TIMEOUT,
             backoff=args.pod_group_backoff_seconds or args.denied_seconds,
             may_lack=rules.min_members * args.pod_group_reject_percentage // 100,
             disruption=rules.disruption or ("quorum" if args.evict_whole_gangs else "single"),
-            title=f"gang {group.key}",
+            title=title,
+            queue=rules.queue,
+            topology=topology,
         )
 
     @hookimpl
@@ -76,11 +99,36 @@ class Coscheduling(Plugin):
 
     @hookimpl
     def triggers(self) -> list[Trigger]:
-        """None: a change to a PodGroup or to a member reaches its own gang directly."""
-        return []
+        """A change to a PodGroup or to a member reaches its own gang directly."""
+        return [
+            Trigger(Source.NODE, Change.ADD | Change.DELETE | Change.LABELS, self._minds_domains)
+        ]
+
+    def _minds_domains(self, pod: Pod, _: object, __: object) -> bool:
+        group = self.handle.group_of(pod)
+        return bool(group and isinstance(quorum := group.quorum, Quorum) and quorum.topology)
+
+    def _topology(
+        self, group: Group, rules: Rules, done: Counter[str], title: str
+    ) -> GangTopology | str | None:
+        """None if the gang asks for none; a string says what is wrong with a member."""
+        wishes = set()
+        for pod in group.members.values():
+            if not (pod.finished or pod.terminating) and (wish := pod.derived(wish_of)):
+                if isinstance(wish, Wish):
+                    wishes.add(wish)
+                elif not pod.node_name:
+                    return f"pod {pod.key}: {wish}"
+        if not (wishes or rules.levels.named or rules.sub_groups):
+            return None
+        self._trees.learn(sorted(rules.levels.named))
+        gang = Gang(group, title, rules, wishes, done)
+        return GangTopology(self.handle, gang, self.args.topology_levels)
 
     def _rules(self, group: Group) -> Rules | str:
         """What the gang needs, or why that is not known."""
+        if group.kind in _TITLES:
+            return Rules(0, disruption="single")
         if group.kind in (ANNOTATED, MALFORMED):
             members = [pod for pod in group.members.values() if not pod.finished]
             sizes = [pod.derived(declared_size) for pod in members or group.members.values()]

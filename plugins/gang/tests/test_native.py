@@ -93,7 +93,8 @@ async def test_a_basic_group_does_not_undo_a_gang_that_is_declared_otherwise():
 @pytest.mark.parametrize(
     ("spec", "why"),
     [
-        ({"schedulingConstraints": {"topology": [{"key": "rack"}]}}, "Constraints.topology"),
+        ({"schedulingConstraints": {"topology": [{"key": ""}]}}, "Constraints.topology"),
+        ({"schedulingConstraints": {"other": [1]}}, "spec.schedulingConstraints.other"),
         ({"parentCompositePodGroupName": "all"}, "spec.parentCompositePodGroupName"),
         ({"resourceClaims": [{"name": "gpu"}]}, "spec.resourceClaims"),
         ({"schedulingPolicy": {"elastic": {}}}, "neither basic nor gang"),

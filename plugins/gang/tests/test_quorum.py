@@ -265,12 +265,19 @@ async def test_a_malformed_pod_group_stops_only_its_pods(spec, cause):
 
 
 @pytest.mark.parametrize(
-    "spec", [{"subGroupPolicy": [{"name": "x"}]}, {"networkTopology": {"mode": "hard"}}]
+    "spec", [{"subGroupPolicy": [{"subGroupSize": 0}]}, {"networkTopology": {"mode": "hard"}}]
 )
 async def test_volcano_rules_that_cannot_be_enforced_keep_the_gang_pending(spec):
     h = harness(nodes=nodes(1))
     await h.submit(pod_group("a", 1, VOLCANO, **spec), volcano_member("a", 0))
-    assert f"spec.{next(iter(spec))}, which cannot be enforced" in h.message("a-0")
+    assert f"spec.{next(iter(spec))}" in h.message("a-0")
+
+
+@pytest.mark.parametrize(("spec", "queue"), [({}, ""), ({"queue": "team"}, "team")])
+async def test_a_volcano_groups_queue_is_in_its_quorum(spec, queue):
+    h = harness(nodes=nodes(1))
+    await h.submit(pod_group("a", 1, VOLCANO, **spec), volcano_member("a", 0))
+    assert [group.quorum.queue for group in h.handle.groups.values()] == [queue]
 
 
 async def test_an_early_member_hears_of_those_that_came_later():

@@ -99,6 +99,8 @@ class Assembly:
         group, quorum = self._group, self._group.quorum
         if not isinstance(quorum, Quorum):
             return
+        if quorum.topology and any(map(group.is_pending, self._expected)):
+            return  # A layout may be more than a quorum, and is no good in part.
         if len(self._waiting) < missing(quorum, group.counts(quorum)):
             return  # Spares each arrival a look at all the others.
         for uid, attempt in self._waiting.items():

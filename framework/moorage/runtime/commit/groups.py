@@ -25,7 +25,8 @@ from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.decide.extender_review import refused_nodes
 from moorage.runtime.decide.failure import Failure
 from moorage.runtime.decide.group_diagnosis import group_failure, obstacle
-from moorage.runtime.decide.group_plan import Candidates, GroupPlanner
+from moorage.runtime.decide.group_plan import GroupPlanner, what_if
+from moorage.runtime.decide.packing import Candidates
 from moorage.runtime.decide.post_filter import comes_true
 from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.profile.faults import log_fault
@@ -99,7 +100,7 @@ class GroupStarter:
                 waiting.assembly.review()
             elif waiting.phase is not GroupPhase.ASLEEP:
                 continue  # It is reviewed when that phase ends.
-            elif group.pending and group.shortfall():
+            elif group.pending and group.needs_a_plan:
                 self._members.activate_one(group)
             else:
                 self._release(waiting)
@@ -150,7 +151,7 @@ class GroupStarter:
             self._wait_for_room(attempt, waiting, failure, {pod.uid for pod in leaving})
 
     def _fork(self, cycle: Cycle) -> ForkedCluster:
-        return ForkedCluster(self._cache, self._profiles, cycle.profile)
+        return what_if(self._cache, self._profiles, cycle.profile)
 
     def _wait_for_room(
         self, attempt: Attempt, waiting: WaitingGroup, failure: Failure, leaving: set[str]

@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from copy import copy
+from functools import partial
 from typing import NamedTuple, Self
 
 from moorage.cache.cache import Cache, Shown
 from moorage.model.pod import Pod
 from moorage.model.status import Status
 from moorage.plugin.state import CycleState
+from moorage.plugin.topology import Topology
+from moorage.runtime.profile.hooks import Hooks, Site, guarded
 from moorage.runtime.profile.profile import Profile
+from moorage.table.nodes import Nodes
 from moorage.table.pods_by_node import PodsByNode
+from moorage.table.rejections import Rejections
 from moorage.telemetry.observer import Timings
 
 LOWEST_PRIORITY = -(2**31)
@@ -58,7 +63,14 @@ class Cycle(CycleState):
     )
 
     def __init__(
-        self, cache: Cache, shown: Shown, profile: Profile, pod: Pod, *, timed: bool = False
+        self,
+        cache: Cache,
+        shown: Shown,
+        profile: Profile,
+        pod: Pod,
+        *,
+        timed: bool = False,
+        hooks: Hooks | None = None,
     ) -> None:
         super().__init__()
         self.cache = cache
@@ -67,7 +79,11 @@ class Cycle(CycleState):
         self.what_if = shown.what_if
         self.profile = profile
         self.pod = pod
-        self.hooks = profile.timed_hooks if timed else profile.hooks
+        self.hooks = hooks or (profile.timed_hooks if timed else profile.hooks)
+        if (own := cache.groups.by_member.get(pod.uid)) and (topology := own.topology):
+            site = Site("filter", own.plugin, profile.observer)
+            first = own.plugin, guarded(site, partial(_filter, topology))
+            self.hooks = self.hooks._replace(filter=[first, *self.hooks.filter])
         self.timings = Timings() if timed else None
         self.skipped: set[str] = set()
         """The plugins whose PreFilter skipped."""
@@ -122,3 +138,9 @@ class Cycle(CycleState):
             passed = [uid for uid, n in nominations.by_uid.items() if not self.must_yield_to(n)]
             priority, exempt = LOWEST_PRIORITY, [*exempt, passed]
         return nominations.ahead_of(priority, *exempt)
+
+
+def _filter(topology: Topology, _: Cycle, pod: Pod, nodes: Nodes) -> Rejections | None:
+    """A group's rule holds wherever a config lists its plugin."""
+    rejections = topology.filter_nodes(pod, nodes)
+    return None if rejections.mask is None else rejections

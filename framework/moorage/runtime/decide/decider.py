@@ -14,11 +14,11 @@ from moorage.runtime.decide.diagnosis import Diagnosis
 from moorage.runtime.decide.failure import Failure
 from moorage.runtime.decide.feasible import Feasible, NodeFinder, find_all
 from moorage.runtime.decide.filter import without_holds
+from moorage.runtime.decide.group_plan import what_if
 from moorage.runtime.decide.kept_room import kept_room
 from moorage.runtime.decide.post_filter import Proposal, choose_plan, propose
 from moorage.runtime.decide.room import room_needed
 from moorage.runtime.decide.score import best_node, best_position, chosen, totals
-from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.profile.profile import Profiles
 from moorage.table.nodes import Nodes
 
@@ -110,7 +110,7 @@ def failure_of(
 ) -> Failure:
     plan = None
     if proposal.plans:
-        plan = choose_plan(cycle, proposal, ForkedCluster(cycle.cache, profiles, cycle.profile))
+        plan = choose_plan(cycle, proposal, what_if(cycle.cache, profiles, cycle.profile))
     kept = kept_room(cycle, diagnosis)
     sentences = (
         diagnosis.message(),

@@ -16,10 +16,10 @@ from moorage.runtime.decide.decider import NO_NODES, failure_of
 from moorage.runtime.decide.diagnosis import none_available
 from moorage.runtime.decide.feasible import find_all
 from moorage.runtime.decide.group_diagnosis import in_words, obstacle
-from moorage.runtime.decide.group_plan import Candidates, GroupPlanner
+from moorage.runtime.decide.group_plan import GroupPlanner, what_if
+from moorage.runtime.decide.packing import Candidates
 from moorage.runtime.decide.post_filter import Proposal, as_for, propose
 from moorage.runtime.decide.score import chosen, weighted_scores
-from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.runtime.profile.enqueue import gate_of
 from moorage.runtime.profile.faults import PluginError, log_fault
 from moorage.runtime.profile.profile import Profiles
@@ -132,7 +132,7 @@ class Explainer:
 
 
 def _judged_whole(cache: Cache, profiles: Profiles, group: GroupInfo) -> GroupExplanation:
-    if not group.shortfall():
+    if not (group.shortfall() or (group.pending and group.topology)):
         message = f"{group.title} has its quorum, so each further member goes alone"
         return GroupExplanation(group.key, True, message)
     if status := obstacle(group):
@@ -143,7 +143,7 @@ def _judged_whole(cache: Cache, profiles: Profiles, group: GroupInfo) -> GroupEx
     try:
         gates = {pod.uid: gate_of(profiles[profiles.name_for(pod) or ""], pod) for pod in members}
         gated = {uid for uid, gate in gates.items() if gate}
-        cluster = ForkedCluster(cache, profiles, next(iter(profiles.values())))
+        cluster = what_if(cache, profiles, next(iter(profiles.values())))
         planner = GroupPlanner(cache, cluster, group, quorum, Candidates(members, gated))
         plan, failure, _ = planner.run()
     except PluginError as error:

@@ -1,10 +1,11 @@
 """Why a group cannot start, gathered from every try: what to tell it, and when to wake it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from math import inf
 
 from moorage.cache.cache import Cache
 from moorage.cache.groups import GroupInfo, shortfall
+from moorage.config.defaults import RESOURCE_FIT
 from moorage.model.pod import Pod, amount_of
 from moorage.model.preemption import Preemption
 from moorage.model.quantity import format_quantity
@@ -14,6 +15,7 @@ from moorage.queue.entry import ANY_PLUGIN, ASLEEP, Retry
 from moorage.runtime.decide.diagnosis import none_available
 from moorage.runtime.decide.failure import Failure
 from moorage.runtime.decide.seating import Miss, Seating, shape_of
+from moorage.runtime.decide.survey import Survey
 
 
 def obstacle(group: GroupInfo) -> Status | None:
@@ -34,7 +36,7 @@ class GroupDiagnosis:
     """The first four fields are of the try without evictions that lacked the fewest members."""
 
     def __init__(self, group: GroupInfo, quorum: Quorum) -> None:
-        self.why = f"{group.title} has {group.shortfall()}"
+        self.why = f"{group.title} has {group.shortfall() or 'no member that may start'}"
         self.partial_plan: Preemption | None = None
         """Set if it lacked no more than the group may."""
         self.unmet: dict[str, int] = {}
@@ -54,14 +56,24 @@ class GroupDiagnosis:
         if evicting or not 0 < failed.missing < self._fewest_missing:
             return
         self._fewest_missing = failed.missing
-        self.why = f"{self._title} found room for {shortfall(self._quorum, failed.counts)}"
+        short, seated = shortfall(self._quorum, failed.counts), len(failed.cluster.seats)
+        found = short or f"{seated} of {failed.wanted} further members"
+        place = f" in {failed.layout.title}" if failed.layout and failed.layout.title else ""
+        self.why = f"{self._title} found room for {found}{place}"
         self.unmet = _unmet(failed)
         if failed.misses:
             miss, words = failed.misses[0], _words_for(failed.misses[0])
             self.why += f"; pod {miss.pod.name}: {words}"
             self.misfit = miss.pod, none_available(len(miss.diagnosis.names), words)
-        if failed.missing <= self._quorum.may_lack and failed.cluster.seats:
+        if short and seated and failed.missing <= self._quorum.may_lack:
             self.partial_plan = failed.cluster.plan()
+
+    def note_survey(self, survey: Survey, plugin: str) -> None:
+        """What kept the group from the domains, as `plugin` draws them, that were never tried."""
+        self._note_miss(Miss(survey.pod, survey.diagnosis, survey.objections, ""))
+        self._lacks[plugin] = None
+        if limits := survey.limits:
+            self._note_lack(RESOURCE_FIT, limits)
 
     def retry(self) -> Retry:
         """With no back-off from the queue, since the group has its own."""
@@ -76,10 +88,13 @@ class GroupDiagnosis:
         self._lacks.update(dict.fromkeys(miss.diagnosis.also_rejected_by))
         self.objections |= miss.objections
         for plugin, status in miss.objections:
-            if not status.lacks:
-                self._lacks[plugin] = None
-            elif (short := self._lacks.setdefault(plugin, set())) is not None:
-                short.update(status.lacks)
+            self._note_lack(plugin, status.lacks)
+
+    def _note_lack(self, plugin: str, resources: Collection[str]) -> None:
+        if not resources:
+            self._lacks[plugin] = None
+        elif (short := self._lacks.setdefault(plugin, set())) is not None:
+            short.update(resources)
 
 
 def _words_for(miss: Miss) -> str:

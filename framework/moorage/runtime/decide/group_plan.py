@@ -1,27 +1,26 @@
 """Planning a group's whole quorum, before any member takes room and anyone is evicted."""
 
-from collections.abc import Collection, Generator, Hashable, Iterator, Sequence, Set
+from collections.abc import Collection, Generator, Set
 from dataclasses import replace
-from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from moorage.cache.cache import Cache
-from moorage.cache.groups import GroupInfo, missing
+from moorage.cache.groups import GroupInfo, shortfall
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.plugin.groups import Quorum
 from moorage.queue.entry import ANY_PLUGIN, Retry
 from moorage.runtime.decide.failure import Failure
-from moorage.runtime.decide.group_diagnosis import GroupDiagnosis, group_failure, in_words
+from moorage.runtime.decide.group_diagnosis import group_failure, in_words, obstacle
+from moorage.runtime.decide.layouts import LayoutSearch
 from moorage.runtime.decide.min_resources import shortage
-from moorage.runtime.decide.post_filter import comes_true
+from moorage.runtime.decide.packing import Candidates, Packer
 from moorage.runtime.decide.room import Prospect, room_needed
-from moorage.runtime.decide.seating import Seating, shape_of
-from moorage.runtime.decide.ties import Ties
 from moorage.runtime.decide.what_if import ForkedCluster
+from moorage.runtime.profile.profile import Profile, Profiles
 
-# No further domain is tried after this many steps.
-_MAX_STEPS = 20_000
+T = TypeVar("T")
+
 # Members that still have their nominations are tried in at most this many orders.
 _MAX_ORDERS = 4
 
@@ -33,17 +32,6 @@ class Verdict(NamedTuple):
     failure: Failure | None = None
     leaving: Collection[Pod] = ()
     """The pods that must go before the nominations which the members have come true."""
-
-
-class Candidates(NamedTuple):
-    """What is known of a group's pending members. `members` is in the order of the last plan."""
-
-    members: Sequence[Pod]
-    gated: Set[str] = frozenset()
-    """Kept out of the queue by a plugin. Nobody is evicted on their account."""
-    failed_late: Set[str] = frozenset()
-    """Had a node in a plan, and failed in their own cycles."""
-    refused_nodes: Set[str] = frozenset()
 
 
 class GroupPlanner:
@@ -58,40 +46,34 @@ class GroupPlanner:
         candidates: Candidates,
     ) -> None:
         self._cache, self._cluster = cache, cluster
-        self._group, self._quorum, self._candidates = group, quorum, candidates
-        self._members = members = candidates.members
-        self._spare = len(members) - missing(quorum, group.counts(quorum))
-        self._ties = Ties(members, cluster.nodes)
-        refused = candidates.refused_nodes
-        self._usable = cache.table.row_of.keys() - refused if refused else None
-        self._steps = 0
-        self.diagnosis = GroupDiagnosis(group, quorum)
-        self._unfinished: dict[tuple[Pod, ...], Seating] = {}
+        self._group, self._quorum, self._members = group, quorum, candidates.members
+        self._packer = Packer(cluster, group, quorum, candidates)
+        self.diagnosis = self._packer.diagnosis
+        self._short = shortage(group, quorum, self._members, cluster) if group.shortfall() else {}
 
     def run(self) -> Verdict:
         """The whole search at once."""
-        search = self.search()
-        try:
-            while True:
-                next(search)
-        except StopIteration as end:
-            verdict: Verdict = end.value
-            return verdict
+        return _at_once(self.search())
+
+    def in_free_room(self) -> Generator[int, None, ForkedCluster | None]:
+        if self._short:
+            short, title = in_words(self._short), self._group.title
+            self.diagnosis.why = f"the cluster is short of the minResources of {title} by {short}"
+            return None
+        return (yield from self._as_nominated(())) or (yield from self._pack(evict=False))
 
     def search(self) -> Generator[int, None, Verdict]:
         """Free room first; then room that earlier victims are leaving; only then new victims."""
-        quorum, title = self._quorum, self._group.title
-        if short := shortage(self._group, quorum, self._members, self._cluster):
-            why = f"the cluster is short of the minResources of {title} by {in_words(short)}"
-            retry = Retry(pending_plugins={ANY_PLUGIN}, lacks={ANY_PLUGIN: set(short)})
-            return Verdict(None, group_failure(self._cache, why, retry))
-        if plan := (yield from self._as_nominated(())) or (yield from self._pack(evict=False)):
-            return Verdict(plan)
-        awaited = self._failure(f"{title} waits for preempted pods to leave")
+        if seated := (yield from self.in_free_room()):
+            return Verdict(seated.plan())
+        if self._short:
+            retry = Retry(pending_plugins={ANY_PLUGIN}, lacks={ANY_PLUGIN: set(self._short)})
+            return Verdict(None, group_failure(self._cache, self.diagnosis.why, retry))
+        awaited = self._failure(f"{self._group.title} waits for preempted pods to leave")
         if leaving := (yield from self._awaited_victims()):
             return Verdict(None, awaited, leaving)
-        if plan := (yield from self._pack(evict=True)):
-            return Verdict(plan, awaited if plan.victims else None)
+        if seated := (yield from self._pack(evict=True)):
+            return Verdict(seated.plan(), awaited if seated.plan().victims else None)
         if plan := self.diagnosis.partial_plan:
             return Verdict(plan)
         no_room = self._failure(self.diagnosis.why)
@@ -102,17 +84,18 @@ class GroupPlanner:
         members, objections = self._members, self.diagnosis.objections
         if len({pod.scheduler_name for pod in members}) != 1:
             return None
-        count = len(members) - self._spare - self._quorum.may_lack
+        count = self._packer.needed - self._quorum.may_lack
         return room_needed(self._cluster.cycle_for(members[0]), members, count, objections)
 
     def _failure(self, why: str) -> Failure:
         return group_failure(self._cache, why, self.diagnosis.retry())
 
-    def _as_nominated(self, gone: Collection[Pod]) -> Generator[int, None, Preemption | None]:
+    def _as_nominated(self, gone: Collection[Pod]) -> Generator[int, None, ForkedCluster | None]:
         """The plan that the members' nominations stand for, if it still works."""
         node_of = self._cache.nominations.node_of
         nodes = {pod: node for pod in self._members if (node := node_of(pod.uid))}
-        if not nodes or self._group.shortfall(nodes):
+        refused = self._packer.candidates.refused_nodes
+        if not (self._packer.would_do(list(nodes)) and refused.isdisjoint(nodes.values())):
             return None
         # A restart loses the plan's order, and one member may shut out another that comes later.
         order = list(nodes)
@@ -123,7 +106,7 @@ class GroupPlanner:
             cluster.remove(gone)
             left = yield from _seat_as_told(cluster, {pod: nodes[pod] for pod in order})
             if not left:
-                return cluster.plan()
+                return cluster
             order = sorted(order, key=lambda pod: pod not in left)
         return None
 
@@ -135,81 +118,44 @@ class GroupPlanner:
         leaving = [placement.pod for placement in placed if placement.pod.terminating]
         return leaving if leaving and (yield from self._as_nominated(leaving)) else []
 
-    def _pack(self, *, evict: bool) -> Generator[int, None, Preemption | None]:
-        """Each order of the members in each domain, until one seats a quorum."""
-        tried: list[list[Hashable]] = []
-        for order in self._orders(evict=evict):
-            if (shapes := [pod.derived(shape_of) for pod in order]) in tried:
-                continue
-            tried.append(shapes)
-            start_in: Set[str] | None = None
-            while start_in is None or (start_in and self._steps < _MAX_STEPS):
-                seating = self._seating(order, start_in)
-                for steps in seating.fill(order, evict=evict):
-                    self._steps += steps
-                    yield steps
-                if seating.missing <= 0 and (plan := (yield from self._checked(seating))):
-                    return plan
-                self.diagnosis.note(seating, evicting=evict)
-                start_in = self._other_domains(seating, start_in, evict=evict)
-        return None
+    def _pack(self, *, evict: bool) -> Generator[int, None, ForkedCluster | None]:
+        if topology := self._quorum.topology:
+            return LayoutSearch(self._packer, topology).search(evict=evict)
+        return self._packer.pack(evict=evict)
 
-    def _orders(self, *, evict: bool) -> Iterator[list[Pod]]:
-        gated, failed_late = self._candidates.gated, self._candidates.failed_late
-        members = [pod for pod in self._members if not (evict and pod.uid in gated)]
-        if self._group.shortfall(members):
-            return
 
-        def doubtful_last(pods: list[Pod]) -> list[Pod]:
-            # Only where they can be done without: the order also decides how well members pack.
-            doubtful = gated | failed_late if self._spare else gated
-            return sorted(pods, key=lambda pod: pod.uid in doubtful)
+def what_if(cache: Cache, profiles: Profiles, fallback: Profile) -> ForkedCluster:
+    """A fork of the real cluster, in which groups can be placed too."""
+    return ForkedCluster(cache, profiles, fallback, _seat_group)
 
-        # The largest first pack best. If some can be left out, the smallest cost least to seat.
-        smallest_first = sorted(members, key=_size)
-        largest_first = sorted(members, key=_size, reverse=True)
-        yield doubtful_last(smallest_first if evict and self._spare else largest_first)
-        yield doubtful_last(largest_first)
-        yield sorted(
-            largest_first, key=lambda pod: pod.derived(shape_of) not in self.diagnosis.by_shape
-        )
-        yield doubtful_last(smallest_first)
 
-    def _seating(self, order: list[Pod], start_in: Set[str] | None) -> Seating:
-        """With evictions, an order goes on from where it got without them."""
-        if start_in is None and (seating := self._unfinished.pop(tuple(order), None)):
-            return seating
-        cluster = self._cluster.fork()
-        seating = Seating(self._group, self._quorum, cluster, self._ties, self._usable, start_in)
-        if start_in is None:
-            self._unfinished[tuple(order)] = seating
-        return seating
+def _seat_group(
+    cache: Cache, cluster: ForkedCluster, group: GroupInfo, within: Set[str] | None
+) -> ForkedCluster | str:
+    if status := obstacle(group):
+        return status.message
+    quorum, table = group.quorum, cluster.shown.table
+    assert isinstance(quorum, Quorum)
+    members = [pod for pod in group.pending if not table.pod(pod.uid)]
+    if not (short := shortfall(quorum, cluster.counts_of(group, quorum))) and not (
+        members and quorum.topology and not group.shortfall()
+    ):
+        return cluster
+    if not members:
+        return f"{group.title} has {short}"
+    refused = frozenset() if within is None else table.row_of.keys() - within
+    planner = GroupPlanner(
+        cache, cluster, group, quorum, Candidates(members, refused_nodes=refused)
+    )
+    return _at_once(planner.in_free_room()) or planner.diagnosis.why
 
-    def _checked(self, seating: Seating) -> Generator[int, None, Preemption | None]:
-        """A later member's victims may have been what let an earlier one fit."""
-        plan = seating.cluster.plan()
-        if not plan.victims or comes_true(plan, self._cluster.fork()):
-            return plan
-        cluster = self._cluster.fork()
-        cluster.remove(plan.victims)
-        again = Seating(self._group, self._quorum, cluster, self._ties, self._usable)
-        yield from again.fill([pod for pod, _ in plan.nominations])
-        if again.missing <= 0 and comes_true(again.cluster.plan(), self._cluster.fork()):
-            return again.cluster.plan()
-        return None
 
-    def _other_domains(self, failed: Seating, left: Set[str] | None, *, evict: bool) -> Set[str]:
-        """The nodes where the tied members could start next, of those that were `left`."""
-        if failed.domain is None:
-            return set()
-        cycle = self._cluster.cycle_for(max(self._members, key=lambda pod: pod.priority))
-        widens = cycle.hooks.rank_victim or cycle.hooks.offer_victims
-        floor = (inf if widens else cycle.pod.priority) if evict else -inf
-        # Only a resource that a plugin found short is known to be enforced.
-        short = {name for miss in failed.misses for _, s in miss.objections for name in s.lacks}
-        too_small = self._ties.too_small(self._cluster.nodes, short, self._spare, floor)
-        untried = self._cache.table.row_of.keys() if left is None else left
-        return untried - failed.domain - too_small
+def _at_once(search: Generator[int, None, T]) -> T:
+    try:
+        while True:
+            next(search)
+    except StopIteration as end:
+        return cast(T, end.value)
 
 
 def _seat_as_told(
@@ -223,8 +169,3 @@ def _seat_as_told(
         tried, left = left, {pod: n for pod, n in left.items() if pod.uid not in cluster.seats}
         if len(left) == len(tried):
             return left
-
-
-def _size(pod: Pod) -> tuple[int, int, int]:
-    devices = sum(amount for name, amount in pod.requests.items() if "/" in name)
-    return devices, pod.requests.get("cpu", 0), pod.requests.get("memory", 0)

@@ -29,9 +29,14 @@ class Room(NamedTuple):
     pods: int
     amounts: tuple[tuple[str, int], ...]
     priority: int
+    domains: Callable[[Nodes], Column] | None
+    """`Group.domains`, if the places must all be in one."""
 
     def is_met(self, usable: Mask | bool, offered: Collection[Pod] = ()) -> bool:
         places = places_for(Nodes(self.table), self.amounts, self.priority, self.pods, offered)
+        if self.domains:
+            codes = np.maximum(self.domains(Nodes(self.table)), -1) + 1
+            return bool(np.bincount(codes, places * usable)[1:].max(initial=0) >= self.pods)
         return bool((places * usable).sum() >= self.pods)
 
 
@@ -78,7 +83,9 @@ def room_needed(
     least = ((name, min(amount_of(pod, name) for pod in pods)) for name in sorted(short))
     amounts = tuple((name, amount) for name, amount in least if amount)
     priority = max(pod.priority for pod in pods)
-    room = Room(cycle.cache.table, count, amounts, priority) if amounts and count > 0 else None
+    domains = topology.domains if (topology := cycle.group and cycle.group.topology) else None
+    is_short = amounts and count > 0
+    room = Room(cycle.cache.table, count, amounts, priority, domains) if is_short else None
     tests = frozenset(why.until for _, why in objections if why.until)
     if not (room or tests):
         return None

@@ -9,6 +9,7 @@ from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.model.status import Code, Status
 from moorage.plugin.groups import Quorum
+from moorage.plugin.topology import Layout
 from moorage.runtime.decide.cycle import Cycle, both
 from moorage.runtime.decide.diagnosis import Diagnosis
 from moorage.runtime.decide.eligibility import harm, outranked
@@ -42,21 +43,26 @@ class Seating:
         cluster: ForkedCluster,
         ties: Ties,
         usable: Set[str] | None = None,
-        start_in: Set[str] | None = None,
+        layout: Layout | None = None,
     ) -> None:
-        self.cluster = cluster
-        self.counts = group.counts(quorum)
+        self.cluster, self.layout = cluster, layout
+        self.start_in: Set[str] | None = None
+        self.counts = cluster.counts_of(group, quorum)
+        self.wanted = len(layout.within) if layout and layout.whole else 1
+        """How many it must seat, quorum or not."""
+        self.moved: list[Pod] = []
+        """Those that did not fit on the node that the layout had for them."""
         self.misses: list[Miss] = []
         self.unseated: list[Pod] = []
         self.domain: set[str] | None = None
         """The nodes of the domain that the tied members have settled on."""
         self._group, self._quorum, self._ties = group, quorum, ties
-        self._usable, self._start_in = usable, start_in
+        self._usable = usable
         self._spare_plans: dict[Hashable, deque[Preemption]] = {}
 
     @property
     def missing(self) -> int:
-        return missing(self._quorum, self.counts)
+        return max(missing(self._quorum, self.counts), self.wanted - len(self.cluster.seats))
 
     def fill(self, members: Sequence[Pod], *, evict: bool = False) -> Iterator[int]:
         """Seat them in order until there is a quorum. Yields the steps taken, now and then.
@@ -81,13 +87,22 @@ class Seating:
 
     def _is_wanted(self, pod: Pod) -> bool:
         """Whether the member would bring the quorum nearer."""
-        with_it = self.counts + Counter([self._group.task_of(pod)])
-        return missing(self._quorum, with_it) < self.missing
+        quorum = self._quorum
+        if not quorum.min_per_task or self.wanted > 1 or missing(quorum, self.counts) <= 0:
+            return self.missing > 0
+        return missing(quorum, self.counts + Counter([self._group.task_of(pod)])) < self.missing
 
     def _seat(self, pod: Pod, *, evict: bool) -> Generator[int, None, Miss | None]:
         yield 1
-        cycle = self.cluster.cycle_for(pod)
-        outcome = self.cluster.schedule(cycle, self._nodes_for(pod))
+        allowed = self._nodes_for(pod)
+        outcome: str | Diagnosis | None = None
+        first = self.layout.first.get(pod.uid) if self.layout else None
+        if first and (allowed is None or first in allowed):
+            outcome = self.cluster.place(pod, within=[first])
+            self.moved += [] if outcome else [pod]
+        if not outcome:
+            cycle = self.cluster.cycle_for(pod)
+            outcome = self.cluster.schedule(cycle, allowed)
         if isinstance(outcome, Diagnosis):
             made_room = evict and (yield from self._make_room(cycle, outcome))
             if not made_room:
@@ -103,11 +118,12 @@ class Seating:
 
     def _nodes_for(self, pod: Pod) -> Set[str] | None:
         """None stands for all."""
+        usable = both(self._usable, self.layout.within[pod.uid] if self.layout else None)
         if pod.uid in self._ties.tied and self.domain is None:
-            return both(self._usable, self._start_in)
+            return both(usable, self.start_in)
         if pod.uid in self._ties.tied and self._ties.strict:
-            return both(self._usable, self.domain)
-        return self._usable
+            return both(usable, self.domain)
+        return usable
 
     def _make_room(self, cycle: Cycle, diagnosis: Diagnosis) -> Generator[int, None, bool]:
         """A search gives a plan for each of many nodes. Those as mild as its best serve again."""

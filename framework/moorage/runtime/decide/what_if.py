@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from copy import copy
 from random import Random
 from typing import Any
@@ -13,6 +14,7 @@ from moorage.cache.groups import GroupInfo
 from moorage.model.pod import Pod, placed_on
 from moorage.model.preemption import Preemption
 from moorage.model.quantity import format_quantity
+from moorage.plugin.groups import Group, Quorum
 from moorage.plugin.records import Placement
 from moorage.runtime.decide.counting import hooks_in_what_if
 from moorage.runtime.decide.cycle import Cycle
@@ -23,12 +25,18 @@ from moorage.runtime.profile.profile import Profile, Profiles
 from moorage.table.fork import Fork
 from moorage.table.nodes import Nodes
 
+SeatGroup = Callable[[Cache, "ForkedCluster", GroupInfo, Set[str] | None], "ForkedCluster | str"]
+"""Gives the what-if with the group seated on these nodes, or why it cannot be."""
+
 
 class ForkedCluster:
-    """`fallback` is the profile for pods that no profile takes."""
+    """`fallback` is the profile for pods that no profile takes. `group_plan.what_if` makes one."""
 
-    def __init__(self, cache: Cache, profiles: Profiles, fallback: Profile) -> None:
+    def __init__(
+        self, cache: Cache, profiles: Profiles, fallback: Profile, seat_group: SeatGroup
+    ) -> None:
         self._cache = cache
+        self._seat_group = seat_group
         self._profiles = profiles
         self._fallback = fallback
         self._try_release = tuple(profiles.once_each("try_release").values())
@@ -42,7 +50,7 @@ class ForkedCluster:
         self._victims: dict[str, Pod] = {}
         self._drawn_on: set[str] = set()
         self._violations = 0
-        self._last_miss: Diagnosis | None = None
+        self._last_miss: Diagnosis | str = ""
         self.seats: dict[str, tuple[Pod, str]] = {}
         """By UID, each pod that was placed, and its node."""
         self.notes: dict[Hashable, Any] = {}
@@ -65,7 +73,7 @@ class ForkedCluster:
 
     @property
     def why_not(self) -> str:
-        return "" if self._last_miss is None else self._last_miss.message()
+        return miss if isinstance(miss := self._last_miss, str) else miss.message()
 
     def fork(self) -> ForkedCluster:
         other = copy(self)
@@ -102,6 +110,21 @@ class ForkedCluster:
         outcome = self.schedule(self.cycle_for(pod), None if within is None else set(within))
         return outcome if isinstance(outcome, str) else None
 
+    def place_group(self, group: Group, *, within: Iterable[str] | None = None) -> bool:
+        assert isinstance(group, GroupInfo)
+        names = None if within is None else set(within)
+        seated = self._seat_group(self._cache, self.fork_for_hook(), group, names)
+        if isinstance(seated, str):
+            self._last_miss = seated
+            return False
+        self._catch_up_with(seated)
+        return True
+
+    def counts_of(self, group: GroupInfo, quorum: Quorum) -> Counter[str]:
+        """By task, the members that count towards the quorum here."""
+        counts = group.counts(quorum, [pod for pod in group.pending if self._table.pod(pod.uid)])
+        return counts - Counter(self._lost[group]) if group in self._lost else counts
+
     def plan(self) -> Preemption:
         seats = tuple(self.seats.values())
         if not seats:
@@ -110,9 +133,7 @@ class ForkedCluster:
 
     def cycle_for(self, pod: Pod) -> Cycle:
         profile = self._profiles.get(self._profiles.name_for(pod) or "", self._fallback)
-        cycle = Cycle(self._cache, self.shown, profile, pod)
-        cycle.hooks = hooks_in_what_if(profile)
-        return cycle
+        return Cycle(self._cache, self.shown, profile, pod, hooks=hooks_in_what_if(profile))
 
     def schedule(self, cycle: Cycle, within: Set[str] | None) -> str | Diagnosis:
         """`place`, for a cycle from `cycle_for`: the node, or why there is none."""
@@ -122,8 +143,8 @@ class ForkedCluster:
         with self._cache.showing(cycle.shown):
             feasible = self._finder.find(cycle, within)
             if not len(feasible.nodes):
-                self._last_miss = feasible.diagnosis(cycle)
-                return self._last_miss
+                self._last_miss = diagnosis = feasible.diagnosis(cycle)
+                return diagnosis
             name = best_node(cycle, feasible.nodes, self._random)
             holds = [hold for hold in cycle.holds.get(name, ()) if self._table.pod(hold.uid)]
             origin = self._profiles.origin_of(pod)
@@ -134,6 +155,18 @@ class ForkedCluster:
             for _, try_reserve in cycle.hooks.try_reserve:
                 try_reserve(cycle, pod, name)
         return name
+
+    def _catch_up_with(self, fork: ForkedCluster) -> None:
+        """In place, since its `nodes` and `notes` may have been handed out."""
+        for uid, placement in fork._placements.items():
+            if placement and placement is not self._placements.get(uid):
+                self._put(placement)
+            elif not placement and (pod := self._table.pod(uid)):
+                self._table.remove_pod(pod)
+                self._placements[uid] = None
+        self._drawn_on |= fork._drawn_on
+        self.seats |= fork.seats
+        self.notes |= fork.notes
 
     def _put(self, placement: Placement) -> None:
         self._table.add_pod(placement.pod)

@@ -1,0 +1,1 @@
+"""Gangs in racks: the tree of domains, and the layouts to try."""
