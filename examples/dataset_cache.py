@@ -28,6 +28,10 @@ class DatasetCache(Plugin):
     def __init__(self) -> None:
         self._cached: Report = {}
         self._waiting: dict[str, Pod] = {}
+
+    @hookimpl
+    async def start(self) -> None:
+        await self._refresh()
         self.handle.spawn(self._keep_fresh)
 
     @hookimpl
@@ -47,22 +51,26 @@ class DatasetCache(Plugin):
 
     @hookimpl
     def triggers(self) -> list[Trigger]:
-        return []  # Only the service's news helps, and `_keep_fresh` passes that on.
+        return []  # Only the service's news helps, and `_refresh` passes that on.
 
     def _percent(self, pod: Pod, node_name: str) -> int:
         return self._cached.get(pod.labels.get(DATASET, ""), {}).get(node_name, 0)
 
     async def _keep_fresh(self) -> None:
         while True:
-            try:
-                report = await self._fetch()
-            except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
-                log.warning("Keeping the last report, since %s failed: %r", self.args.url, error)
-            else:
-                if report != self._cached:
-                    self._cached, waiting, self._waiting = report, self._waiting, {}
-                    self.handle.activate(waiting.values())
             await self.handle.sleep(self.args.refresh_seconds)
+            await self._refresh()
+
+    async def _refresh(self) -> None:
+        """A failure stops nothing, not even the start: only pods with a dataset need the report."""
+        try:
+            report = await self._fetch()
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+            log.warning("Keeping the last report, since %s failed: %r", self.args.url, error)
+        else:
+            if report != self._cached:
+                self._cached, waiting, self._waiting = report, self._waiting, {}
+                self.handle.activate(waiting.values())
 
     async def _fetch(self) -> Report:
         timeout = aiohttp.ClientTimeout(total=5)

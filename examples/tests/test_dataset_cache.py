@@ -58,5 +58,10 @@ async def test_scores_follow_the_service_and_outlast_a_bad_reply(service, caplog
     assert harness.scores(TRAINER, "DatasetCache") == {"n1": 90, "n2": 0}
 
 
+def test_the_first_decision_has_the_report(service):
+    harness = Harness(DatasetCache, nodes=NODES, args={"DatasetCache": service.args})
+    assert harness.scores(TRAINER, "DatasetCache") == {"n1": 10, "n2": 60}
+
+
 def test_conformance(service):
     check_plugin(DatasetCache, pods=[TRAINER], nodes=NODES, args=service.args)

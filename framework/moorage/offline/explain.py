@@ -58,7 +58,8 @@ async def _explained(
     groups = dict.fromkeys(
         group for pod in chosen if (group := group_of(pod.uid)) and group.pending
     )
-    await driver.prefetch([*chosen, *(pod for group in groups for pod in group.pending)], waiting)
+    as_queued = sorted(waiting, key=lambda pod: pod.created_at or 0)
+    await driver.prefetch([*chosen, *(pod for group in groups for pod in group.pending)], as_queued)
     notes = (
         config_notes(scheduler.config) + cluster.notes() + cluster.controller_notes() + driver.notes
     )

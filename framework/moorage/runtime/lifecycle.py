@@ -5,11 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Set
 from functools import partial
 
-from moorage.model.errors import PLUGIN_FAULTS, InputError, is_being_cancelled
+from moorage.model.errors import PLUGIN_FAULTS, is_being_cancelled
 from moorage.plugin.retry import backoff
 from moorage.runtime.background import Background, Job, Work
 from moorage.runtime.profile.calls import Call
-from moorage.runtime.profile.faults import PluginError, describe, log_fault
+from moorage.runtime.profile.faults import (
+    PluginError,
+    describe_with_line,
+    failed_to_start,
+    log_fault,
+)
 from moorage.runtime.profile.profile import Profile, Profiles
 
 log = logging.getLogger("moorage")
@@ -85,17 +90,16 @@ class Lifecycle:
 
     async def _start(self, profile: Profile, name: str, call: Call) -> None:
         limit = profile.plugins[name].start_timeout
-        failed = f"profile {profile.name!r}: plugin {name!r} failed to start"
         self.starting = name
         try:
             await self._background.run_hook(call, limit)
         except TimeoutError:
-            advice = "If it needs longer, set its start_timeout."
+            why = f"start timed out after {limit:g}s. If it needs longer, set its start_timeout."
             if self._background.has_deferred(name):
-                advice += " If it waits for a task, spawn that in start, not in __init__."
-            raise InputError(f"{failed}: start timed out after {limit:g}s. {advice}") from None
+                why += " If it waits for a task, spawn that in start, not in __init__."
+            raise failed_to_start(profile.name, name, why) from None
         except PluginError as error:
-            raise InputError(f"{failed}: {describe(error.cause)}") from error.cause
+            raise failed_to_start(profile.name, name, describe_with_line(error.cause)) from error
         finally:
             self.starting = ""
 

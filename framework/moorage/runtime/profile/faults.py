@@ -1,8 +1,9 @@
 """A plugin's faults, and the words for them."""
 
 import logging
+from traceback import walk_tb
 
-from moorage.model.errors import ApiError, NodeNotFoundError
+from moorage.model.errors import ApiError, InputError, NodeNotFoundError
 from moorage.model.status import Code, Status
 
 log = logging.getLogger("moorage")
@@ -48,6 +49,21 @@ class PluginError(Exception):
 
 def describe(error: BaseException) -> str:
     return str(error) if _says_all(error) else f"{type(error).__name__}: {error}"
+
+
+def describe_with_line(error: BaseException) -> str:
+    """With the last line that it passed in the file where it left moorage: the plugin's own."""
+    lines = [
+        (frame.f_code.co_filename, number)
+        for frame, number in walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith(("moorage.", "pluggy."))
+    ]
+    own = [f" ({file}, line {number})" for file, number in lines if file == lines[0][0]]
+    return describe(error) + "".join(own[-1:])
+
+
+def failed_to_start(profile: str, plugin: str, why: str) -> InputError:
+    return InputError(f"profile {profile!r}: plugin {plugin!r} failed to start: {why}")
 
 
 def root_cause(error: BaseException | None) -> BaseException | None:

@@ -1,11 +1,9 @@
 """Profiles: their plugin instances, and their hooks in running order."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Set
 
 from moorage.config import Config
 from moorage.config.resolved import ProfileConfig
-from moorage.model.errors import InputError
 from moorage.model.pod import Pod
 from moorage.plugin.base import Plugin, instantiate
 from moorage.plugin.handle import Handle
@@ -14,7 +12,7 @@ from moorage.plugin.specs import POINTS
 from moorage.plugin.triggers import Trigger
 from moorage.plugin.validation import hooks_of
 from moorage.runtime.profile.calls import Call, Calls
-from moorage.runtime.profile.faults import describe
+from moorage.runtime.profile.faults import describe_with_line, failed_to_start
 from moorage.runtime.profile.hooks import Hook, Hooks, Site, guarded
 from moorage.runtime.profile.rules import Rule
 from moorage.runtime.profile.timing import timed
@@ -59,11 +57,7 @@ class Profile:
                 for trigger in self.triggers[name]:
                     _check_trigger(trigger, handle)
         except (Exception, SystemExit) as error:
-            frame = inspect.trace(0)[-1]
-            raise InputError(
-                f"profile {self.name!r}: plugin {name!r} failed to start: {describe(error)} "
-                f"({frame.filename}, line {frame.lineno})"
-            ) from error
+            raise failed_to_start(self.name, name, describe_with_line(error)) from error
 
     def _running_order(self, hook: str) -> list[tuple[Site, Call]]:
         point = _CONFIG_POINT.get(hook)
