@@ -61,7 +61,9 @@ def command(
         live, notes = await read_cluster(kubeconfig, config) if kubeconfig else ([], [])
         offline.print_notes(notes)
         manifests = offline.read_manifests(files + more_files, live)
-        async with explain(manifests, config, seed=seed, only=pods, observer=probes) as explained:
+        async with explain(
+            manifests, config, seed=seed, only=pods, observer=probes, kubeconfig=kubeconfig
+        ) as explained:
             groups, explanations, notes = explained
             offline.print_notes(notes)
             if output == "json":

@@ -137,6 +137,22 @@ def test_a_task_that_nothing_waits_for_gets_notes(mine, monkeypatch):
     assert "fetch that first in a start hook" in said
 
 
+def test_a_start_that_lacks_its_decorator_gets_a_note(mine):
+    flag = mine("""
+        async def start(self):
+            pass
+
+        def stop(self):
+            pass
+
+        @hookimpl
+        def post_bind(self):
+            self.stop()
+    """)
+    said = run("explain", CLUSTER, flag).stderr
+    assert said == 'Note: start of plugin "Mine" lacks @hookimpl, so it never runs\n'
+
+
 def test_explain_solves_the_batch_that_simulate_does(tmp_path):
     flag, labels = f"--plugin={plugin_file('batch-solver', tmp_path)}", {"example.com/batch": "a"}
     objects = [make_node("n1", cpu=4), make_node("n2", cpu=4)]

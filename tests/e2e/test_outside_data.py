@@ -10,7 +10,7 @@ import pytest
 from moorage.testing import Harness, make_node, make_pod
 from tests.docs.cookbook import blocks_of, plugin_file
 from tests.e2e.test_telemetry import Https, attributes, collector  # noqa: F401
-from tests.unit.offline.support import answer, bound, moorage, simulated, write_config
+from tests.unit.offline.support import answer, bound, make, moorage, simulated, write_config
 
 COUNTED = """
 from opentelemetry import metrics, trace
@@ -169,3 +169,43 @@ def test_a_pod_waits_for_a_model_while_others_are_bound(live, service, tmp_path)
     assert live.wait_bound(asking) == "n2"
     assert process.terminate() == 0
     assert "Unclosed" not in process.log()
+
+
+READER = """
+from moorage import Kind, Plugin, Status, hookimpl
+
+MAP = Kind("v1", "ConfigMap")
+
+
+class Reader(Plugin):
+    def __init__(self):
+        self.watched = self.handle.watch(MAP, namespace="default", name="watched")
+
+    @hookimpl
+    async def start(self):
+        maps = [*self.watched.values(), await self.handle.api.get(MAP, "live", "default")]
+        maps += await self.handle.api.list(MAP, "default")
+        await self.handle.api.create(MAP, {"metadata": {"name": "written"}})
+        self.found = " ".join(each["data"]["from"] for each in maps)
+
+    @hookimpl
+    def pre_enqueue(self):
+        return Status.pending(self.found)
+"""
+
+
+def test_explain_lets_a_plugin_read_the_live_cluster_and_a_snapshot_has_what_it_watches(
+    live, tmp_path
+):
+    def config_map(name, source):
+        return make("v1", "ConfigMap", name, {"namespace": "default"}, data={"from": source})
+
+    live.create(*(config_map(name, name) for name in ("live", "overlaid", "watched")), make_node())
+    (path := tmp_path / "reader.py").write_text(READER)
+    flags = f"--plugin={path}", f"--kubeconfig={live.control_plane.kubeconfig}"
+    (pod,) = answer("explain", [make_pod(), config_map("overlaid", "file")], *flags)["pods"]
+    assert pod["message"] == "watched live live file watched"
+    assert not live.get(config_map("written", ""))
+    saved = moorage("snapshot", *flags).stdout
+    assert "watched" in saved
+    assert "overlaid" not in saved

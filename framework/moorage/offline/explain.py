@@ -1,7 +1,8 @@
 """`explain`: each pending pod judged alone, and each group whole, on the cluster as it is given."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 from moorage.config import Config
 from moorage.model.errors import InputError
@@ -11,6 +12,7 @@ from moorage.offline.cluster import OfflineCluster
 from moorage.offline.controllers.volumes import unsettled_volumes
 from moorage.offline.manifests import Manifests
 from moorage.offline.scheduler import awaits_a_node, config_notes, synced_scheduler, why_not_taken
+from moorage.offline.snapshot.read_through import ReadThrough
 from moorage.runtime import Driver, Explanation, GroupExplanation, Scheduler
 from moorage.telemetry.observer import Observer
 from moorage.wording import did_you_mean, some_of
@@ -27,16 +29,22 @@ async def explain(
     seed: int = 0,
     only: Sequence[str] = (),
     observer: Observer | None = None,
+    kubeconfig: Path | None = None,
 ) -> AsyncIterator[Explained]:
-    """The plugins are stopped when the block ends."""
-    cluster = OfflineCluster(manifests)
-    scheduler = await synced_scheduler(config, cluster, seed, observer)
-    driver = Driver(scheduler, cluster.clock)
-    try:
-        await driver.start()
-        yield await _explained(scheduler, driver, cluster, only)
-    finally:
-        await driver.stop()
+    """The plugins are stopped when the block ends. They may read the cluster of `kubeconfig`."""
+    async with AsyncExitStack() as stack:
+        cluster = (
+            ReadThrough(manifests, kubeconfig, config, stack)
+            if kubeconfig
+            else OfflineCluster(manifests)
+        )
+        scheduler = await synced_scheduler(config, cluster, seed, observer)
+        driver = Driver(scheduler, cluster.clock)
+        try:
+            await driver.start()
+            yield await _explained(scheduler, driver, cluster, only)
+        finally:
+            await driver.stop()
 
 
 async def _explained(

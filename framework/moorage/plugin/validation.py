@@ -68,6 +68,14 @@ def hook_methods_of(cls: type[Plugin]) -> tuple[str, ...]:
     return tuple(method.name for method in _marked_methods(cls))
 
 
+@_once_per_class
+def idle_namesakes(cls: type[Plugin]) -> tuple[str, ...]:
+    """Unmarked methods with a hook's everyday name, which no method of the class uses either."""
+    methods = dict(inspect.getmembers(cls, inspect.isfunction))
+    taken = hooks_of(cls).union(*(method.__code__.co_names for method in methods.values()))
+    return tuple(word for word in _EVERYDAY_WORDS if word in methods and word not in taken)
+
+
 def points_of(cls: type[Plugin]) -> tuple[str, ...]:
     """The extension points at which a config may list the plugin."""
     hooks = hooks_of(cls)

@@ -7,6 +7,7 @@ from functools import partial
 
 from moorage.model.errors import PLUGIN_FAULTS, is_being_cancelled
 from moorage.plugin.retry import backoff
+from moorage.plugin.validation import idle_namesakes
 from moorage.runtime.background import Background, Job, Work
 from moorage.runtime.profile.calls import Call
 from moorage.runtime.profile.faults import (
@@ -47,8 +48,11 @@ class Lifecycle:
         return bool(self._stops)
 
     def notes(self) -> Iterator[str]:
-        """Before leading: the plugins that seem to count on a task to be ready in time."""
+        """Before leading: the plugins that seem to count on something that is not awaited."""
         for profile in self._profiles.values():
+            for name, plugin in profile.plugins.items():
+                for hook in idle_namesakes(type(plugin)):
+                    yield f'{hook} of plugin "{name}" lacks @hookimpl, so it never runs'
             deciding = (*profile.hooks.pre_filter, *profile.hooks.filter, *profile.hooks.score)
             for name in sorted(dict(deciding).keys() - dict(profile.hooks.start).keys()):
                 if self._background.has_deferred(name):
