@@ -1,11 +1,13 @@
 """Small values that hooks and the handle exchange."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from copy import copy
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, NamedTuple, cast
 
 from moorage.model.pod import Pod
+from moorage.table.arrays import Column
+from moorage.table.nodes import Nodes
 
 Origin = Literal["own", "foreign", "static", "placeholder"]
 
@@ -13,11 +15,18 @@ Origin = Literal["own", "foreign", "static", "placeholder"]
 @dataclass(slots=True)
 class Signature:
     """A promise that `filter`'s and `score`'s answers depend on nothing but `key`, the Node
-    and, if `reads_pods`, the pods and totals on that node."""
+    and, if `reads_pods`, the pods and totals on that node.
+
+    `alike(nodes)` may give columns of hashable values. Nodes that agree in all of them must get the
+    same answers, and only the first is asked about. It never gets a view.
+    """
 
     key: Hashable
     _: KW_ONLY
     reads_pods: bool
+    alike: Callable[[Nodes], Iterable[Column]] | None = field(
+        default=None, compare=False, repr=False
+    )
 
 
 class QueuedPod(Pod):

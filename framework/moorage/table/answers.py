@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import count
 from typing import Any
 
@@ -15,6 +15,9 @@ from moorage.table.arrays import Column, Mask, Rows, read_only
 
 Ask = Callable[[Rows], Column]
 """Works out the answers for some rows of the table."""
+
+Alike = Callable[[Rows], Iterable[Column]]
+"""Gives columns for some rows. Rows that agree in all of them have the same answer."""
 
 _BYTES = 64 * 2**20
 _OVERHEAD_BYTES = 1024
@@ -29,6 +32,35 @@ def ask_each(
     rows: Rows,
 ) -> Column:
     return np.fromiter((read(nodes[row], *args) for row in rows.tolist()), dtype, len(rows))
+
+
+def ask_one_of_each(ask: Ask, alike: Alike, rows: Rows) -> Column:
+    sorts, sort_count = np.zeros(len(rows), np.int64), 1
+    for column in alike(rows):
+        if np.shape(column) != rows.shape:
+            raise ValueError(
+                f"`alike` gave a column of shape {np.shape(column)} for {len(rows)} nodes"
+            )
+        numbers = _numbered(np.asarray(column))
+        if (span := int(numbers.max()) + 1) > 1:
+            if sort_count * span >= 2**62:
+                sorts, sort_count = _numbered(sorts), len(rows)
+            sorts, sort_count = sorts * span + numbers, sort_count * span
+    sorts = _numbered(sorts)
+    first = np.full(len(rows), len(rows))
+    np.minimum.at(first, sorts, np.arange(len(rows)))
+    asked = np.sort(first[first < len(rows)])
+    return ask(rows[asked])[asked.searchsorted(first[sorts])]
+
+
+def _numbered(column: Column) -> Column:
+    """Integers from 0 and below the column's length, which are equal where its values are."""
+    if column.dtype.kind not in "iub":
+        firsts: dict[Hashable, int] = {}
+        return np.fromiter(map(firsts.setdefault, column.tolist(), count()), np.int64)
+    if column.min() >= 0 and column.max() < len(column):
+        return column.astype(np.int64, copy=False)
+    return np.unique(column, return_inverse=True)[1]
 
 
 class Stamps:

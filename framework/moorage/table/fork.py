@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from moorage.model.affinity import AffinityTerm
 from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
-from moorage.table.answers import AnswerCache, Answers, Stamps, ask_each
+from moorage.table.answers import Alike, AnswerCache, Answers, Stamps, ask_each
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
 from moorage.table.pod_counts import Counted, weight_in
 from moorage.table.table import NodeTable, Total
@@ -135,9 +135,12 @@ class Fork:
         rows: Rows | None,
         *,
         reads_pods: bool,
+        alike: Alike | None = None,
     ) -> tuple[Column, Mask]:
         changed, unchanged = self._split(rows)
-        values, truthy = self.real.answers(question, ask, dtype, unchanged, reads_pods=reads_pods)
+        values, truthy = self.real.answers(
+            question, ask, dtype, unchanged, reads_pods=reads_pods, alike=alike
+        )
         if not len(changed):
             return values, truthy
         own = self._ask(question, ask, (), dtype, changed)

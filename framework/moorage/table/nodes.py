@@ -247,12 +247,26 @@ def kept_answers(
     dtype: DTypeLike,
     *,
     reads_pods: bool,
+    alike: Callable[[Nodes], Iterable[Column]] | None = None,
+    few: int = 1,
 ) -> tuple[Column, Mask]:
-    """`ask(node)` for each row, and whether that is truthy. A view's answer is never kept."""
+    """`ask(node)` for each row, and whether that is truthy. A view's answer is never kept.
+
+    If more than a `few` rows must be asked about, those that are `alike` share one answer.
+    """
     rows, views = nodes._rows, views_in(nodes)
+
+    def likeness(stale: Rows) -> Iterable[Column]:
+        assert alike
+        return (
+            alike(Nodes(nodes._table.real, stale)) if len(stale) > few else [np.arange(len(stale))]
+        )
+
     if views:
         rows = np.delete(np.arange(len(nodes)) if rows is None else rows, list(views))
-    values, truthy = nodes._table.answers(question, ask, dtype, rows, reads_pods=reads_pods)
+    values, truthy = nodes._table.answers(
+        question, ask, dtype, rows, reads_pods=reads_pods, alike=likeness if alike else None
+    )
     values, truthy = nodes._gather(values), nodes._gather(truthy)
     if views:
         values, truthy = values.copy(), truthy.copy()

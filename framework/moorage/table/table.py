@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from moorage.model.affinity import AffinityTerm
 from moorage.model.node import Load, NodeInfo, carry
 from moorage.model.pod import Pod
-from moorage.table.answers import AnswerCache, Stamps, ask_each
+from moorage.table.answers import Alike, AnswerCache, Ask, Stamps, ask_each, ask_one_of_each
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
 from moorage.table.columns import Columns
 from moorage.table.labels import LabelColumns
@@ -210,11 +210,13 @@ class NodeTable:
         rows: Rows | None,
         *args: Hashable,
         reads_pods: bool,
+        alike: Alike | None = None,
     ) -> tuple[Column, Mask]:
         """`ask(node, *args)` and whether that is truthy, by row. Only `rows` are up to date."""
         answers = self._answers.get(question, len(self.nodes), dtype)
         stamps = self._load_stamps if reads_pods else self._node_stamps
-        answers.refresh(partial(ask_each, self.nodes, ask, args, dtype), stamps, rows)
+        each: Ask = partial(ask_each, self.nodes, ask, args, dtype)
+        answers.refresh(partial(ask_one_of_each, each, alike) if alike else each, stamps, rows)
         return answers.values, answers.truthy
 
     def _summed(self, counted: frozenset[Countable]) -> Column:

@@ -212,3 +212,39 @@ async def test_ties_are_random_but_a_seed_repeats_them():
         return harness.bindings
 
     assert await place(1) == await place(1) != await place(2)
+
+
+def by_pool(traits):
+    """Rejects the pool `a`, and lists the nodes that it is asked about."""
+    asked = []
+
+    def judge(self, node):
+        asked.append(node.name)
+        return CROWDED if node.labels["pool"] == "a" else None
+
+    def signature(self):
+        return Signature((), reads_pods=False, alike=traits)
+
+    pools = [make_node(f"n{i:02}", labels={"pool": "ab"[i % 2]}) for i in range(20)]
+    return plugin("ByPool", signature=signature, filter=judge), pools, asked
+
+
+@pytest.mark.parametrize(
+    "traits",
+    [
+        pytest.param(lambda nodes: [nodes.has_label("pool", "a")], id="a mask"),
+        pytest.param(lambda nodes: [-(2**60) * nodes.domains("pool")] * 70, id="many integers"),
+        pytest.param(lambda nodes: [[node.labels["pool"] for node in nodes]], id="text"),
+    ],
+)
+def test_only_the_first_of_alike_nodes_is_asked_about(traits):
+    rule, pools, asked = by_pool(traits)
+    verdicts = Harness(rule, nodes=pools, check_signatures=False).verdicts(make_pod())
+    assert list(verdicts.values()) == [CROWDED, None] * 10
+    assert asked == ["n00", "n01"]
+
+
+def test_the_harness_catches_nodes_that_are_not_alike():
+    rule, pools, _ = by_pool(lambda nodes: [])
+    with pytest.raises(AssertionError, match=r"ByPool\.filter .* `alike`"):
+        Harness(rule, nodes=pools[:2]).verdicts(make_pod())

@@ -21,6 +21,8 @@ from moorage.telemetry.observer import Fault, Observer, report_slip
 
 Scores = Column | int
 
+_FEW_NODES = 8
+
 _VERDICTS = 'None to accept the node, or Status.unschedulable("why") to reject it'
 _SCORES = f"an integer from 0 to {MAX_SCORE}"
 
@@ -146,7 +148,17 @@ class Rule:
         nodes: Nodes,
     ) -> tuple[Column, Column]:
         question = self._edition, hook, signature.key, signature.reads_pods
-        kept = kept_answers(nodes, question, ask, dtype, reads_pods=signature.reads_pods)
+        # A test's cluster is small, and must still show a wrong `alike`.
+        few = 1 if self._on_stale else _FEW_NODES
+        kept = kept_answers(
+            nodes,
+            question,
+            ask,
+            dtype,
+            reads_pods=signature.reads_pods,
+            alike=signature.alike,
+            few=few,
+        )
         if self._on_stale:
             for node, answer in zip(nodes, kept[0], strict=True):
                 if (fresh := ask(node)) != answer:
@@ -155,6 +167,8 @@ class Rule:
                         f"{answer} was kept under the same {signature}. The key must cover all "
                         "that it reads from the pod, reads_pods must be True if it reads the "
                         "node's pods or totals, and outside data needs handle.invalidate."
+                        + " Nodes that are `alike` must get one answer."
+                        * bool(signature.alike)
                     )
         return kept
 
