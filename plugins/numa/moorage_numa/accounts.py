@@ -68,7 +68,7 @@ class Accounts:
         """What Katalyst's agent keeps for the node's ordinary pods, if that can matter."""
         if node is None or not (book.report.layout.katalyst and demand.wishes.binding):
             return 0
-        return sum(pod.derived(ordinary_cpu) for pod in node.pods)
+        return ordinary_cpu(node)
 
     def plan(self, what_if: WhatIf, pod: Pod) -> None:
         """Note the zones of a pod that the what-if has just placed."""

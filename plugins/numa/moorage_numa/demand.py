@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from moorage import Pod, is_extended_resource, is_sidecar, parse_resources
+from moorage import NodeInfo, Pod, is_extended_resource, is_sidecar, parse_resources
 from moorage_numa.enhancements import Enhancements, is_shared, read_enhancements
 from moorage_numa.zones import Amounts, is_memory
 
@@ -82,8 +82,12 @@ def demand_of(pod: Pod) -> Demand | None:
     return pod.derived(_read)
 
 
-def ordinary_cpu(pod: Pod) -> int:
-    """What the pod needs of the zones to which Katalyst has bound no pod."""
+def ordinary_cpu(node: NodeInfo) -> int:
+    """What the node's pods need of the zones to which Katalyst has bound no pod."""
+    return sum(pod.derived(_ordinary_cpu) for pod in node.pods)
+
+
+def _ordinary_cpu(pod: Pod) -> int:
     demand = demand_of(pod)
     bound = demand is not None and (demand.wishes.binding or demand.holds_zones)
     return pod.requests.get("cpu", 0) if is_shared(pod.annotations) and not bound else 0

@@ -1,4 +1,7 @@
-"""Predicts the zones that a node will give a pod, or why it will give none."""
+"""Predicts the zones that a node will give a pod, or why it will give none.
+
+`likeness` must know of all that is read here from a node's zones.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
@@ -96,7 +99,7 @@ def force(plan: Plan, free: Free, zones: Collection[int]) -> None:
         close(free, group, plan.closes)
 
 
-def busy_zones(plan: Plan, free: Free) -> dict[int, str]:
+def _busy_zones(plan: Plan, free: Free) -> dict[int, str]:
     """The zones that an exclusive pod cannot have, and why."""
     return {
         zone.id: f"{name} already in use"
@@ -117,7 +120,7 @@ class _Admission:
         self._shown: Free = {}
         self._used: set[int] = set()
         self._memory_sets: dict[int, ZoneSet] = {}
-        self._barred = busy_zones(plan, free) if plan.closes else {}
+        self._barred = _busy_zones(plan, free) if plan.closes else {}
         if ordinary and plan.agent:
             self._barred |= self._kept_for(ordinary)
         if among:
@@ -127,7 +130,7 @@ class _Admission:
         plan, requests = self._plan, step.requests
         if plan.layout.policy is Policy.OTHER:
             usable = [zone for zone in plan.layout.zones if zone.id not in self._barred]
-            return tuple(narrowest(usable, self._room, requests)[0]) or plan.layout.zones
+            return narrowest(usable, self._room, requests) or plan.layout.zones
         candidates = self._candidates(step)
         for zone_set in candidates:
             if not self._obstacle(zone_set, requests):

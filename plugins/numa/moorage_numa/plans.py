@@ -88,6 +88,11 @@ def candidate_sets(plan: Plan, requests: Amounts) -> Sequence[ZoneSet]:
     return layout.singles
 
 
+def reads_sizes(plan: Plan) -> bool:
+    """Whether `candidate_sets` may depend on how large the zones are."""
+    return plan.layout.policy is Policy.RESTRICTED or bool(plan.agent and plan.agent.exclusive)
+
+
 def narrowest_widths(layout: Layout, requests: Amounts) -> dict[str, int]:
     """By resource, the fewest zones of an idle node that could serve it."""
     zones = layout.zones

@@ -1,12 +1,18 @@
 """The hooks."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
 
 from moorage import (
     MAX_SCORE,
     Change,
+    Column,
     CycleState,
     NodeInfo,
+    Nodes,
     Plugin,
     Pod,
     Signature,
@@ -18,11 +24,13 @@ from moorage import (
 from moorage_numa.accounts import Accounts
 from moorage_numa.args import TopologyArgs
 from moorage_numa.book import Book
+from moorage_numa.columns import Reader
 from moorage_numa.demand import Demand, demand_of
 from moorage_numa.enhancements import is_dedicated
 from moorage_numa.fitting import refusal_in
+from moorage_numa.likeness import likenesses
 from moorage_numa.plans import Rules, plan_for
-from moorage_numa.scoring import score_in
+from moorage_numa.scoring import scores_in
 from moorage_numa.zones import Policy
 
 _INVALID_DATA = "invalid node topology data"
@@ -46,6 +54,7 @@ class NodeResourceTopologyMatch(Plugin):
         self._accounts = self.handle.shared(Accounts)
         self._accounts.join(self.handle.profile, self._rules, self.handle.invalidate)
         self._books = self._accounts.books
+        self._readers = [Reader(self._accounts, katalyst=which) for which in (False, True)]
 
     @hookimpl
     def pre_filter(self, pod: Pod) -> Status | None:
@@ -57,7 +66,9 @@ class NodeResourceTopologyMatch(Plugin):
     @hookimpl
     def signature(self, pod: Pod) -> Signature:
         demand = demand_of(pod)
-        return Signature(demand, reads_pods=True) if demand else _UNCONCERNED
+        if demand is None:
+            return _UNCONCERNED
+        return Signature(demand, reads_pods=True, alike=partial(self._alike, demand))
 
     @hookimpl
     def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
@@ -79,17 +90,18 @@ class NodeResourceTopologyMatch(Plugin):
         return None if self._books and _is_scored(demand_of(pod)) else Status.skip()
 
     @hookimpl
-    def score(self, state: CycleState, pod: Pod, node: NodeInfo) -> int:
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Column | int:
         demand = demand_of(pod)
         if demand is None or not _is_scored(demand):
             return MAX_SCORE
-        for book in self._books.get(node.name, ()):
-            if not book.report.problem:
-                room = self._accounts.room(book, node, state.what_if)
-                points = score_in(room, demand, self._rules, self.args.scoring_strategy)
-                if points is not None:
-                    return points
-        return 0
+        scores = np.zeros(len(nodes), np.int64)
+        for reader in self._readers:  # Of a node's two reports, Katalyst's has the last word.
+            for rooms in reader.rooms(nodes, demand, state.what_if):
+                plan = plan_for(rooms.layout, demand, self._rules)
+                if plan and not rooms.book.report.problem:
+                    for some, points in scores_in(rooms, plan, demand, self.args.scoring_strategy):
+                        scores[some.positions] = points
+        return scores
 
     @hookimpl
     def reserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
@@ -110,6 +122,29 @@ class NodeResourceTopologyMatch(Plugin):
         yield Trigger(Source.PLACED_POD, Change.DELETE | Change.SCALE_DOWN)
         yield Trigger(Source.PLACED_POD, Change.ADD | Change.PHASE, self._may_reopen)
         yield Trigger(Source.OWN_POD, Change.UPDATE)
+
+    def _alike(self, demand: Demand, nodes: Nodes) -> Iterator[Column]:
+        """All that `filter` can tell nodes apart by."""
+        yield from (nodes.column(_lists, name, dtype=bool) for name in demand.scalars)
+        if self._accounts.rejected or self.args.discard_reserved_nodes:
+            yield nodes.column(self._name_if_closed, dtype=object, reads_pods=True)
+        for reader in self._readers:
+            traits: dict[int, Column] = defaultdict(partial(np.zeros, len(nodes), np.int64))
+            parts = (
+                part
+                for rooms in reader.rooms(nodes, demand, None)
+                for part in likenesses(rooms, plan_for(rooms.layout, demand, self._rules))
+            )
+            for number, (rooms, own) in enumerate(parts, 1):
+                for at, trait in enumerate([number, *own]):
+                    traits[at][rooms.positions] = trait
+            yield from traits.values()
+
+    def _name_if_closed(self, node: NodeInfo) -> str:
+        """If the node may turn a pod away whatever its zones have free."""
+        books = self._books.get(node.name, ()) if self.args.discard_reserved_nodes else ()
+        is_reserved = any(t.placement.assumed for book in books for t in book.tenants.values())
+        return node.name if is_reserved or node.name in self._accounts.rejected else ""
 
     def _judge(
         self, state: CycleState, pod: Pod, demand: Demand, node: NodeInfo, book: Book
@@ -149,3 +184,7 @@ class NodeResourceTopologyMatch(Plugin):
 
 def _is_scored(demand: Demand | None) -> bool:
     return demand is not None and (demand.pinned or demand.wishes.binding)
+
+
+def _lists(node: NodeInfo, resource: str) -> bool:
+    return resource in node.allocatable

@@ -1,85 +1,108 @@
-"""The four scoring strategies, with scheduler-plugins' arithmetic."""
+"""The four scoring strategies, with scheduler-plugins' arithmetic, for many nodes at once."""
 
-from functools import lru_cache
+from collections.abc import Iterator
+from typing import TypeVar
 
-from moorage import MAX_SCORE
+import numpy as np
+
+from moorage import MAX_SCORE, Column
 from moorage_numa.args import ScoringStrategy
+from moorage_numa.columns import Rooms
 from moorage_numa.demand import Demand
-from moorage_numa.fitting import busy_zones
-from moorage_numa.plans import Plan, Rules, candidate_sets, plan_for
-from moorage_numa.zones import Amounts, Free, Policy, Room, copy_of, narrowest, pooled, take
+from moorage_numa.plans import Plan, ZoneSet, candidate_sets
+from moorage_numa.zones import EXACT_LIMIT, Amounts, Policy, nearest_first
+
+N = TypeVar("N", int, Column)
 
 
-@lru_cache(maxsize=8192)
-def score_in(room: Room, demand: Demand, rules: Rules, strategy: ScoringStrategy) -> int | None:
-    """None if the node leaves this pod alone."""
-    layout = room.layout
-    plan = plan_for(layout, demand, rules)
-    if plan is None:
-        return None
+def scores_in(
+    rooms: Rooms, plan: Plan, demand: Demand, strategy: ScoringStrategy
+) -> Iterator[tuple[Rooms, Column | int]]:
+    """The nodes in parts, each with its scores."""
+    layout = plan.layout
     if strategy.type == "LeastNUMANodes":
-        return _least_zones(plan, room.free)
-    if layout.policy in (Policy.OTHER, Policy.RESTRICTED):
-        return 0
-    parts = [demand.requests] if layout.pod_scope else [c.requests for c in demand.containers]
-    if plan.agent:
-        parts = [{name: n for name, n in part.items() if name in plan.aligned} for part in parts]
-    return sum(_worst_zone(plan, room.free, part, strategy) for part in parts) // len(parts)
+        for some in rooms.split(rooms.is_busy(zone, plan) for zone in layout.singles):
+            yield some, _least_zones(some, plan)
+    elif layout.policy in (Policy.OTHER, Policy.RESTRICTED):
+        yield rooms, 0
+    else:
+        parts = [demand.requests] if layout.pod_scope else [c.requests for c in demand.containers]
+        if plan.agent:
+            parts = [{k: n for k, n in part.items() if k in plan.aligned} for part in parts]
+        for some, own in rooms.by_candidates(plan, parts):
+            points = sum(_worst_zone(some, own, part, strategy) for part in parts if part)
+            yield some, points // len(parts)
 
 
-def _least_zones(plan: Plan, free: Free) -> int:
-    busy, left = busy_zones(plan, free), copy_of(free)
-    zones = [zone for zone in plan.layout.zones if zone.id not in busy]
-    widest, nearest = 0, True
+def _least_zones(rooms: Rooms, plan: Plan) -> Column:
+    """The nodes agree on which zones are busy."""
+    zones = [zone for zone in plan.layout.zones if not rooms.is_busy([zone], plan)[0]]
+    drawn_on: dict[tuple[int, str], Column] = {}
+
+    def left(zone: int, name: str) -> Column:
+        return drawn_on.get((zone, name), rooms.free(zone, name))
+
+    widest = np.zeros(len(rooms), np.int64)
+    fits, nearest = np.ones((2, len(rooms)), bool)
     for step in plan.steps:
-        chosen, is_nearest = narrowest(zones, left, step.requests)
-        if not chosen:
-            return 0
-        widest, nearest = max(widest, len(chosen)), nearest and is_nearest
-        take(left, [zone.id for zone in chosen], step.kept)
+        fits &= rooms.covers(left, zones, step.requests) & bool(zones)
+        unplaced = fits.copy()
+        for zone_set, is_nearest in nearest_first(zones):
+            if not (here := unplaced & rooms.covers(left, zone_set, step.requests)).any():
+                continue
+            widest = np.maximum(widest, here * len(zone_set))
+            nearest &= ~here | is_nearest
+            for name, amount in step.kept.items():
+                owed: Column | int = amount
+                for zone in zone_set:
+                    drawn = np.minimum(left(zone.id, name), owed) * here
+                    drawn_on[zone.id, name], owed = left(zone.id, name) - drawn, owed - drawn
+            if not (unplaced := unplaced & ~here).any():
+                break
+        if not fits.any():
+            break
     per_zone = MAX_SCORE // plan.layout.max_zones
-    bonus = per_zone // 2 if widest and nearest else 0
-    return max(0, MAX_SCORE - widest * per_zone + bonus)
+    bonus = ((widest > 0) & nearest) * (per_zone // 2)
+    scores: Column = np.maximum(0, MAX_SCORE - widest * per_zone + bonus) * fits
+    return scores
 
 
-def _worst_zone(plan: Plan, free: Free, requests: Amounts, strategy: ScoringStrategy) -> int:
+def _worst_zone(rooms: Rooms, plan: Plan, requests: Amounts, strategy: ScoringStrategy) -> Column:
     """The node picks the zone, so expect the worst of those that score at all."""
-    if not requests:
-        return 0
     rate = _balance if strategy.type == "BalancedAllocation" else _allocation
-    busy = busy_zones(plan, free) if plan.closes else None
-    scores = [
-        rate(requests, pooled(free, zone_set), strategy)
-        for zone_set in candidate_sets(plan, requests)
-        if not busy or all(zone.id not in busy for zone in zone_set)
-    ]
-    return min(filter(None, scores), default=0)
+    worst = np.full(len(rooms), MAX_SCORE + 1)
+    for zone_set in candidate_sets(plan, requests):
+        scores = rate(rooms, zone_set, requests, strategy).astype(np.int64, copy=False)
+        worst = np.where(
+            (scores > 0) & (scores < worst) & ~rooms.is_busy(zone_set, plan), scores, worst
+        )
+    return np.where(worst > MAX_SCORE, 0, worst)
 
 
-def _allocation(requests: Amounts, free: Amounts, strategy: ScoringStrategy) -> int:
-    points = weights = 0
+def _allocation(
+    rooms: Rooms, zones: ZoneSet, requests: Amounts, strategy: ScoringStrategy
+) -> Column:
+    weights = sum(map(strategy.weight_of, requests))
+    points = np.zeros(len(rooms), np.int64 if weights < EXACT_LIMIT else object)
     for name, amount in requests.items():
-        weight, room = strategy.weight_of(name), free.get(name, 0)
-        weights += weight
-        if room and amount <= room:
-            asked, room = _whole(name, amount), _whole(name, room)
-            share = asked if strategy.type == "MostAllocated" else room - asked
-            points += share * MAX_SCORE // room * weight
+        free = rooms.pooled(rooms.free, zones, name)
+        asked, room = _whole(name, amount), np.maximum(_whole(name, free), 1)
+        share = asked if strategy.type == "MostAllocated" else room - asked
+        percent = share * MAX_SCORE // room * (free >= max(amount, 1))
+        points += percent.astype(points.dtype, copy=False) * strategy.weight_of(name)
     return points // weights
 
 
-def _balance(requests: Amounts, free: Amounts, _: ScoringStrategy) -> int:
-    shares = [
-        _whole(name, amount) / _whole(name, free[name]) if free.get(name) else 1.0
-        for name, amount in requests.items()
-    ]
-    if max(shares) > 1:
-        return 0
+def _balance(rooms: Rooms, zones: ZoneSet, requests: Amounts, _: ScoringStrategy) -> Column:
+    shares = []
+    for name, amount in requests.items():
+        room = _whole(name, rooms.pooled(rooms.free, zones, name))
+        shares.append(np.where(room > 0, _whole(name, amount) / np.maximum(room, 1), 1.0))
     mean = sum(shares) / len(shares)
     variance = sum((share - mean) ** 2 for share in shares) / max(1, len(shares) - 1)
-    return int((1 - variance) * MAX_SCORE)
+    return np.where(np.max(shares, axis=0) > 1, 0, (1 - variance) * MAX_SCORE)
 
 
-def _whole(resource: str, amount: int) -> int:
+def _whole(resource: str, amount: N) -> N:
     """Scores count whole CPUs, rounded up."""
     return -(-amount // 1000) if resource == "cpu" else amount

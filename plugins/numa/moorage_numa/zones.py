@@ -1,6 +1,6 @@
 """The one model of NUMA zones that both kinds of report are read into."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -22,6 +22,9 @@ MEMORY_SET = "memory-set"
 """In `Free`, not an amount: the `set_mark` of the zones that serve memory only together."""
 
 DEFAULT_MAX_ZONES = 8
+
+EXACT_LIMIT = 2**53
+"""Below this, an amount is exact as a float, and 100 times it fits in an int64."""
 
 # Every set of up to 12 zones is tried. Larger machines would otherwise stall the queue.
 _MAX_SETS_OF_ONE_SIZE = 1000
@@ -62,6 +65,26 @@ class Layout:
     @cached_property
     def singles(self) -> tuple[tuple[Zone], ...]:
         return tuple((zone,) for zone in self.zones)
+
+    @cached_property
+    def by_id(self) -> Mapping[int, Zone]:
+        return {zone.id: zone for zone in self.zones}
+
+    @cached_property
+    def resources(self) -> frozenset[str]:
+        return frozenset(name for zone in self.zones for name in zone.capacity)
+
+    @cached_property
+    def is_huge(self) -> bool:
+        sizes = (sizes for zone in self.zones for sizes in (zone.capacity, zone.allocatable))
+        return max(total(sizes).values(), default=0) >= EXACT_LIMIT
+
+    @property
+    def kind(self) -> Hashable:
+        """All but the zones' sizes, which differ a little even between machines of one model."""
+        zones = [(zone.id, zone.socket, frozenset(zone.costs.items())) for zone in self.zones]
+        settings = self.policy, self.pod_scope, self.max_zones
+        return *settings, self.listed, self.resources, self.is_huge, *zones
 
     def interned(self) -> "Layout":
         return _LAYOUTS.setdefault(msgspec.json.encode(self), self)
@@ -165,15 +188,19 @@ def pooled(free: Free, zones: Sequence[Zone]) -> Amounts:
     return free[zones[0].id] if len(zones) == 1 else total(free[zone.id] for zone in zones)
 
 
-def narrowest(zones: Sequence[Zone], free: Free, requests: Amounts) -> tuple[Sequence[Zone], bool]:
-    """The fewest and nearest zones with room, and whether no set of that size is nearer."""
-    if zones and covers(pooled(free, zones), requests):
-        for size in range(1, len(zones) + 1):
-            by_distance = sorted(sets_of(zones, size), key=_distance)
-            for zone_set in by_distance:
-                if covers(pooled(free, zone_set), requests):
-                    return zone_set, _distance(zone_set) == _distance(by_distance[0])
-    return (), False
+def nearest_first(zones: Sequence[Zone]) -> Iterator[tuple[tuple[Zone, ...], bool]]:
+    """Sets by size and then by distance, each with whether no set of its size is nearer."""
+    for size in range(1, len(zones) + 1):
+        by_distance = sorted(sets_of(zones, size), key=_distance)
+        for zone_set in by_distance:
+            yield zone_set, _distance(zone_set) == _distance(by_distance[0])
+
+
+def narrowest(zones: Sequence[Zone], free: Free, requests: Amounts) -> tuple[Zone, ...]:
+    """The fewest and nearest zones with room, if any have."""
+    if not (zones and covers(pooled(free, zones), requests)):
+        return ()
+    return next(s for s, _ in nearest_first(zones) if covers(pooled(free, s), requests))
 
 
 def _distance(zones: Sequence[Zone]) -> int:
