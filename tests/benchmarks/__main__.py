@@ -5,7 +5,7 @@ import statistics
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import chart, cycles, workloads
+from tests.benchmarks import chart, cliffs, cycles, workloads
 from tests.benchmarks.race import Track
 
 SCHEDULERS = ("kube-scheduler", "moorage")
@@ -67,6 +67,9 @@ def benchmarks(args):
     def backlog(name):
         return race(workloads.backlog(name, *size), unsigned_too=name == "basic")
 
+    def cliff(name):
+        return partial(cliffs.measure, name, args.nodes)
+
     return {
         **{name: partial(backlog, name) for name in BACKLOGS},
         "deployments": lambda: race(workloads.deployments(*size)),
@@ -78,6 +81,7 @@ def benchmarks(args):
         "many-pods": lambda: cycles.many_pods,
         "many-nodes": lambda: cycles.many_nodes,
         "parked": lambda: cycles.parked,
+        **{name: partial(cliff, name) for name in cliffs.WORKLOADS},
     }
 
 

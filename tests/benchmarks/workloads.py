@@ -28,11 +28,21 @@ def nodes(count):
     ]
 
 
+def hard_spread(key, selector, skew=1):
+    hard = {"maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule"}
+    return hard | {"topologyKey": key, "labelSelector": selector}
+
+
+def gang_of(name, size):
+    """The annotations of a member."""
+    member = {"gang": name, "gang-min-members": str(size)}
+    return {f"scheduling.moorage.dev/{key}": value for key, value in member.items()}
+
+
 def pod(name, rule="basic", app="web", cpu="100m", memory="500Mi", pool=0, **fields):
     mine = {"matchLabels": {"app": app}}
     if rule == "spread":
-        hard = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
-        fields["topologySpreadConstraints"] = [hard | {"labelSelector": mine}]
+        fields["topologySpreadConstraints"] = [hard_spread(ZONE, mine)]
     elif rule in ("affinity", "antiaffinity"):
         side, key = ("podAffinity", ZONE) if rule == "affinity" else ("podAntiAffinity", HOST)
         fields["affinity"] = {side: {REQUIRED: [{"topologyKey": key, "labelSelector": mine}]}}
@@ -94,8 +104,7 @@ def preemption(node_count, pod_count):
 
 def gang(node_count, pod_count):
     """The lone pod goes first, so that the time in which the gang assembles is counted."""
-    member = {"gang": "all", "gang-min-members": str(pod_count)}
-    annotations = {f"scheduling.moorage.dev/{key}": value for key, value in member.items()}
+    annotations = gang_of("all", pod_count)
     lone = pod("first", priorityClassName="system-cluster-critical")
     members = [pod(f"p{i}", annotations=annotations) for i in range(pod_count)]
     return Workload(nodes(node_count), [lone, *members])
