@@ -10,14 +10,13 @@ from moorage.cache.cache import Cache
 from moorage.cache.groups import GroupInfo
 from moorage.model.objects import Obj
 from moorage.model.pod import Pod
-from moorage.queue.entry import ANY_PLUGIN, ASLEEP, Entry, Retry
+from moorage.queue.entry import ANY_PLUGIN, ASLEEP, ERROR, Entry, Retry
 from moorage.queue.queue import SchedulingQueue
 from moorage.runtime.background import Background
 from moorage.runtime.commit.nominator import Nominator
 from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.decide.decider import Decider
 from moorage.runtime.decide.explain import Explainer
-from moorage.runtime.decide.failure import Failure
 from moorage.runtime.decide.group_diagnosis import obstacle
 from moorage.runtime.decide.verdict import Verdict, second_opinion, without_room
 from moorage.runtime.ingest.watches import Apply
@@ -111,7 +110,10 @@ class DryLoop:
                 node_name = obj["spec"]["nodeName"]
                 self._options.tell(None if is_behind else await self._compare(pod, node_name))
             self._held_back.popleft()
-            self._take_in(key, obj)
+            try:
+                self._take_in(key, obj)
+            except Exception as error:
+                log_fault(f"Could not take in Pod {key}", describe(error), error)
 
     async def _compare(self, pod: Pod, node_name: str) -> Verdict:
         group = self._cache.groups.waiting_with(pod)
@@ -120,8 +122,7 @@ class DryLoop:
         try:
             verdict = await second_opinion(self._cache, explainer, self._extenders, pod, node_name)
         except Exception as error:
-            log_fault(pod.key, describe(error), error)
-            verdict = Verdict(pod.key, None, describe(error))
+            verdict = _faulted(pod, error)
         return replace(verdict, bound_to=node_name)
 
     # Our own pending pods
@@ -129,19 +130,19 @@ class DryLoop:
     async def _judge(self, entry: Entry) -> None:
         if self._is_shadowed(entry.pod):
             self._queue.put_back(entry)
-        elif group := self._cache.groups.waiting_with(entry.pod):
-            self._queue.requeue(entry, await self._judge_group(entry, group))
-        else:
-            self._queue.requeue(entry, await self._judge_alone(entry))
+            return
+        try:
+            group = self._cache.groups.waiting_with(entry.pod)
+            retry = await (self._judge_group(entry, group) if group else self._judge_alone(entry))
+        except Exception as error:
+            self._tell(entry, _faulted(entry.pod, error))
+            retry = ERROR
+        self._queue.requeue(entry, retry)
 
     async def _judge_alone(self, entry: Entry) -> Retry:
         cache, pod = self._cache, entry.pod
         cycle = Cycle(cache, cache.real, self._profiles[entry.profile], pod)
-        try:
-            outcome = await self._decider.decide(cycle)
-        except Exception as error:
-            outcome = Failure.from_error(error)
-            log_fault(pod.key, outcome.status.message, error)
+        outcome = await self._decider.decide(cycle)
         if isinstance(outcome, str):
             self._tell(entry, Verdict(pod.key, outcome))
             return ASLEEP
@@ -179,3 +180,13 @@ class DryLoop:
             self._nominator.note(new, new.nominated_node_name)
         elif old:
             self._told.pop(old.uid, None)
+            if new is None and (group := self._cache.groups.waiting_with(old)):
+                # It may have been the member that stood watch.
+                others = self._queue.entries_of(pod for pod in group.pending if pod.uid != old.uid)
+                for entry in others[:1]:
+                    self._queue.activate(entry)
+
+
+def _faulted(pod: Pod, error: Exception) -> Verdict:
+    log_fault(pod.key, describe(error), error)
+    return Verdict(pod.key, None, describe(error))

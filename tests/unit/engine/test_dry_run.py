@@ -123,6 +123,25 @@ async def test_a_gang_is_judged_whole_and_again_when_room_comes():
         assert (c.pod, c.message) == ("default/c", None)
 
 
+@pytest.mark.parametrize("deleted", "abc")
+async def test_a_gang_is_still_judged_whichever_member_is_deleted(deleted):
+    members = {name: make_pod(name, cpu=1, annotations=GANG) for name in "abc"}
+    async with running(make_node(cpu=1), *members.values()) as run:
+        run.cluster.remove(members[deleted])
+        await run.submit(make_node("n2", cpu=1))
+        await run.submit(seconds=10)
+        assert {verdict.node for verdict in run.told[-2:]} == {"n1", "n2"}
+
+
+async def test_a_plugins_fault_is_told_and_other_pods_go_on():
+    async with running(make_node(), make_pod("a", labels={"crash": ""}), make_pod("b")) as run:
+        await run.submit(seconds=10)
+        assert [(v.node, "KeyError" in str(v.message)) for v in run.told] == [
+            (None, True),
+            ("n1", False),
+        ]
+
+
 async def test_a_gang_that_would_preempt_names_its_victims():
     members = [make_pod(name, cpu=1, priority=9, annotations=GANG) for name in "ab"]
     async with running(make_node(cpu=2), make_pod("low", cpu=1, node="n1"), *members) as run:
