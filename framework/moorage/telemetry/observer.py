@@ -45,6 +45,7 @@ class Timings(list[Timing]):
     """One attempt's. `spans` is the observer's own, to find its trace again."""
 
     spans: Any = None
+    in_hook = False
 
 
 class AttemptReport(NamedTuple):

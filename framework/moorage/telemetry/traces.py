@@ -61,8 +61,11 @@ class Traces:
         root = spans.root
         if root.is_recording():
             root.set_attributes(attributes)
-            ended: list[Timing | PointTiming] = [*by_point(timings), *timings]
-            for span, timing in zip([*spans.points, *spans.plugins], ended, strict=True):
+            ended: list[tuple[Span, Timing | PointTiming]] = [
+                *zip(spans.points, by_point(timings), strict=False),
+                *zip(spans.plugins, timings, strict=False),
+            ]
+            for span, timing in ended:
                 span.set_attribute("moorage.status", timing.status)
                 if timing.status == "Error":
                     span.set_status(StatusCode.ERROR)

@@ -28,16 +28,15 @@ def timed(site: Site, call: Call) -> Call:
     def noted(cycle: _Timed) -> Iterator[Callable[[Any], None]]:
         """Gives a function that takes the hook's result."""
         timings, results = cycle.timings, [_RAISED]
-        if timings is None:
+        if timings is None or timings.in_hook:  # A hook that another runs is part of its time.
             yield results.append
             return
-        cycle.timings = None  # The hooks that this one runs are part of its time.
         with site.observer.running(timings, point, site.plugin):
-            start = time.time_ns()
+            start, timings.in_hook = time.time_ns(), True
             try:
                 yield results.append
             finally:
-                end, cycle.timings = time.time_ns(), timings
+                end, timings.in_hook = time.time_ns(), False
                 timings.append(Timing(point, site.plugin, _status_of(results[-1]), start, end))
 
     def plain(cycle: _Timed, *args: Any) -> Any:
