@@ -188,5 +188,5 @@ class DryLoop:
 
 
 def _faulted(pod: Pod, error: Exception) -> Verdict:
-    log_fault(pod.key, describe(error), error)
+    log_fault(pod.key, describe(error), error, pod=pod.key)
     return Verdict(pod.key, None, describe(error))

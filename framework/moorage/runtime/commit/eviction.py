@@ -128,7 +128,8 @@ class Evictor:
         errors = [e for e in await asyncio.gather(*evictions, return_exceptions=True) if e]
         status = None
         if errors:
-            log_fault(f"Could not preempt for {cycle.pod.key}", errors[0], errors[0])
+            key = cycle.pod.key
+            log_fault(f"Could not preempt for {key}", errors[0], errors[0], pod=key)
             status = Status.error(f"preemption: {errors[0]}")
             self._reporter.not_scheduled(cycle.profile.name, cycle.pod, status.message)
         _finish(cycle, plan, status, on_done)

@@ -199,7 +199,7 @@ class GroupStarter:
             works = not refused and waiting.group.revision == revision and comes_true(plan, cluster)
         except Exception as error:
             failure = Failure.from_error(error)
-            log_fault(cycle.pod.key, failure.status.message, error)
+            log_fault(cycle.pod.key, failure.status.message, error, pod=cycle.pod.key)
             self._note(waiting, failure)
             self._tell_all(waiting, failure)
             self._evicted(waiting, failed=True)

@@ -56,7 +56,7 @@ class Prospect(NamedTuple):
         try:
             return self._is_met(pod)
         except PLUGIN_FAULTS as fault:
-            log_fault(pod.key, "a plugin could not say if it is worth a try", fault)
+            log_fault(pod.key, "a plugin could not say if it is worth a try", fault, pod=pod.key)
             return True
 
     def _is_met(self, pod: Pod) -> bool:
