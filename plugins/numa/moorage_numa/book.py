@@ -105,7 +105,8 @@ class Book(ABC):
     def _replay(self, removed: Set[str], added: Sequence[Tenant], *, remember: bool) -> Room:
         tenants = self.tenants.values()
         # A hold that is a real pod stays in the ledger for a moment after its owner has its room.
-        handed_over = {h.uid for t in tenants for h in t.placement.holds if not h.placeholder}
+        takers = (t for t in tenants if not t.pod.placeholder)
+        handed_over = {h.uid for t in takers for h in t.placement.holds if not h.placeholder}
         removed = removed | handed_over
         gone = [t for t in tenants if t.reported and t.pod.uid in removed]
         free = self._reported_free(self._departed + gone, removed)

@@ -24,6 +24,7 @@ spec:
         - {name: Used, type: integer, jsonPath: .status.used}
         - {name: Reason, type: string, jsonPath: .status.reason}
         - {name: Overrun, type: string, jsonPath: '.status.conditions[?(@.type=="Overrun")].status'}
+        - {name: Starts, type: string, jsonPath: .spec.startTime}
         - {name: Expires, type: string, jsonPath: .status.expiresAt}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Message, type: string, jsonPath: .status.message, priority: 1}
@@ -46,6 +47,12 @@ spec:
                 - rule: "!has(self.minAvailable) || self.minAvailable <= self.tasks.map(t, t.replicas).sum()"
                   message: must not be more than the replicas of all tasks
                   fieldPath: .minAvailable
+                - rule: "!has(self.drainFor) || has(self.startTime)"
+                  message: it counts back from startTime; set that too
+                  fieldPath: .drainFor
+                - rule: "!has(self.startTime) || !has(self.expires) || self.expires > self.startTime"
+                  message: must be after startTime
+                  fieldPath: .expires
               properties:
                 schedulerName:
                   description: The profile that places it. By default the first template's, or moorage.
@@ -130,12 +137,26 @@ spec:
                                 values:
                                   type: array
                                   items: {type: string}
-                ttl:
-                  description: How long after its creation it expires, such as 90m. Unset or 0 is never.
+                startTime:
+                  description: When the room must be free, and owners may take it. Unset is at once.
+                  type: string
+                  format: date-time
+                drainFor:
+                  description: >-
+                    For how long before startTime the room is lent only to pods whose
+                    activeDeadlineSeconds will have ended them. Unset is 24h.
                   x-kubernetes-int-or-string: true
                   maximum: 0
                   minimum: 0
-                  pattern: ^(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$
+                  pattern: &duration ^(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$
+                ttl:
+                  description: >-
+                    How long after its startTime, or else its creation, it expires, such as 90m.
+                    Unset or 0 is never.
+                  x-kubernetes-int-or-string: true
+                  maximum: 0
+                  minimum: 0
+                  pattern: *duration
                 expires:
                   description: When it expires. With a ttl too, the earlier of the two counts.
                   type: string
@@ -215,6 +236,16 @@ spec:
                         description: The pods for which its pause pod is being removed.
                         type: array
                         items: *pod
+                draining:
+                  description: The node that is being drained for each replica that has no hold yet.
+                  type: array
+                  items:
+                    type: object
+                    required: [task, nodeName]
+                    properties:
+                      task: {type: string}
+                      index: {type: integer}
+                      nodeName: {type: string}
                 conditions:
                   type: array
                   x-kubernetes-list-type: map

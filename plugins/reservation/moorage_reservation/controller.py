@@ -1,8 +1,10 @@
 """Every Reservation of this process, kept in step with the cluster and the ledger."""
 
 from moorage import Handle, Kind, NodeInfo, Obj, Placement, Pod, WorkQueue
+from moorage_reservation.drain import drain_queue
 from moorage_reservation.hold import Hold
 from moorage_reservation.holds import Holds, key_of_hold_taken
+from moorage_reservation.lending import Lending
 from moorage_reservation.names import POD, RESERVATION
 from moorage_reservation.options import BestHolds
 from moorage_reservation.pause import PausePods
@@ -34,7 +36,9 @@ class Controller:
         )
         classes = handle.watch(_PRIORITY_CLASS), handle.watch(_RUNTIME_CLASS)
         pending = handle.pods.index(_namespace_if_pending)
-        self._shared = Shared(self.holds, self.pause_pods, self._statuses, classes, pending)
+        self.lending = Lending(handle, self.holds, self.pause_pods)
+        queues = self._statuses, drain_queue(handle)
+        self._shared = Shared(self.holds, self.pause_pods, self.lending, *queues, classes, pending)
         self.reservations = handle.watch(RESERVATION, parse_reservation)
         handle.needs(RESERVATION, "get")
         handle.needs(RESERVATION, "update", subresource="status")
@@ -58,10 +62,10 @@ class Controller:
         return self._replicas[hold.stored.key]
 
     def owned_by(self, pod: Pod) -> list[Replicas]:
-        """The unfinished Reservations that list the pod among their owners."""
+        """The started, unfinished Reservations that list the pod among their owners."""
         keys = (stored.key for stored in self._by_namespace[pod.namespace] if stored.is_for(pod))
         ours = filter(None, map(self._replicas.get, keys))
-        return sorted((each for each in ours if each.phase not in FINAL), key=str)
+        return sorted((r for r in ours if r.phase not in FINAL and not r.is_early), key=str)
 
     async def hand_over(self, hold: Hold, pod: Pod) -> str:
         """Record a consumer's claim, then see the pause pod off. Returns what went wrong."""
@@ -72,7 +76,14 @@ class Controller:
             problem = await wait_for(self._writers[key].next_write(), _HAND_OVER_SECONDS)
             if problem or pod.uid not in hold.consumers:
                 return problem
-            return await wait_for(self.pause_pods.clear(hold.key), _HAND_OVER_SECONDS)
+        except TimeoutError:
+            return f"the claim on {hold.stored} was not recorded in {_HAND_OVER_SECONDS} seconds"
+        return await self.see_off(hold)
+
+    async def see_off(self, hold: Hold) -> str:
+        """Wait for a claimed hold's pause pod to go. Returns what went wrong."""
+        try:
+            return await self._handle.wait_for(self.pause_pods.clear(hold.key), _HAND_OVER_SECONDS)
         except TimeoutError:
             return f'pause pod "{hold.name}" did not go in {_HAND_OVER_SECONDS} seconds'
 
@@ -141,6 +152,9 @@ class Controller:
         if not self.holds:
             self.pause_pods.ledger_changed(old, new)
             return
+        node_names = dict.fromkeys(each.pod.node_name for each in (old, new) if each)
+        for node_name in node_names:
+            self.lending.node_changed(node_name)
         if old and not (new and new.pod.node_name == old.pod.node_name):
             self._left(old.pod)
         if new:
@@ -148,9 +162,11 @@ class Controller:
         # Only now: a claim is known by the pause pod that stood for the hold when it was offered.
         self.pause_pods.ledger_changed(old, new)
         if not (new and new.assumed and new.pod.placeholder):
-            for node_name in dict.fromkeys(each.pod.node_name for each in (old, new) if each):
+            # A hold that moved for its own landing might land there again, without end.
+            may_move = bool(new and not new.pod.is_hold)
+            for node_name in node_names:
                 for hold in self.holds.on_node(node_name):
-                    self.replicas_of(hold).check_overrun(hold)
+                    self.replicas_of(hold).check_room(hold, may_move=may_move)
 
     def _placeholder_placed(self, placement: Placement) -> None:
         hold = None if placement.assumed else self.holds.of_placeholder(placement.pod)

@@ -13,6 +13,8 @@ from moorage_reservation.stored import HoldRecord, Slot, Stored
 from moorage_reservation.template import Template, container_for
 
 _SERIALS = count()
+# A borrower does not stand in for these, as an owner does.
+_KEPT_WHILE_LENT = ("affinity", "volumes")
 
 
 class Phase(Enum):
@@ -43,22 +45,28 @@ class Hold:
         self.name = hold_name(stored.name, stored.uid, *slot)
         self.key = f"{stored.namespace}/{self.name}"
         self.uid = str(uuid5(NAMESPACE_URL, self.key))
-        self.configure(stored, "", None)
+        self.configure(stored, "", None, is_early=False)
         self._placeholder: Obj | None = None
         self._refused_by: set[str] = set()
         self.vacate()
         self.usage = Usage({}, self.whole)
 
-    def configure(self, stored: Stored, profile: str, template: Template | None) -> None:
-        """There is no template while the spec is invalid."""
-        self.stored, self.spec = stored, stored.spec
+    def configure(
+        self, stored: Stored, profile: str, template: Template | None, *, is_early: bool
+    ) -> None:
+        """There is no template while the spec is invalid. It `is_early` before its `startTime`."""
+        self.stored, self.spec, self.is_early = stored, stored.spec, is_early
         self.profile, self.template = profile, template
 
     # Getting and losing a node
 
     def vacate(self) -> None:
         self.phase, self.node, self.overrun = Phase.UNPLACED, "", False
+        self.draining = ""
+        """While it has no node, the one that is being drained for it."""
         self.capacity: Amounts = {}
+        self.lent: Amounts = {}
+        """The part that pods have which will end before it starts."""
         self.template_hash = ""
         self.annotations: dict[str, str] = {}
         """What other plugins gave it as it landed, such as NUMA zones."""
@@ -71,7 +79,7 @@ class Hold:
     def land(self, placeholder: Pod) -> None:
         template = self.template
         assert template
-        self.phase, self.node = Phase.LANDED, placeholder.node_name
+        self.phase, self.node, self.draining = Phase.LANDED, placeholder.node_name, ""
         self.capacity, self.template_hash = template.room.capacity, template.hash
         self.annotations = dict(placeholder.annotations.items() - template.annotations.items())
         self._placeholder = self.placeholder({})
@@ -100,6 +108,12 @@ class Hold:
 
     def note_recorded(self) -> None:
         self.phase = Phase.RECORDED
+
+    def note_draining(self, node: str) -> None:
+        self.draining = "" if self.node else node
+
+    def note_lent(self, lent: Amounts) -> None:
+        self.lent = lent
 
     def note_overrun(self, overrun: bool) -> None:
         self.overrun = overrun
@@ -154,7 +168,7 @@ class Hold:
 
     @property
     def whole(self) -> Room:
-        template = self.current_template
+        template = self.current_template if self.node else self.template
         return template.room if template else Room(self.capacity, self.capacity)
 
     def has_room_to_keep(self, consumers: Mapping[str, Pod]) -> bool:
@@ -163,8 +177,8 @@ class Hold:
         return bool(room.left or room.ports or lasts or not consumers)
 
     def usage_with(self, consumers: Mapping[str, Pod], entry: Pod | None) -> Usage:
-        is_taken = consumers and self.spec.single_use
-        is_on_offer = self.phase is Phase.RECORDED and entry is not None and not is_taken
+        is_closed = self.is_early or (consumers and self.spec.single_use)
+        is_on_offer = self.phase is Phase.RECORDED and entry is not None and not is_closed
         return Usage(consumers, self.whole.without(consumers.values()), entry, is_on_offer)
 
     def placeholder(self, consumers: Mapping[str, Pod], uid: str = "") -> Obj | None:
@@ -176,14 +190,17 @@ class Hold:
         if template and not self.node:
             return self.queued()
         annotations = (template.annotations if template else {}) | self.annotations
-        if template and not consumers and self.current_template:
+        if template and not (consumers or self.lent) and self.current_template:
             labels, spec, status = template.labels, template.spec, template.status
         else:
             # No labels or terms of the template's: they now belong to the consumers.
-            room = self.whole.without(consumers.values())
+            room = self.whole.without(consumers.values()).less(self.lent)
             labels, status = {}, {}
             spec = {"containers": [container_for(room.left, template, room.ports)]}
             annotations[REMAINDER] = "true"
+            if template and not consumers and self.lent:
+                labels = template.labels
+                spec |= {field: template.spec.get(field) for field in _KEPT_WHILE_LENT}
         metadata = {"uid": uid or self.uid, "labels": labels, "annotations": annotations}
         return self._as_pod(metadata, spec | {"nodeName": self.node}, status)
 

@@ -1,6 +1,6 @@
 """Which holds a pod may take, and which it should prefer. Nothing here changes anything."""
 
-from moorage import NodeInfo, Pod, Status
+from moorage import NodeInfo, Pod, Status, format_time
 from moorage_reservation.controller import Controller
 from moorage_reservation.hold import Hold, Phase, Usage
 from moorage_reservation.names import REQUIRES
@@ -64,6 +64,8 @@ def _within(replicas: Replicas, best: BestHolds, pod: Pod, changes: Changes) -> 
         return Status.pending(f"{replicas} is invalid: {replicas.spec.problem}")
     if not replicas.stored.is_for(pod):
         return Status.pending(f"{replicas} does not list this pod among its owners")
+    if replicas.is_early:
+        return Status.pending(f"{replicas} starts at {format_time(replicas.spec.start)}")
     if replicas.placing.is_undecided:
         return _being_placed(replicas)
     if not any(hold.phase is Phase.RECORDED for hold in replicas.holds.values()):

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import Self
 
 from moorage import Pod
@@ -28,6 +29,8 @@ class Options:
     crowded: dict[str, Hold] = field(default_factory=dict)
     """Holds that the pod could take only if consumers were evicted."""
     only: set[str] | None = None
+    end: float = inf
+    """It may borrow the holds that start at this time or later."""
 
     def clone(self) -> Self:
         return self

@@ -1,7 +1,10 @@
 """The hooks."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Set
+from functools import lru_cache
 from itertools import repeat
+from math import inf
 
 import numpy as np
 
@@ -21,11 +24,13 @@ from moorage import (
     Status,
     Trigger,
     WhatIf,
+    format_time,
     hookimpl,
 )
 from moorage_reservation.args import ReservationArgs
 from moorage_reservation.controller import Controller
 from moorage_reservation.hold import Phase
+from moorage_reservation.lending import stays_with_its_node
 from moorage_reservation.names import GROUP_KIND, REQUIRES, TOOK
 from moorage_reservation.offers import (
     could_take_if_empty,
@@ -42,6 +47,7 @@ CLOSED = Status.unresolvable("node(s) were cordoned, or tainted against the rese
 ELSEWHERE = Status.unresolvable("node(s) were not among the reservation's nodes")
 HOLD_IS_FULL = Status.unschedulable("node(s) had too little of the reservation left")
 HOLD_WENT = Status.unschedulable("the reservation changed while the pod was being scheduled")
+TOO_LATE = Status.unschedulable("the pod would no longer end before a reservation starts")
 NO_PRE_FILTER = Status.unresolvable("the profile must enable Reservation at preFilter")
 
 _UNRANKED = (float("inf"),)
@@ -56,6 +62,7 @@ class Reservation(Plugin):
     def __init__(self) -> None:
         self._controller = controller = self.handle.shared(Controller)
         self._holds, self._pause_pods = controller.holds, controller.pause_pods
+        self._lending = controller.lending
         controller.add_profile(Profile(self.handle, self.args))
 
     @hookimpl
@@ -79,15 +86,23 @@ class Reservation(Plugin):
             # Back on a node that it had to leave, it takes in the consumers that stayed.
             for placement in () if hold.spec.single_use else self._holds.takers_of(hold):
                 state.offer_hold(placement.pod)
+            if hold.is_early:
+                for leaving in self._lending.leaving_by(hold.spec.start, state.what_if):
+                    state.offer_hold(leaving)
         elif not pod.placeholder:
             options = options_for_pod(self._controller, pod, changes)
+        if self._lending and not isinstance(options, Status):
+            options = options or Options()
+            options.end = self._end_of(pod, options)
+            for entry in self._lending.open_to(options.end):
+                state.offer_hold(entry)
         if not isinstance(options, Options):
             return options or Status.skip()
         state[self] = options
         _offer_all(state, options.entries)
         for hold in options.crowded.values():
-            if entry := (changes.get(hold) or hold.usage).entry:
-                state.offer_hold(entry)
+            if crowded := (changes.get(hold) or hold.usage).entry:
+                state.offer_hold(crowded)
         return options.only
 
     @hookimpl
@@ -106,7 +121,10 @@ class Reservation(Plugin):
             elif options.only and name not in options.only:
                 elsewhere[position] = True
         rejections = Rejections.where(elsewhere, ELSEWHERE)
-        return rejections.otherwise(full, HOLD_IS_FULL).otherwise(closed, CLOSED)
+        rejections.otherwise(full, HOLD_IS_FULL).otherwise(closed, CLOSED)
+        for status, mask in self._kept_for_later(pod, options, nodes).items():
+            rejections.otherwise(mask, status)
+        return rejections
 
     @hookimpl
     def choose_nodes(self, state: CycleState, nodes: Nodes) -> Mask | None:
@@ -152,6 +170,12 @@ class Reservation(Plugin):
         if pod.placeholder:
             return Status.skip_bind() if self._holds.of_placeholder(pod) else None
         options: Options | None = state.get(self)
+        if (
+            options
+            and options.end < inf
+            and (status := await self._borrow(pod, options, node_name))
+        ):
+            return status
         hold = options and options.holds.get(node_name)
         if not hold:
             return None
@@ -180,7 +204,53 @@ class Reservation(Plugin):
         ]
 
     def _was_beside_a_hold(self, pod: Pod, old: Pod, _: Pod | None) -> bool:
+        if old.node_name in self._lending.nodes:
+            return True
         return not pod.placeholder and bool(self._holds.on_node(old.node_name))
+
+    # Before a Reservation starts
+
+    def _end_of(self, pod: Pod, options: Options) -> float:
+        """A hold that the pod is, or that would take its room back, does not end with it."""
+        end = inf if pod.is_hold else pod.declared_end(self.handle.now())
+        return end if end == inf or all(h.spec.single_use for h in options.holds.values()) else inf
+
+    def _kept_for_later(self, pod: Pod, options: Options, nodes: Nodes) -> dict[Status, Mask]:
+        masks: dict[Status, Mask] = defaultdict(lambda: np.zeros(len(nodes), bool))
+        booked, is_daemon = self._lending.nodes, stays_with_its_node(pod)
+        for position, name in enumerate(nodes.names if booked else ()):
+            if name in booked:
+                yields = not (is_daemon or name in options.holds or name in options.crowded)
+                if hold := self._lending.obstacle(
+                    pod, options.end, nodes[position], yields_to_drains=yields
+                ):
+                    masks[_kept_for(hold.stored.key, hold.spec.start)][position] = True
+        return masks
+
+    async def _borrow(self, pod: Pod, options: Options, node_name: str) -> Status | None:
+        """See off the pause pods whose room the pod was offered."""
+        nearby = {*self._holds.on_node(node_name), *self._lending.nodes.get(node_name, ())}
+        holds = sorted((h for h in nearby if options.end <= h.spec.start), key=lambda h: h.order)
+        for hold in holds:
+            if (
+                hold.is_early
+                and self._pause_pods.may_exist(hold.key)
+                and (problem := await self._controller.see_off(hold))
+            ):
+                return Status.error(problem)
+        end = pod.declared_end(self.handle.now())  # It may have waited long at Permit.
+        if any(end > hold.spec.start or self._pause_pods.get(hold.key) for hold in holds):
+            self.handle.activate([pod])
+            return TOO_LATE
+        return None
+
+
+@lru_cache(maxsize=256)
+def _kept_for(key: str, start: float) -> Status:
+    exception = f"pods whose activeDeadlineSeconds end them by {format_time(start)}"
+    return Status.unschedulable(
+        f"node(s) were kept for Reservation {key} (except from {exception})"
+    )
 
 
 def _offer_all(state: CycleState, holds: Mapping[str, tuple[Pod, ...]]) -> None:
@@ -191,4 +261,4 @@ def _offer_all(state: CycleState, holds: Mapping[str, tuple[Pod, ...]]) -> None:
 
 
 def _is_about(pod: Pod, old: Stored | None, new: Stored | None) -> bool:
-    return any(stored.concerns(pod) for stored in (old, new) if stored)
+    return any(stored.spec.is_timed or stored.concerns(pod) for stored in (old, new) if stored)

@@ -1,12 +1,15 @@
 """One Reservation's holds, kept in line with its spec, its nodes and the time."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import NamedTuple
 
 from moorage import Handle, Index, Placement, Pod, Quorum, Timer, WorkQueue
 from moorage_reservation.args import ReservationArgs
+from moorage_reservation.drain import Drain
 from moorage_reservation.hold import Hold, Phase
 from moorage_reservation.holds import Holds
+from moorage_reservation.lending import Lending
 from moorage_reservation.pause import PausePods, Wish
 from moorage_reservation.pause_pod import pause_pod
 from moorage_reservation.placing import Placing
@@ -28,7 +31,9 @@ class Shared(NamedTuple):
 
     holds: Holds
     pause_pods: PausePods
+    lending: Lending
     statuses: WorkQueue[str]
+    drains: WorkQueue[Drain]
     classes: Classes
     pending_by_namespace: Index[str, Pod]
 
@@ -39,14 +44,20 @@ class Replicas:
     def __init__(self, stored: Stored, profile: Profile, shared: Shared) -> None:
         self.stored, self.spec = stored, stored.spec
         self.handle, self._args = profile
-        self._all_holds, self._pause_pods, self._statuses, self._classes, self._pending = shared
+        self._all_holds, self.pause_pods, self._lending = shared[:3]
+        self._statuses, drains, self._classes, self._pending = shared[3:]
         self.phase = PENDING
         """As last stored, or final as soon as that is known."""
         self.holds: dict[Slot, Hold] = {}
         self.problem = ""
         """Why no replica can be placed: the spec is wrong, or names a class that is missing."""
         self.placing = Placing(self.handle, stored, self.holds.values(), self._wake_owners)
-        self._expiry: Timer | None = None
+        self._drain = Drain(self.handle, self.holds, self._lending, drains, self._write_status)
+        self.is_dormant = False
+        """Its drain has yet to begin, so it takes no room."""
+        self.is_early = False
+        """Its `startTime` has yet to come, so it offers owners nothing."""
+        self._alarm: Timer | None = None
 
     def __str__(self) -> str:
         return str(self.stored)
@@ -70,14 +81,7 @@ class Replicas:
 
     def apply_spec(self, records: Mapping[Slot, HoldRecord] | None = None) -> None:
         """With `records`, the holds go where those say."""
-        deadline, now = self.spec.deadline, self.handle.now()
-        if self._expiry:
-            self._expiry.cancel()
-        if deadline is not None and self.phase not in FINAL:
-            if deadline <= now:
-                self.phase = FAILED
-            else:
-                self._expiry = self.handle.call_later(deadline - now, self._expire)
+        self._read_the_clock()
         if self.phase == FAILED:
             self.close(f"{self} has expired")
         elif self.stored.phase == SUCCEEDED:
@@ -86,7 +90,7 @@ class Replicas:
             self._match_holds(records)
             for hold in list(self.holds.values()):
                 self.refresh(hold)
-                self.check_overrun(hold)
+                self.check_room(hold, may_move=True)
             if self.handle.leading:
                 self.placing.start()
                 self._wake_owners()
@@ -94,9 +98,10 @@ class Replicas:
 
     def close(self, why: str) -> None:
         """Let go of all the room. Consumers that are bound keep running."""
-        if self._expiry:
-            self._expiry.cancel()
+        if self._alarm:
+            self._alarm.cancel()
         self.placing.stop()
+        self._drain.stop()
         while self.holds:
             self._drop(next(reversed(self.holds)), why)
         self._wake_owners()
@@ -114,10 +119,19 @@ class Replicas:
         if fresh:
             self._wake_owners()
 
-    def _expire(self) -> None:
-        if self.phase not in FINAL:
+    def _read_the_clock(self) -> None:
+        spec, now = self.spec, self.handle.now()
+        self.is_dormant, self.is_early = now < spec.drain_start, now < spec.start
+        if self._alarm:
+            self._alarm.cancel()
+        deadline = inf if spec.deadline is None else spec.deadline
+        if deadline <= now and self.phase not in FINAL:
             self.phase = FAILED
-        self.apply_spec()
+        due = min(
+            moment for moment in (spec.drain_start, spec.start, deadline, inf) if moment > now
+        )
+        if due < inf and self.phase not in FINAL:
+            self._alarm = self.handle.call_later(due - now, self.apply_spec)
 
     def _match_holds(self, records: Mapping[Slot, HoldRecord] | None) -> None:
         templates = self._read_templates()
@@ -132,13 +146,20 @@ class Replicas:
             if (hold := self.holds.get(slot)) is None:
                 hold = self.holds[slot] = Hold(self.stored, slot)
                 self._all_holds.add(hold)
-            hold.configure(self.stored, self.handle.profile, templates.get(hold.task))
+            template = templates.get(hold.task)
+            hold.configure(self.stored, self.handle.profile, template, is_early=self.is_early)
             if records and slot in records:
                 former_node = hold.node
                 hold.restore(records[slot])
                 self._moved(hold, former_node)
             elif records is not None and hold.node:
                 self._vacate(hold, f"{self} has moved")
+        if records is not None:
+            self._drain.restore({record.slot: record.node_name for record in self.stored.draining})
+        if self.spec.is_timed and not (self.is_dormant or self.problem):
+            self._drain.allow(self.spec.min_available)
+        else:
+            self._drain.stop()
 
     def _read_templates(self) -> dict[str, Template]:
         self.problem, templates = self.spec.problem, {}
@@ -153,7 +174,7 @@ class Replicas:
     def _drop(self, slot: Slot, why: str) -> None:
         hold = self.holds.pop(slot)
         self._all_holds.remove(hold)
-        self._pause_pods.forget(hold.key)
+        self.pause_pods.forget(hold.key)
         self._vacate(hold, why)
 
     # Placing
@@ -169,6 +190,7 @@ class Replicas:
 
     def failed(self, hold: Hold, placeholder: Pod, message: str) -> None:
         self.placing.failed(hold, placeholder, message)
+        self._drain.review()
         self._give_back_if_too_few()
 
     def _give_back_if_too_few(self) -> None:
@@ -186,6 +208,10 @@ class Replicas:
         if self.handle.leading:
             pending = self._pending[self.stored.namespace]
             self.handle.activate(list(filter(self.stored.concerns, pending)))
+        if self.handle.leading and self.is_early and self.placing.placed:
+            everyone = [pod for namespace in self._pending for pod in self._pending[namespace]]
+            now, start = self.handle.now(), self.spec.start
+            self.handle.activate([pod for pod in everyone if pod.declared_end(now) <= start])
 
     # Keeping each hold
 
@@ -201,12 +227,20 @@ class Replicas:
         can_wait = len(self.holds) > _LARGE and not (self.spec.with_pods or self.phase in FINAL)
         self._write_status(len(self.holds) * _SECONDS_PER_HOLD if can_wait else 0)
 
-    def check_overrun(self, hold: Hold) -> None:
+    def check_room(self, hold: Hold, *, may_move: bool) -> None:
         """Note whether the node has been given more than it has, in something held here."""
+        if hold.is_early:
+            may_move = may_move and self.handle.leading and not (hold.consumers or self.problem)
+            if may_move and self._lending.is_overbooked(hold):
+                node_name = hold.node
+                self._vacate(hold, f"{self} would not have its room in time")
+                hold.note_draining(node_name)  # Until it has a better one.
+                self._write_status()
+            self._show(hold)
         node, overrun = self.handle.node(hold.node), False
         at_risk = hold.phase is not Phase.USED or any(map(_may_be_refused, hold.consumers.values()))
         if node and at_risk and any(node.free(name) < 0 for name in hold.capacity):
-            node = node.view(remove=self._pause_pods.counted_twice.values())
+            node = node.view(remove=self.pause_pods.counted_twice.values())
             overrun = any(node.free(name) < 0 for name in hold.capacity)
         if overrun != hold.overrun:
             hold.note_overrun(overrun)
@@ -230,6 +264,8 @@ class Replicas:
         # A claimant may be bound at any moment, and would then have used a hold that has moved.
         if self.problem or hold.claimants or template is None:
             return None
+        if self.is_dormant:
+            return "was postponed"
         if node.is_closed_to(template.tolerations):
             return "was drained from its node"
         return "has a new template" if hold.is_outdated and not hold.consumers else None
@@ -239,6 +275,7 @@ class Replicas:
         claimants, former_node = hold.claimants, hold.node
         hold.vacate()
         self._moved(hold, former_node)
+        self._lending.note(hold)
         hold.withdraw(self.handle)
         for pod in claimants:
             self.handle.reject(pod, why)
@@ -250,30 +287,23 @@ class Replicas:
             hold.add_consumer(placement)
 
     def _show(self, hold: Hold) -> None:
+        self._lending.note(hold)
+        hold.note_lent(self._lending.lent_by(hold))
         self._ask_for_pause_pod(hold)
-        if self.problem and not hold.node:
+        if (self.problem or self.is_dormant) and not hold.node:
             hold.withdraw(self.handle)
         else:
-            hold.show(self.handle, self._pause_pods.standing_for(hold.key))
+            hold.show(self.handle, self.pause_pods.standing_for(hold.key))
         self._all_holds.changed_on(hold.node)
 
     def _ask_for_pause_pod(self, hold: Hold) -> None:
-        is_claimed = bool(hold.claimants)
+        ledger, borrowers = self.handle.ledger, self._lending.borrowers(hold)
+        is_claimed = bool(hold.claimants) or any(ledger[pod.uid].assumed for pod in borrowers)
         is_idle = self.spec.with_pods and hold.phase is Phase.RECORDED and not is_claimed
-        is_wanted = is_idle and hold.has_room_to_keep(hold.consuming_pods)
+        is_all_lent = hold.lent and not hold.whole.less(hold.lent).left
+        is_wanted = is_idle and hold.has_room_to_keep(hold.consuming_pods) and not is_all_lent
         manifest = pause_pod(hold, self._args) if is_wanted else None
-        self._pause_pods.ask(hold.key, Wish(hold.node, manifest, is_claimed, hold.overrun))
-
-    def pause_pod_problem(self) -> str:
-        problems = (self._pause_pods.problem_of(hold.key) for hold in self.holds.values())
-        return next(filter(None, problems), "")
-
-    def lacks_pause_pods(self) -> bool:
-        return self.spec.with_pods and not all(
-            hold.consumers or self._pause_pods.get(hold.key)
-            for hold in self.holds.values()
-            if hold.phase in (Phase.LANDED, Phase.RECORDED)
-        )
+        self.pause_pods.ask(hold.key, Wish(hold.node, manifest, is_claimed, hold.overrun))
 
     def _write_status(self, after: float = 0) -> None:
         self._statuses.add(self.stored.key, after)

@@ -31,6 +31,10 @@ class Room:
         ports = tuple(port for port in self.ports if port not in in_use)
         return type(self)(self.capacity, positive(left), ports)
 
+    def less(self, amounts: Amounts) -> Self:
+        left = {name: amount - amounts.get(name, 0) for name, amount in self.left.items()}
+        return type(self)(self.capacity, positive(left), self.ports)
+
     def admits(self, pod: Pod, *, restricted: bool, required: bool) -> bool:
         wanted = {name: amount for name in self.capacity if (amount := pod.requests.get(name))}
         if not wanted:

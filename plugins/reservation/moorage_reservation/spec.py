@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from math import inf
 from typing import Annotated, Any, Literal, Required, TypedDict
 
 import msgspec
@@ -13,6 +14,8 @@ from moorage_reservation.template import Template
 
 DEFAULT_SCHEDULER = "moorage"
 MAX_REPLICAS = 2000  # Each is listed in the status, and etcd stores 1.5 MiB an object.
+_DRAIN_FOR = "24h"
+_LONGEST_SECONDS = 2**63 / 1e9  # Go's longest duration.
 
 # What is checked in each part of a template. A slip elsewhere must not cost a hold its room.
 _CHECKED = {
@@ -52,8 +55,14 @@ class Spec:
     tasks: tuple[Task, ...] = ()
     min_available: int = 0
     owners: tuple[Owner, ...] = ()
+    drain_start: float = -inf
+    start: float = -inf
     deadline: float | None = None
     problem: str = ""
+
+    @property
+    def is_timed(self) -> bool:
+        return self.start > -inf
 
 
 class _Written(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -89,6 +98,8 @@ class _WrittenSpec(_Written):
     scheduler_name: str = ""
     min_available: _Count | None = None
     owners: list[_WrittenOwner] | None = None
+    start_time: str | None = None
+    drain_for: str | int | None = None
     ttl: str | int | None = None
     expires: str | None = None
     allocate_once: bool = True
@@ -125,6 +136,7 @@ def _checked(raw: Any, created: str | None) -> Spec:
             f"spec.minAvailable: {written.min_available} is more than the {replicas} replicas; "
             "lower it or add replicas"
         )
+    drain_start, start = _drain(written)
     return Spec(
         scheduler_name=_scheduler_name(raw),
         single_use=written.allocate_once,
@@ -133,7 +145,9 @@ def _checked(raw: Any, created: str | None) -> Spec:
         tasks=tasks,
         min_available=written.min_available or replicas,
         owners=tuple(_owner(owner, at) for at, owner in enumerate(written.owners or ())),
-        deadline=_deadline(written, created),
+        drain_start=drain_start,
+        start=start,
+        deadline=_deadline(written, created, start),
     )
 
 
@@ -179,21 +193,45 @@ def _owner(written: _WrittenOwner, position: int) -> Owner:
         return Owner(written.object, written.controller, Selector.parse(selector))
 
 
-def _deadline(written: _WrittenSpec, created: str | None) -> float | None:
+def _drain(written: _WrittenSpec) -> tuple[float, float]:
+    """When it begins and when it ends."""
+    if not written.start_time:
+        if written.drain_for is not None:
+            raise ValueError("spec.drainFor: it counts back from startTime; set that too")
+        return -inf, -inf
+    start = _time(written.start_time, "spec.startTime")
+    if not 0 <= start < _LONGEST_SECONDS:
+        raise ValueError(f"spec.startTime: {written.start_time} is not between 1970 and 2262")
+    drain_for = _DRAIN_FOR if written.drain_for is None else written.drain_for
+    return start - _duration(drain_for, "spec.drainFor", "no drain"), start
+
+
+def _deadline(written: _WrittenSpec, created: str | None, start: float) -> float | None:
     deadlines = []
-    with _field("spec.ttl"):
-        ttl = parse_duration(str(written.ttl or 0))
-        if not 0 <= ttl < 2**63 / 1e9:  # Go's longest duration.
-            raise ValueError(f"{written.ttl} is out of range; write 0 for no limit")
-        if ttl and created:
-            deadlines.append(parse_time(created) + ttl)
+    since = written.start_time or created
+    if (ttl := _duration(written.ttl or 0, "spec.ttl", "no limit")) and since:
+        deadlines.append(parse_time(since) + ttl)
     if written.expires:
-        try:
-            deadlines.append(parse_time(written.expires))
-        except ValueError:
-            advice = "write it as 2030-01-31T12:00:00Z"
-            raise ValueError(f"spec.expires: {written.expires!r} is not a time; {advice}") from None
+        deadlines.append(_time(written.expires, "spec.expires"))
+        if deadlines[-1] <= start:
+            raise ValueError(f"spec.expires: {written.expires} is not after startTime; move either")
     return min(deadlines, default=None)
+
+
+def _duration(written: str | int, path: str, zero_means: str) -> float:
+    with _field(path):
+        seconds = parse_duration(str(written))
+        if not 0 <= seconds < _LONGEST_SECONDS:
+            raise ValueError(f"{written} is out of range; write 0 for {zero_means}")
+    return seconds
+
+
+def _time(written: str, path: str) -> float:
+    try:
+        return parse_time(written)
+    except ValueError:
+        advice = "write it as 2030-01-31T12:00:00Z"
+        raise ValueError(f"{path}: {written!r} is not a time; {advice}") from None
 
 
 @contextmanager

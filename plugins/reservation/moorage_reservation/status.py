@@ -27,21 +27,40 @@ def summary_of(replicas: Replicas) -> Summary:
         return Summary(SUCCEEDED, "AllUsed", "every replica was taken by an owner")
     if replicas.spec.problem or (replicas.problem and not replicas.has_quorum):
         return Summary(PENDING, "Invalid", replicas.problem, warning=True)
-    total, placing = len(replicas.holds), replicas.placing
+    spec, total, placing = replicas.spec, len(replicas.holds), replicas.placing
+    if replicas.is_dormant:
+        start, drain_start = format_time(spec.start), format_time(spec.drain_start)
+        return Summary(
+            PENDING, "Waiting", f"it starts at {start}, and takes no room until {drain_start}"
+        )
+    failure = placing.failure
+    if drained := {hold.draining for hold in replicas.holds.values() if hold.draining}:
+        failure = f"draining {_listed(drained)}; {failure}".removesuffix("; ")
     if not replicas.has_quorum:
-        wanted = f"{replicas.spec.min_available} of {total} replicas must be placed at once"
+        wanted = f"{spec.min_available} of {total} replicas must be placed at once"
         if placing.failure:
-            return Summary(PENDING, "Unschedulable", f"{wanted}; {placing.failure}", warning=True)
+            return Summary(PENDING, "Unschedulable", f"{wanted}; {failure}", warning=True)
         return Summary(PENDING, "Placing", wanted)
-    if refusal := replicas.pause_pod_problem():
+    problems = (replicas.pause_pods.problem_of(hold.key) for hold in replicas.holds.values())
+    if refusal := next(filter(None, problems), ""):
         return Summary(PENDING, "PausePodFailed", refusal, warning=True)
-    if replicas.phase != AVAILABLE and replicas.lacks_pause_pods():
-        return Summary(PENDING, "CreatingPausePods", "its pause pods are being created")
     placed = f"{placing.placed} of {total} replicas are placed"
-    if placing.placed == total:
-        return Summary(AVAILABLE, "AllPlaced", placed)
-    obstacle = replicas.problem or placing.failure
-    return Summary(AVAILABLE, "PartlyPlaced", f"{placed}; {obstacle}" if obstacle else placed)
+    obstacle = "" if placing.placed == total else replicas.problem or failure
+    if replicas.is_early:
+        lent = f"{placed}, and lent until {format_time(spec.start)} to pods that will have ended"
+        return Summary(PENDING, "Lending", f"{lent}; {obstacle}" if obstacle else lent)
+    if replicas.phase != AVAILABLE and _lacks_pause_pods(replicas):
+        return Summary(PENDING, "CreatingPausePods", "its pause pods are being created")
+    reason = "AllPlaced" if placing.placed == total else "PartlyPlaced"
+    return Summary(AVAILABLE, reason, f"{placed}; {obstacle}" if obstacle else placed)
+
+
+def _lacks_pause_pods(replicas: Replicas) -> bool:
+    return replicas.spec.with_pods and not all(
+        hold.consumers or replicas.pause_pods.get(hold.key)
+        for hold in replicas.holds.values()
+        if hold.phase in (Phase.LANDED, Phase.RECORDED)
+    )
 
 
 def records_of(replicas: Replicas) -> list[HoldRecord]:
@@ -62,10 +81,14 @@ def render(replicas: Replicas, summary: Summary, records: list[HoldRecord], prev
         "used": used,
         "holds": msgspec.to_builtins(records),
     }
+    if draining := [hold for hold in replicas.holds.values() if hold.draining]:
+        status["draining"] = [
+            {"task": hold.task, "index": hold.index, "nodeName": hold.draining} for hold in draining
+        ]
     if replicas.spec.deadline is not None:
         status["expiresAt"] = format_time(replicas.spec.deadline)
     crowded = {record.node_name for record in records if record.overrun}
-    overrun = ("HoldOverrun", overrun_message(crowded)) if crowded else ("Intact", "")
+    overrun = ("HoldOverrun", overrun_message(replicas, crowded)) if crowded else ("Intact", "")
     now = format_time(replicas.handle.now())
     status["conditions"] = [
         _condition("Available", summary.phase == AVAILABLE, summary[1:3], previous, now),
@@ -74,11 +97,16 @@ def render(replicas: Replicas, summary: Summary, records: list[HoldRecord], prev
     return status
 
 
-def overrun_message(nodes: set[str]) -> str:
-    names = sorted(nodes)
-    more = f" and {len(names) - _NODES_NAMED} more" if len(names) > _NODES_NAMED else ""
-    listed = ", ".join(names[:_NODES_NAMED])
-    return f"held room was overrun by pods that this scheduler did not place, on {listed}{more}"
+def overrun_message(replicas: Replicas, nodes: set[str]) -> str:
+    by = "did not end in time, or that " if replicas.spec.is_timed else ""
+    return (
+        f"held room was overrun by pods that {by}this scheduler did not place, on {_listed(nodes)}"
+    )
+
+
+def _listed(nodes: set[str]) -> str:
+    more = f" and {len(nodes) - _NODES_NAMED} more" if len(nodes) > _NODES_NAMED else ""
+    return ", ".join(sorted(nodes)[:_NODES_NAMED]) + more
 
 
 def _record(hold: Hold) -> HoldRecord:

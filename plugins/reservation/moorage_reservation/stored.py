@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from moorage import Obj, Pod, parse_resources
+from moorage import Obj, Pod, format_time, parse_resources, parse_time
 from moorage_reservation.names import REQUIRES, RESERVATION
 from moorage_reservation.spec import Spec, parse_spec
 
@@ -50,6 +50,7 @@ class HoldRecord(_Record, kw_only=True, omit_defaults=True):
 class _Status(_Record):
     phase: str = PENDING
     holds: list[HoldRecord] | None = None
+    draining: list[HoldRecord] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Stored:
     spec: Spec
     phase: str
     holds: list[HoldRecord]
+    draining: list[HoldRecord]
 
     def __str__(self) -> str:
         return f'reservation "{self.name}"'
@@ -77,7 +79,8 @@ class Stored:
     def wanted_since(self) -> str | None:
         """Its placeholders' `creationTimestamp`, so that a restart does not reset their wait."""
         created: str | None = self.raw["metadata"].get("creationTimestamp")
-        return created
+        is_later = self.spec.drain_start > (parse_time(created) if created else 0)
+        return format_time(self.spec.drain_start) if is_later else created
 
     @property
     def reference(self) -> Obj:
@@ -114,4 +117,5 @@ def parse_reservation(raw: Obj) -> Stored:
         parse_spec(raw),
         status.phase,
         status.holds or [],
+        status.draining or [],
     )

@@ -12,8 +12,8 @@ Classes = tuple[Mapping[str, Obj], Mapping[str, Obj]]
 """The PriorityClasses and the RuntimeClasses, by name."""
 
 _CLASS_FIELDS = ("priorityClassName", "runtimeClassName")
-# A placeholder has no gate-keeper to release it, and only admission may set a priority.
-_IGNORED_FIELDS = ("nodeName", "schedulingGates", "priority")
+# A placeholder has nobody to release it or to end it, and only admission may set a priority.
+_IGNORED_FIELDS = ("nodeName", "schedulingGates", "activeDeadlineSeconds", "priority")
 _LIMIT_IS_OPTIONAL = ("cpu", "memory", "ephemeral-storage")
 
 

@@ -81,7 +81,7 @@ class StatusWriter:
     def _report_overruns(self) -> None:
         nodes = {hold.node for hold in self._replicas.holds.values() if hold.overrun}
         if new := nodes - self._overrun_nodes:
-            self._tell("HoldOverrun", overrun_message(new), warning=True)
+            self._tell("HoldOverrun", overrun_message(self._replicas, new), warning=True)
         self._overrun_nodes = nodes
 
     def _tell(self, reason: str, note: str, *, warning: bool) -> None:

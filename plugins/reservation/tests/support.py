@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from moorage import ApiError, Plugin, Status, hookimpl
+from moorage import ApiError, Plugin, Status, format_time, hookimpl
 from moorage.testing import Harness, make_node, make_pod
 
 ROOT = Path(__file__).parents[1]
 REQUIRES = "scheduling.moorage.dev/reservation"
 TOOK = "scheduling.moorage.dev/hold"
+MINUTE = 60
 OWNED = {"app": "db"}
 
 either_way = pytest.mark.parametrize("hold_with", ["Memory", "Pod"])
@@ -35,6 +36,21 @@ def reservation(*tasks, name="r", namespace="default", **spec):
             **spec,
         },
     }
+
+
+def at(minutes):
+    """The time so long after a harness's clock starts."""
+    return format_time(1767225600 + minutes * MINUTE)
+
+
+def timed(*tasks, start=10, **spec):
+    return reservation(*tasks, startTime=at(start), **spec)
+
+
+def lasting(name, minutes, *, cpu="4", **pod):
+    """A pod with a declared end. One that has a node started with the clock."""
+    status = {"status": {"phase": "Running", "startTime": at(0)}} if "node" in pod else {}
+    return make_pod(name, cpu=cpu, activeDeadlineSeconds=round(minutes * MINUTE), **status, **pod)
 
 
 def owner(name="owner", *, cpu="4", requires=None, labels=None, annotations=None, **pod):

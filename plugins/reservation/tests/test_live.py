@@ -1,18 +1,22 @@
 """On a real API server, as the shipped ServiceAccount."""
 
+import time
+
 import pytest
 
-from moorage import ApiError
+from moorage import ApiError, format_time
 from moorage.testing import make_pod
 from plugins.reservation.tests.support import (
     ROOT,
     TOOK,
+    at,
     foreign,
     is_pause_pod,
     nodes,
     owner,
     reservation,
     task,
+    timed,
 )
 
 CRD = ROOT / "deploy/crd.yaml"
@@ -170,6 +174,53 @@ def test_a_hold_leaves_a_drained_node(live, hold_with):
     assert "Traceback" not in scheduler.log()
 
 
+def test_a_timed_reservation_lends_and_drains_through_kill_9(live):
+    live.create_from(CRD)
+    tomorrow = format_time(time.time() + 23 * 3600)
+    held = reservation(task(replicas=2), startTime=tomorrow, holdWith="Pod")
+    notebook, first = foreign("notebook", cpu="1", node="n2"), owner(requires="r")
+    live.create(*nodes(2), notebook, held)
+    scheduler = start(live)
+    wait_status(live, held, reason="Unschedulable")
+    drains = live.until(lambda: live.get(held)["status"].get("draining"))
+    assert sorted(each["nodeName"] for each in drains) == ["n1", "n2"]
+
+    scheduler.kill()
+    server = make_pod("server", cpu="1", priorityClassName="system-cluster-critical")
+    short = make_pod("short", cpu="3", activeDeadlineSeconds=3600)
+    live.create(server, first)
+    scheduler = start(live)
+    assert "2 node(s) were kept for Reservation default/r" in live.wait_unschedulable(server)
+    assert f"starts at {tomorrow}" in live.wait_unschedulable(first)
+
+    def paused_cpus():
+        containers = (pod["spec"]["containers"][0] for pod in pause_pods(live).values())
+        return sorted(container["resources"]["requests"]["cpu"] for container in containers)
+
+    live.delete(notebook)
+    wait_status(live, held, reason="Lending", held=2)
+    live.until(lambda: paused_cpus() == ["4", "4"])
+    live.create(short)
+    live.wait_bound(short)
+    live.until(lambda: paused_cpus() == ["1", "4"])
+    assert tomorrow in live.kubectl("get", "rsv", "r")
+
+    scheduler.kill()
+    before = live.get(held)["status"], pause_pods(live)
+    late = make_pod("late", cpu="1", activeDeadlineSeconds=24 * 3600)
+    live.create(late)
+    scheduler = start(live)
+    assert "held by Reservation default/r" in live.wait_unschedulable(late)
+    assert (live.get(held)["status"], pause_pods(live)) == before
+
+    live.delete(short)
+    live.patch(held, {"spec": {"startTime": format_time(time.time() + 2)}})
+    live.wait_bound(first)
+    wait_status(live, held, phase="Available", held=1, used=1)
+    assert (live.node_of(server), live.node_of(late)) == (None, None)
+    assert "Traceback" not in scheduler.log()
+
+
 def test_the_crd_refuses_what_it_can_tell_is_wrong(live):
     live.create_from(CRD)
     for field, value in {
@@ -177,6 +228,8 @@ def test_the_crd_refuses_what_it_can_tell_is_wrong(live):
         "minAvailable": 2,
         "ttl": "1 day",
         "expires": "soon",
+        "startTime": "soon",
+        "drainFor": "1h",
         "allocatePolicy": "Greedy",
         "holdWith": "Glue",
     }.items():
@@ -184,6 +237,9 @@ def test_the_crd_refuses_what_it_can_tell_is_wrong(live):
             live.create(reservation(**{field: value}))
     with pytest.raises(ApiError, match=r"spec\.ttl"):
         live.create(reservation(ttl=60))
+    for field, value in {"drainFor": "1 day", "expires": at(1)}.items():
+        with pytest.raises(ApiError, match=f"spec.{field}"):
+            live.create(timed(**{field: value}))
     for name, ttl in {"zero": 0, "long": "1h30m"}.items():
         (made,) = live.create(reservation(name=name, ttl=ttl))
         assert (made["spec"]["allocateOnce"], made["spec"]["holdWith"]) == (True, "Memory")

@@ -14,8 +14,8 @@ from plugins.reservation.tests.support import ROOT, owner, reservation, started,
 PROFILE = ROOT / "examples/profile.yaml"
 
 
-def run(command, path):
-    arguments = [command, "-f", str(path), "--config", str(PROFILE), "-o", "json"]
+def run(command, path, *more):
+    arguments = [command, "-f", str(path), "--config", str(PROFILE), "-o", "json", *more]
     result = CliRunner().invoke(main, arguments)
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout)
@@ -25,6 +25,14 @@ def test_the_example():
     outcome = run("simulate", ROOT / "examples/cluster.yaml")
     assert [bound["pod"] for bound in outcome["bound"]] == ["default/database-0"]
     assert [pending["pod"] for pending in outcome["pending"]] == ["default/batch"]
+
+
+def test_the_timed_example():
+    outcome = run("simulate", ROOT / "examples/launch.yaml", "--replay")
+    hours = [(stay["job"], stay["boundAt"] / 3600) for stay in outcome["placements"]]
+    launch = ("default/launch", 12)
+    assert hours == [("default/tuning", 7), launch, launch, ("default/notebook", 14)]
+    assert outcome["warnings"] == []
 
 
 async def test_explain_offers_the_holds_of_a_dump_to_owners_alone(tmp_path):

@@ -13,6 +13,7 @@ from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod, amount_of
 from moorage.model.status import Status
 from moorage.runtime.decide.cycle import Cycle
+from moorage.runtime.decide.filter import pre_filter
 from moorage.runtime.profile.faults import log_fault
 from moorage.runtime.profile.profile import Profile
 from moorage.table.arrays import Column, Mask
@@ -66,7 +67,11 @@ class Prospect(NamedTuple):
                 return False
         if self.room is None or self.room.is_met(usable):
             return True
-        offered = Cycle(self.cache, self.cache.real, self.profile, pod).offered_pods()
+        cycle = Cycle(self.cache, self.cache.real, self.profile, pod)
+        offered = set(cycle.offered_pods())
+        if pod.placeholder:  # It does not run, so it may be offered the room of pods that do.
+            pre_filter(cycle)
+            offered.update(*cycle.holds.values())
         return bool(offered) and self.room.is_met(usable, offered)
 
 
@@ -90,8 +95,8 @@ def room_needed(
     if not (room or tests):
         return None
     alike: Hashable = None
-    if tests or hooks.offer_victims:
-        group = cycle.cache.groups.by_member.get(pod.uid) if tests else None
+    if tests or hooks.offer_victims or pod.placeholder:
+        group = cycle.cache.groups.by_member.get(pod.uid) if tests or pod.placeholder else None
         never = pod.spec.get("preemptionPolicy") == "Never"
         alike = (
             frozenset(pod.requests.items()),
