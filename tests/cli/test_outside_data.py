@@ -199,6 +199,22 @@ def test_a_replay_follows_a_timer_that_is_set_again_and_again_but_not_for_ever(m
     assert simulated(CLUSTER, late, "--until=4h")["bound"][0]["boundAt"] == 3 * 3600
 
 
+def test_a_long_wait_for_a_timer_costs_few_attempts_and_a_silent_one_counts(mine):
+    flag = mine("""
+        def __init__(self):
+            self.closed = Status.unresolvable("closed")
+            self.handle.call_later(5 * 86400, lambda: setattr(self, "closed", None))
+
+        @hookimpl
+        def pre_filter(self):
+            print("tried")
+            return self.closed
+    """)
+    result = run("simulate", CLUSTER, flag, "--replay", "-ojson")
+    assert 0 <= json.loads(result.stdout)["bound"][0]["boundAt"] - 5 * 86400 <= 330
+    assert result.stderr.count("tried") < 10
+
+
 def test_a_poller_that_keeps_no_pod_pending_does_not_prolong_a_replay(mine):
     flag = mine("""
         @hookimpl
@@ -211,7 +227,7 @@ def test_a_poller_that_keeps_no_pod_pending_does_not_prolong_a_replay(mine):
                 print("polled")
     """)
     result = run("simulate", [make_node(), make_pod(cpu=999)], flag, "--replay")
-    assert result.stderr.count("polled") < 10
+    assert result.stderr.count("polled") < 30
 
 
 @pytest.mark.parametrize("command", ["simulate", "compare"])

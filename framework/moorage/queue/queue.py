@@ -440,6 +440,13 @@ class SchedulingQueue:
         self._sweep = None
         self._arm_sweep()
 
+    def postpone_sweep(self, seconds: float) -> None:
+        """For a replay in which nothing can happen before then. 0 restores the usual pace."""
+        if self._sweep:
+            self._sweep.cancel()
+            wait = max(seconds, _SWEEP_SECONDS)
+            self._sweep = self._clock.call_later(wait, self._retry_long_parked)
+
     def _arm_sweep(self) -> None:
         if self._sweep is None and self._parked and self._open:
             self._sweep = self._clock.call_later(_SWEEP_SECONDS, self._retry_long_parked)

@@ -34,9 +34,8 @@ class Replay:
             await driver.run_to_rest()
             is_at_rest = partial(self._is_at_rest, len(self._cluster.bindings))
             while is_at_rest():
-                if (moment := timers.next_moment()) is None:
+                if not await timers.run_to_next(driver, is_at_rest):
                     return
-                await driver.run_until(moment, is_at_rest)
 
     async def run_for(self, seconds: float, driver: Driver, scheduler: Scheduler) -> None:
         """No longer, and no shorter unless nothing is left to happen and no pod is pending."""
