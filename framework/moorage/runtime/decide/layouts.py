@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Generator, Hashable, Iterator, Sequence
+from math import inf
 
 import numpy as np
 
+from moorage.cache.groups import GroupInfo
 from moorage.model.pod import Pod
+from moorage.model.preemption import Preemption
 from moorage.model.status import Status
 from moorage.plugin.topology import Layout, Topology
 from moorage.runtime.decide.eligibility import harm
@@ -29,6 +32,7 @@ class LayoutSearch:
         self._packer, self._topology, self._cluster = packer, topology, packer.cluster
         self._names = self._cluster.shown.table.names()
         self._most: dict[Hashable, Column] = {}
+        self._tried: set[Hashable] = set()
 
     def search(self, *, evict: bool) -> Search:
         packer, choosy = self._packer, not evict
@@ -39,7 +43,6 @@ class LayoutSearch:
                 break
         else:
             return None
-        self._most = {}
         for _ in range(_MOST_ROUNDS):
             if self._have_rows_moved():
                 self._names, self._most = self._cluster.shown.table.names(), {}
@@ -58,21 +61,33 @@ class LayoutSearch:
         return None
 
     def _first(self, members: Sequence[Pod], seats: CountedSeats) -> Search:
+        too_many = inf
         for layout in self._layouts(self._cluster, members, seats):
+            key = tuple([(uid, frozenset(names)) for uid, names in layout.within.items()])
+            if (key, layout.whole) in self._tried or (layout.whole and len(key) >= too_many):
+                continue
+            self._tried.add((key, layout.whole))
             if seated := (yield from self._packer.pack(layout, evict=False)):
                 return seated
-            if (tried := self._packer.last_try) and not self._have_rows_moved():
-                self._learn(tried, seats)
+            if not (failed := self._packer.last_try) or self._have_rows_moved():
+                continue
+            if failed.misses and all(miss.diagnosis.pre_filter for miss in failed.misses):
+                too_many = len(key)  # No node was at fault, so no other domain would do better.
+            else:
+                self._learn(failed, seats)
         return None
 
     def _least_harmful(self, members: Sequence[Pod], seats: CountedSeats) -> Search:
+        """The last item of a harm only breaks ties, which the topology's own order has done."""
         cycle = self._cluster.cycle_for(max(members, key=lambda pod: pod.priority))
         found: list[tuple[tuple[float, ...], ForkedCluster]] = []
-        for layout in self._layouts(self._cluster, members, seats):
+        for dealt in self._layouts(self._cluster, members, seats):
+            layout = dealt._replace(first={})
             with cycle.cache.showing(cycle.shown):
-                if found and found[0][0] <= self._estimate(layout, seats)[:-1]:
+                if found and found[0][0] <= seats.harm(*self._bulk(layout))[:-1]:
                     break
-            if seated := (yield from self._packer.pack(layout._replace(first={}), evict=True)):
+            if seated := (yield from self._packer.pack(layout, evict=True)):
+                seated = yield from self._with_fewer_victims(seated, layout)
                 with cycle.cache.showing(cycle.shown):
                     found.append((harm(cycle, seated.plan())[:-1], seated))
                 found.sort(key=lambda each: each[0])
@@ -80,14 +95,50 @@ class LayoutSearch:
                     break
         return found[0][1] if found else None
 
-    def _estimate(self, layout: Layout, seats: CountedSeats) -> tuple[float, ...]:
-        """The least harm that seating the layout's commonest members is likely to do."""
+    def _bulk(self, layout: Layout) -> tuple[Pod, Column, int]:
+        """One of the layout's commonest members, the rows that they may use, and their number."""
         pods = [pod for pod in self._packer.candidates.members if pod.uid in layout.within]
         shape = Counter(pod.derived(shape_of) for pod in pods).most_common(1)[0][0]
         pods = [pod for pod in pods if pod.derived(shape_of) == shape]
         sets = {id(names): names for pod in pods for names in [layout.within[pod.uid]]}
         rows = self._cluster.shown.table.rows_named(set[str]().union(*sets.values()))
-        return seats.harm(pods[0], rows, len(pods) if layout.whole else self._packer.needed)
+        return pods[0], rows, len(pods) if layout.whole else min(len(pods), self._packer.needed)
+
+    def _with_fewer_victims(
+        self, seated: ForkedCluster, layout: Layout
+    ) -> Generator[int, None, ForkedCluster]:
+        """A group that goes for a late member may free so much that earlier victims can stay."""
+        pod, rows, count = self._bulk(layout)
+        cycle, victims = self._cluster.cycle_for(pod), seated.plan().victims
+        lots: dict[GroupInfo | str, list[Pod]] = {}
+        for victim in victims:
+            group = cycle.cache.groups.by_member.get(victim.uid)
+            lots.setdefault(group or victim.node_name, []).append(victim)
+        if len(lots) < 2 or all(len({p.node_name for p in lot}) == 1 for lot in lots.values()):
+            return seated
+
+        def spare_seats(cluster: ForkedCluster) -> int:
+            return int(CountedSeats(cluster, None, {}).count(pod)[rows].sum()) - count
+
+        cluster, going = self._cluster.fork(), set(victims)
+        cluster.remove(victims)
+        with cycle.cache.showing(cycle.shown):
+            dearest_first = sorted(
+                lots.values(), key=lambda lot: harm(cycle, Preemption("", tuple(lot))), reverse=True
+            )
+        for lot in dearest_first if spare_seats(cluster) > 0 else ():
+            trial = cluster.fork()
+            for victim in lot:
+                trial.add(victim)
+            if spare_seats(trial) >= 0:
+                cluster, going = trial, going.difference(lot)
+        if len(going) == len(victims):
+            return seated
+        cluster = self._cluster.fork()
+        cluster.remove(victim for victim in victims if victim in going)
+        again = self._packer.seating(cluster, layout)
+        yield from again.fill([member for member, _ in seated.seats.values()])
+        return again.cluster if again.missing <= 0 else seated
 
     def _in_order(self, seated: ForkedCluster) -> Search:
         """The same seats, dealt out again by the topology."""
@@ -108,10 +159,9 @@ class LayoutSearch:
 
     def _learn(self, failed: Seating, seats: CountedSeats) -> None:
         """A node that refused the member which it was counted for has no more seats."""
-        layout, row_of = failed.layout, self._cluster.shown.table.row_of
-        taken = _taken(failed.cluster)
-        for pod in failed.moved if layout else ():
-            shape, row = pod.derived(shape_of), row_of[layout.first[pod.uid]] if layout else 0
+        row_of, taken = self._cluster.shown.table.row_of, _taken(failed.cluster)
+        for pod, name in failed.moved:
+            shape, row = pod.derived(shape_of), row_of[name]
             most = self._most.get(shape, seats.count(pod))
             if (real := taken[shape][row] if shape in taken else 0) < most[row]:
                 most = self._most[shape] = most.copy()

@@ -50,8 +50,8 @@ class Seating:
         self.counts = cluster.counts_of(group, quorum)
         self.wanted = len(layout.within) if layout and layout.whole else 1
         """How many it must seat, quorum or not."""
-        self.moved: list[Pod] = []
-        """Those that did not fit on the node that the layout had for them."""
+        self.moved: list[tuple[Pod, str]] = []
+        """Those that did not fit on the node that the layout had for them, and that node."""
         self.misses: list[Miss] = []
         self.unseated: list[Pod] = []
         self.domain: set[str] | None = None
@@ -99,7 +99,7 @@ class Seating:
         first = self.layout.first.get(pod.uid) if self.layout else None
         if first and (allowed is None or first in allowed):
             outcome = self.cluster.place(pod, within=[first])
-            self.moved += [] if outcome else [pod]
+            self.moved += [] if outcome else [(pod, first)]
         if not outcome:
             cycle = self.cluster.cycle_for(pod)
             outcome = self.cluster.schedule(cycle, allowed)

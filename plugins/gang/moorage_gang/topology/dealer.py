@@ -114,17 +114,16 @@ class Dealer:
             parents = tree.codes[max(depth - 1, 0)][tree.starts[depth][codes]]
             keys = np.array([tree.sums(counts, max(depth - 1, 0))[parents], room[codes]])
             codes = codes[np.lexsort(-keys if self._roomiest else keys)]
-            for code in codes[: 1 if self._forced else None].tolist():
-                found = tree.domain(depth, code)
-                if seats.evicting:
-                    *harm, tie = self._harm(part, found, part.size, seats)
-                    by_harm.append(((harm, -depth, tie), found))
-                    continue
-                yield found
-                if depth != depths[-1] and code in codes[_TRIES_PER_PREFERRED_LEVEL - 1 :]:
-                    break
-            if self._forced and not len(codes):
-                yield domain
+            found = (tree.domain(depth, code) for code in codes.tolist())
+            if self._forced:
+                yield next(found, domain)
+            elif seats.evicting:
+                harms = ((self._harm(part, each, part.size, seats), each) for each in found)
+                by_harm += [((harm[:-1], -depth, harm[-1]), each) for harm, each in harms]
+            else:
+                yield from islice(
+                    found, None if depth == depths[-1] else _TRIES_PER_PREFERRED_LEVEL
+                )
         yield from (found for _, found in sorted(by_harm, key=lambda each: each[0]))
 
     def _share(
