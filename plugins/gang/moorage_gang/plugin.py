@@ -4,8 +4,10 @@ from collections import Counter
 
 from moorage import (
     Change,
+    Column,
     Group,
     Membership,
+    Nodes,
     Plugin,
     Pod,
     QueuedPod,
@@ -32,8 +34,10 @@ from moorage_gang.declarations import (
 )
 from moorage_gang.status import StatusWriter
 from moorage_gang.topology.gang import GangTopology
+from moorage_gang.topology.packing import devices_of, fullness, levels_to_pack
 from moorage_gang.topology.selection import Gang
-from moorage_gang.topology.trees import Trees
+from moorage_gang.topology.tree import Tree
+from moorage_gang.topology.trees import Choice, Trees
 from moorage_gang.watched import Watched
 from moorage_gang.wishes import Wish
 
@@ -98,11 +102,26 @@ class Coscheduling(Plugin):
         return -pod.priority, not is_broken, since, group.key
 
     @hookimpl
+    def pre_score(self, pod: Pod) -> Status | None:
+        return None if self._tree_to_pack(pod) else Status.skip()
+
+    @hookimpl
+    def score_nodes(self, pod: Pod, nodes: Nodes) -> Column | int:
+        tree = self._tree_to_pack(pod)
+        return fullness(tree, pod, nodes) if tree else 0
+
+    @hookimpl
     def triggers(self) -> list[Trigger]:
         """A change to a PodGroup or to a member reaches its own gang directly."""
         return [
             Trigger(Source.NODE, Change.ADD | Change.DELETE | Change.LABELS, self._minds_domains)
         ]
+
+    def _tree_to_pack(self, pod: Pod) -> Tree | None:
+        if not (self._trees.are_in_use and devices_of(pod)):
+            return None
+        tree = self._trees.of(Choice(configured=self.args.topology_levels))
+        return tree if levels_to_pack(tree) else None
 
     def _minds_domains(self, pod: Pod, _: object, __: object) -> bool:
         group = self.handle.group_of(pod)

@@ -1,7 +1,8 @@
 """Volcano's `networkTopology`, `subGroupPolicy` and HyperNodes. Each tier is a level."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -9,11 +10,12 @@ import msgspec
 from moorage import NodeInfo, Obj, OptionalKind, Selector
 from moorage_gang.wishes import ANYWHERE, Levels, SubGroups
 
-HYPER_NODE_API = OptionalKind("topology.volcano.sh/v1alpha1", "HyperNode")
+HYPER_NODE_API = OptionalKind("topology.volcano.sh/v1alpha1", "HyperNode", namespaced=False)
 # With its space, a tier's name is no label's.
 TIER = "HyperNode of tier "
 _LOWEST = "HyperNode of the lowest tier"
 
+_Rule = re.Pattern[str] | Selector
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -62,7 +64,7 @@ def is_tier(level: str) -> bool:
 
 class _Member(NamedTuple):
     is_node: bool
-    rule: str | re.Pattern[str] | Selector
+    rule: str | _Rule
 
 
 class HyperNode(NamedTuple):
@@ -104,7 +106,7 @@ def parse_hyper_node(obj: Obj) -> HyperNode:
     return HyperNode(spec.tier, obj["metadata"]["name"], spec.tier_name, tuple(members))
 
 
-def _rule(selector: _Selector) -> str | re.Pattern[str] | Selector:
+def _rule(selector: _Selector) -> str | _Rule:
     if selector.exact_match:
         return selector.exact_match["name"]
     if selector.regex_match:
@@ -112,33 +114,60 @@ def _rule(selector: _Selector) -> str | re.Pattern[str] | Selector:
     return Selector.parse(selector.label_match)
 
 
-def tier_values(
-    hyper_nodes: Collection[HyperNode], nodes: Sequence[NodeInfo]
-) -> dict[str, list[str | None]]:
-    """By level, each node's highest HyperNode that is within that tier. The widest is first."""
-    ordered = sorted(hyper_nodes, key=lambda each: (each.tier, each.name))
-    labels = {node.name: node.labels for node in nodes}
-    top: dict[str, str] = {}
-    under: dict[str, list[str]] = {}
-    levels: dict[str, list[str | None]] = {}
-    for tier in sorted({each.tier for each in ordered}):
-        of_tier = [each for each in ordered if each.tier == tier]
-        lower: dict[str, Mapping[str, str]] = {name: {} for name in under}
-        for each in of_tier:
-            under[each.name] = [
-                name
-                for is_node, rule in each.members
-                for found in _selected(rule, labels if is_node else lower)
-                for name in ([found] if is_node else under[found])
-            ]
-        for each in reversed(of_tier):  # Of two that list a node, the first has it.
-            top |= dict.fromkeys(under[each.name], each.name)
-            under[each.name] = list(dict.fromkeys(under[each.name]))
-        values = [top.get(name) for name in labels]
-        names = [repr(each.tier_name) for each in of_tier if each.tier_name]
-        levels |= {f"{TIER}{name}": values for name in (*names, tier)}
-        levels.setdefault(_LOWEST, values)
-    return dict(reversed(levels.items()))
+class Tiers:
+    """What some HyperNodes make of the nodes. Each node is matched once, until it is forgotten."""
+
+    def __init__(self, hyper_nodes: Iterable[HyperNode]) -> None:
+        ordered = sorted(hyper_nodes, key=lambda each: (each.tier, each.name))
+        self._tiers = sorted({each.tier for each in ordered})
+        self._columns = {_LOWEST: 0} if ordered else {}
+        self._named: defaultdict[tuple[bool, str], list[HyperNode]] = defaultdict(list)
+        self._matching: dict[bool, list[tuple[_Rule, HyperNode]]] = {True: [], False: []}
+        for each in ordered:
+            for tier in (repr(each.tier_name) if each.tier_name else each.tier, each.tier):
+                self._columns[f"{TIER}{tier}"] = self._tiers.index(each.tier)
+            for is_node, rule in each.members:
+                if isinstance(rule, str):
+                    self._named[is_node, rule].append(each)
+                else:
+                    self._matching[is_node].append((rule, each))
+        self._parents = {each.name: self._owner(each.name, None, each.tier) for each in ordered}
+        self._paths: dict[str, list[str | None]] = {}
+
+    def values(self, nodes: Sequence[NodeInfo]) -> dict[str, list[str | None]]:
+        """By level, each node's highest HyperNode that is within that tier. The widest is first."""
+        paths = [self._path(node) for node in nodes] if self._tiers else []
+        return {
+            level: [path[at] for path in paths] for level, at in reversed(self._columns.items())
+        }
+
+    def forget(self, node_name: str) -> None:
+        self._paths.pop(node_name, None)
+
+    def _path(self, node: NodeInfo) -> list[str | None]:
+        if node.name not in self._paths:
+            path, top, above = list[str | None](), None, self._owner(node.name, node.labels, -1)
+            for tier in self._tiers:
+                if above and above.tier == tier:
+                    top, above = above.name, self._parents[above.name]
+                path.append(top)
+            self._paths[node.name] = path
+        return self._paths[node.name]
+
+    def _owner(self, name: str, labels: Mapping[str, str] | None, tier: int) -> HyperNode | None:
+        """The lowest above a tier that lists a node or, with no labels, a HyperNode."""
+        is_node = labels is not None
+        owners = self._named.get((is_node, name), []) + [
+            each
+            for rule, each in self._matching[is_node]
+            if (
+                rule.search(name)
+                if isinstance(rule, re.Pattern)
+                else labels and rule.matches(labels)
+            )
+        ]
+        higher = (each for each in owners if each.tier > tier)
+        return min(higher, key=lambda each: (each.tier, each.name), default=None)
 
 
 def values_of_tier(level: str, known: Mapping[str, list[str | None]]) -> list[str | None] | None:
@@ -150,13 +179,3 @@ def values_of_tier(level: str, known: Mapping[str, list[str | None]]) -> list[st
         return None
     values = known[f"{TIER}{max(lower)}"]
     return ["the cluster"] * len(values) if lower == tiers else values
-
-
-def _selected(
-    rule: str | re.Pattern[str] | Selector, labels: Mapping[str, Mapping[str, str]]
-) -> list[str]:
-    if isinstance(rule, str):
-        return [rule] if rule in labels else []
-    if isinstance(rule, Selector):
-        return [name for name, own in labels.items() if rule.matches(own)]
-    return list(filter(rule.search, labels))

@@ -15,6 +15,7 @@ from plugins.gang.tests.gangs import (
     pod_group,
     volcano_member,
 )
+from plugins.gang.tests.racks import KAI, gpu_node, hyper_node, job, required, topology, worker
 
 HERE = Path(__file__).parent
 CONFIG = {"profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}}]}
@@ -111,3 +112,37 @@ def test_starts_without_the_native_rules_where_those_kinds_are_absent(live, tmp_
     scheduler = live.start_moorage(CONFIG, rbac=[rbac])
     assert all(live.wait_bound(pod) for pod in pods)
     assert "scheduling.k8s.io: " not in scheduler.log()
+
+
+def test_racks_from_each_api_and_a_replacement_across_kill_9(live):
+    install_crds(live)
+    # Each block has a rack r1, so only the Topologies say that these are two.
+    cluster = [
+        gpu_node(f"{block}-{i}", block=block, rack="r1")
+        for block, size in (("b1", 1), ("b2", 3), ("b3", 2))
+        for i in range(size)
+    ]
+    leaf = hyper_node("leaf", 1, {"regexMatch": {"pattern": "^b3-"}}, kind="Node")
+    levels = [topology("block", "rack"), topology("block", "rack", api=KAI + "v1alpha1")]
+    group = pod_group("v", 2, VOLCANO, networkTopology={"highestTierAllowed": 1})
+    volcano = [worker("v", i, {"scheduling.k8s.io/group-name": "v"}) for i in range(2)]
+    live.create(*cluster, leaf, *levels, group, *volcano)
+    scheduler = start(live)
+    assert [live.wait_bound(pod) for pod in volcano] == ["b3-0", "b3-1"]
+    pods, kai = (
+        job(3, required("rack")),
+        job(2, {KAI + "topology-required-placement": "rack"}, "k"),
+    )
+    live.create(*pods)
+    assert [live.wait_bound(pod) for pod in pods] == ["b2-0", "b2-1", "b2-2"]
+    live.create(*kai)
+    wait_for_message(live, kai[0], "found room for 1 of 2 members in the best rack, r1")
+    assert "cannot" not in scheduler.log()
+
+    scheduler.kill()
+    for pod in (*kai, pods[1]):
+        live.delete(pod)
+    live.create(pods[1])
+    scheduler = start(live)
+    assert live.wait_bound(pods[1]) == "b2-1"
+    assert "Traceback" not in scheduler.log()

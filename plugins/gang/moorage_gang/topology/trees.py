@@ -11,14 +11,14 @@ from moorage import Column, Handle, NodeInfo, Nodes, Obj, OptionalKind, Quorum
 from moorage_gang.topology.tree import Tree, Values, nested
 from moorage_gang.volcano import (
     HYPER_NODE_API,
+    Tiers,
     is_tier,
     parse_hyper_node,
-    tier_values,
     values_of_tier,
 )
 
 _TOPOLOGY_APIS = [
-    OptionalKind(version, "Topology")
+    OptionalKind(version, "Topology", namespaced=False)
     for version in ("kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1", "kai.scheduler/v1alpha1")
 ]
 _MOST_TREES = 64
@@ -60,7 +60,7 @@ class Trees:
         self._hyper_nodes = handle.watch(HYPER_NODE_API, parse_hyper_node)
         self._learnt: dict[str, None] = {}
         self._trees: dict[Choice, Tree] = {}
-        self._tiers: dict[str, list[str | None]] | None = None
+        self._tiers: Tiers | None = None
         self.are_in_use = False
         handle.node_store.subscribe(self._on_node)
         self._hyper_nodes.subscribe(self._on_declaration)
@@ -96,8 +96,8 @@ class Trees:
     def _build(self, choice: Choice) -> Tree:
         nodes = list(self._handle.nodes)
         if self._tiers is None:
-            self._tiers = tier_values(list(self._hyper_nodes.values()), nodes)
-        tiers = self._tiers
+            self._tiers = Tiers(self._hyper_nodes.values())
+        tiers = self._tiers.values(nodes)
 
         def values(levels: Iterable[str]) -> dict[str, Values]:
             return {
@@ -112,8 +112,9 @@ class Trees:
         orders = [choice.configured, *(levels for _, levels in declared)]
         hints = [*(level for order in orders for level in order), *tiers, *self._learnt]
         own = [levels for name, levels in declared if name == choice.topology]
-        fixed = max([*own, *orders], key=lambda order: len({*order} & {*named}))
-        if choice.topology is None or {*fixed}.isdisjoint(named):
+        known = filter(None, [*own, *orders])
+        fixed = max(known, key=lambda order: len({*order} & {*named}), default=())
+        if choice.topology is None or (named and {*fixed}.isdisjoint(named)):
             fixed = ()
         levels = nested(values(fixed), values(named), values(dict.fromkeys(hints)))
         return Tree([node.name for node in nodes], levels)
@@ -121,11 +122,12 @@ class Trees:
     def _on_node(self, old: NodeInfo | None, new: NodeInfo | None) -> None:
         if not (old and new and old.labels == new.labels):
             self._trees.clear()
-            self._tiers = None
+            if old and self._tiers:
+                self._tiers.forget(old.name)
 
     def _on_declaration(self, _: object, __: object) -> None:
-        self._on_node(None, None)
-        self.are_in_use = True
+        self._trees.clear()
+        self._tiers, self.are_in_use = None, True
         for group in list(self._handle.groups.values()):
             if group.pending and isinstance(quorum := group.quorum, Quorum) and quorum.topology:
                 self._handle.regroup(group)
