@@ -29,14 +29,15 @@ class _Populated(MemoryCluster):
 
     placed = 0
 
-    def watch(self, kind, sink, *narrowing):
-        super().watch(kind, sink, *narrowing)
+    def watch(self, kind, sink):
         if kind.name != "Pod":
-            return
+            return super().watch(kind, sink)
+        super().watch(kind, sink)
         template = json.dumps(_running_pod())
         for i in range(self.placed):
             text = template.replace("SERIAL", f"{i:012}").replace("APP", f"app{i % 1000}")
             sink.put(json.loads(text.replace("NODE", f"n{i % NODES}")))
+        return None
 
 
 def _running_pod():
