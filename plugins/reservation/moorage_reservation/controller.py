@@ -142,19 +142,22 @@ class Controller:
                 replicas.apply_spec()
 
     def _node_changed(self, old: NodeInfo | None, new: NodeInfo | None) -> None:
-        if old and not (new and (old.taints, old.unschedulable) == (new.taints, new.unschedulable)):
-            for hold in self.holds.on_node(old.name):
+        node = new or old
+        assert node
+        self.lending.node_changed(node.name)
+        if not (old and new and (old.taints, old.unschedulable) == (new.taints, new.unschedulable)):
+            for hold in self.holds.on_node(node.name):
                 self._refresh(hold)
 
     # The ledger
 
     def _ledger_changed(self, old: Placement | None, new: Placement | None) -> None:
-        if not self.holds:
-            self.pause_pods.ledger_changed(old, new)
-            return
         node_names = dict.fromkeys(each.pod.node_name for each in (old, new) if each)
         for node_name in node_names:
             self.lending.node_changed(node_name)
+        if not self.holds:
+            self.pause_pods.ledger_changed(old, new)
+            return
         if old and not (new and new.pod.node_name == old.pod.node_name):
             self._left(old.pod)
         if new:

@@ -33,6 +33,19 @@ class Usage(NamedTuple):
     is_on_offer: bool = False
 
 
+class Loan(NamedTuple):
+    """The `amounts` of a hold that pods have which will end before it starts."""
+
+    amounts: Amounts
+    is_claimed: bool = False
+    """A pod that is yet to be bound needs the pause pod gone."""
+    is_overbooked: bool = False
+    """The pods that will stay leave the hold too little."""
+
+
+NO_LOAN = Loan({})
+
+
 class Hold:
     """Nothing is counted up or down. `show` derives the `usage` from the consumers that are in
     the ledger now, so a rollback, a deletion and a restart all take one path.
@@ -65,8 +78,7 @@ class Hold:
         self.draining = ""
         """While it has no node, the one that is being drained for it."""
         self.capacity: Amounts = {}
-        self.lent: Amounts = {}
-        """The part that pods have which will end before it starts."""
+        self.loan = NO_LOAN
         self.template_hash = ""
         self.annotations: dict[str, str] = {}
         """What other plugins gave it as it landed, such as NUMA zones."""
@@ -112,8 +124,8 @@ class Hold:
     def note_draining(self, node: str) -> None:
         self.draining = "" if self.node else node
 
-    def note_lent(self, lent: Amounts) -> None:
-        self.lent = lent
+    def note_loan(self, loan: Loan) -> None:
+        self.loan = loan
 
     def note_overrun(self, overrun: bool) -> None:
         self.overrun = overrun
@@ -190,15 +202,15 @@ class Hold:
         if template and not self.node:
             return self.queued()
         annotations = (template.annotations if template else {}) | self.annotations
-        if template and not (consumers or self.lent) and self.current_template:
+        if template and not (consumers or self.loan.amounts) and self.current_template:
             labels, spec, status = template.labels, template.spec, template.status
         else:
             # No labels or terms of the template's: they now belong to the consumers.
-            room = self.whole.without(consumers.values()).less(self.lent)
+            room = self.whole.without(consumers.values()).less(self.loan.amounts)
             labels, status = {}, {}
             spec = {"containers": [container_for(room.left, template, room.ports)]}
             annotations[REMAINDER] = "true"
-            if template and not consumers and self.lent:
+            if template and not consumers and self.loan.amounts:
                 labels = template.labels
                 spec |= {field: template.spec.get(field) for field in _KEPT_WHILE_LENT}
         metadata = {"uid": uid or self.uid, "labels": labels, "annotations": annotations}

@@ -24,9 +24,9 @@ def pause_pod(hold: Hold, args: ReservationArgs) -> Obj:
     spec, labels = (template.spec, template.labels) if template else ({}, {})
     if hold.consumers:
         spec, labels = {"tolerations": spec.get("tolerations")}, {}
-    left = hold.whole.without(hold.consuming_pods.values()).less(hold.lent).left
+    left = hold.whole.without(hold.consuming_pods.values()).less(hold.loan.amounts).left
     keeps = ",".join(f"{name}={amount}" for name, amount in as_quantities(left).items())
-    whole = None if hold.consumers or hold.lent else hold.current_template
+    whole = None if hold.consumers or hold.loan.amounts else hold.current_template
     # The API server takes an overhead only from a RuntimeClass.
     if whole and (spec.get("runtimeClassName") or not spec.get("overhead")):
         sized, marks = _like(whole, args.pause_image)
@@ -141,7 +141,7 @@ def _copied_annotations(hold: Hold, args: ReservationArgs) -> Obj:
     """None beside a consumer that has them too: an exclusive zone is not to be asked for twice."""
     copied = _only(args.pause_annotations, hold.template.annotations if hold.template else {})
     taken = any(key in pod.annotations for pod in hold.consuming_pods.values() for key in copied)
-    return {} if taken or hold.lent else copied
+    return {} if taken or hold.loan.amounts else copied
 
 
 def _only(keys: tuple[str, ...], mapping: Obj) -> Obj:

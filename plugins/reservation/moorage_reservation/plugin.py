@@ -1,8 +1,6 @@
 """The hooks."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Set
-from functools import lru_cache
 from itertools import repeat
 from math import inf
 
@@ -24,7 +22,6 @@ from moorage import (
     Status,
     Trigger,
     WhatIf,
-    format_time,
     hookimpl,
 )
 from moorage_reservation.args import ReservationArgs
@@ -87,8 +84,7 @@ class Reservation(Plugin):
             for placement in () if hold.spec.single_use else self._holds.takers_of(hold):
                 state.offer_hold(placement.pod)
             if hold.is_early:
-                for leaving in self._lending.leaving_by(hold.spec.start, state.what_if):
-                    state.offer_hold(leaving)
+                _offer_all(state, self._lending.leaving_by(hold.spec.start))
         elif not pod.placeholder:
             options = options_for_pod(self._controller, pod, changes)
         if self._lending and not isinstance(options, Status):
@@ -122,8 +118,9 @@ class Reservation(Plugin):
                 elsewhere[position] = True
         rejections = Rejections.where(elsewhere, ELSEWHERE)
         rejections.otherwise(full, HOLD_IS_FULL).otherwise(closed, CLOSED)
-        for status, mask in self._kept_for_later(pod, options, nodes).items():
-            rejections.otherwise(mask, status)
+        if self._lending:
+            has_a_claim = options.holds or options.crowded or stays_with_its_node(pod)
+            self._lending.reject(rejections, pod, options.end, nodes, minds_drains=not has_a_claim)
         return rejections
 
     @hookimpl
@@ -170,11 +167,7 @@ class Reservation(Plugin):
         if pod.placeholder:
             return Status.skip_bind() if self._holds.of_placeholder(pod) else None
         options: Options | None = state.get(self)
-        if (
-            options
-            and options.end < inf
-            and (status := await self._borrow(pod, options, node_name))
-        ):
+        if options and (status := await self._borrow(pod, options.end, node_name)):
             return status
         hold = options and options.holds.get(node_name)
         if not hold:
@@ -204,7 +197,7 @@ class Reservation(Plugin):
         ]
 
     def _was_beside_a_hold(self, pod: Pod, old: Pod, _: Pod | None) -> bool:
-        if old.node_name in self._lending.nodes:
+        if self._lending.holds_on(old.node_name):
             return True
         return not pod.placeholder and bool(self._holds.on_node(old.node_name))
 
@@ -215,42 +208,21 @@ class Reservation(Plugin):
         end = inf if pod.is_hold else pod.declared_end(self.handle.now())
         return end if end == inf or all(h.spec.single_use for h in options.holds.values()) else inf
 
-    def _kept_for_later(self, pod: Pod, options: Options, nodes: Nodes) -> dict[Status, Mask]:
-        masks: dict[Status, Mask] = defaultdict(lambda: np.zeros(len(nodes), bool))
-        booked, is_daemon = self._lending.nodes, stays_with_its_node(pod)
-        for position, name in enumerate(nodes.names if booked else ()):
-            if name in booked:
-                yields = not (is_daemon or name in options.holds or name in options.crowded)
-                if hold := self._lending.obstacle(
-                    pod, options.end, nodes[position], yields_to_drains=yields
-                ):
-                    masks[_kept_for(hold.stored.key, hold.spec.start)][position] = True
-        return masks
-
-    async def _borrow(self, pod: Pod, options: Options, node_name: str) -> Status | None:
-        """See off the pause pods whose room the pod was offered."""
-        nearby = {*self._holds.on_node(node_name), *self._lending.nodes.get(node_name, ())}
-        holds = sorted((h for h in nearby if options.end <= h.spec.start), key=lambda h: h.order)
-        for hold in holds:
-            if (
-                hold.is_early
-                and self._pause_pods.may_exist(hold.key)
-                and (problem := await self._controller.see_off(hold))
-            ):
+    async def _borrow(self, pod: Pod, end: float, node_name: str) -> Status | None:
+        """See off the pause pods whose room the pod takes, and check that it is still in time."""
+        nearby = dict.fromkeys(
+            [*self._holds.on_node(node_name), *self._lending.holds_on(node_name)]
+        )
+        holds = [hold for hold in nearby if end <= hold.spec.start]
+        may_exist = self._pause_pods.may_exist
+        while claimed := [hold for hold in holds if hold.loan.is_claimed and may_exist(hold.key)]:
+            if problem := await self._controller.see_off(claimed[0]):
                 return Status.error(problem)
-        end = pod.declared_end(self.handle.now())  # It may have waited long at Permit.
-        if any(end > hold.spec.start or self._pause_pods.get(hold.key) for hold in holds):
+        # It may have waited long at Permit.
+        if any(pod.declared_end(self.handle.now()) > hold.spec.start for hold in holds):
             self.handle.activate([pod])
             return TOO_LATE
         return None
-
-
-@lru_cache(maxsize=256)
-def _kept_for(key: str, start: float) -> Status:
-    exception = f"pods whose activeDeadlineSeconds end them by {format_time(start)}"
-    return Status.unschedulable(
-        f"node(s) were kept for Reservation {key} (except from {exception})"
-    )
 
 
 def _offer_all(state: CycleState, holds: Mapping[str, tuple[Pod, ...]]) -> None:

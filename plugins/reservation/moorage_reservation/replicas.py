@@ -127,11 +127,11 @@ class Replicas:
         deadline = inf if spec.deadline is None else spec.deadline
         if deadline <= now and self.phase not in FINAL:
             self.phase = FAILED
-        due = min(
-            moment for moment in (spec.drain_start, spec.start, deadline, inf) if moment > now
-        )
-        if due < inf and self.phase not in FINAL:
-            self._alarm = self.handle.call_later(due - now, self.apply_spec)
+        ahead = [
+            moment for moment in (spec.drain_start, spec.start, deadline) if now < moment < inf
+        ]
+        if ahead and self.phase not in FINAL:
+            self._alarm = self.handle.call_later(min(ahead) - now, self.apply_spec)
 
     def _match_holds(self, records: Mapping[Slot, HoldRecord] | None) -> None:
         templates = self._read_templates()
@@ -154,6 +154,7 @@ class Replicas:
                 self._moved(hold, former_node)
             elif records is not None and hold.node:
                 self._vacate(hold, f"{self} has moved")
+            self._lending.note(hold)
         if records is not None:
             self._drain.restore({record.slot: record.node_name for record in self.stored.draining})
         if self.spec.is_timed and not (self.is_dormant or self.problem):
@@ -205,13 +206,14 @@ class Replicas:
 
     def _wake_owners(self) -> None:
         """No trigger covers this: an owner may have been turned away by any other plugin."""
-        if self.handle.leading:
-            pending = self._pending[self.stored.namespace]
-            self.handle.activate(list(filter(self.stored.concerns, pending)))
-        if self.handle.leading and self.is_early and self.placing.placed:
-            everyone = [pod for namespace in self._pending for pod in self._pending[namespace]]
-            now, start = self.handle.now(), self.spec.start
-            self.handle.activate([pod for pod in everyone if pod.declared_end(now) <= start])
+        if not self.handle.leading:
+            return
+        pods = list(filter(self.stored.concerns, self._pending[self.stored.namespace]))
+        if self.is_early and self.placing.placed:  # Nor does one cover those that may now borrow.
+            everyone = (pod for namespace in self._pending for pod in self._pending[namespace])
+            now = self.handle.now()
+            pods += [pod for pod in everyone if pod.declared_end(now) <= self.spec.start]
+        self.handle.activate(pods)
 
     # Keeping each hold
 
@@ -228,15 +230,20 @@ class Replicas:
         self._write_status(len(self.holds) * _SECONDS_PER_HOLD if can_wait else 0)
 
     def check_room(self, hold: Hold, *, may_move: bool) -> None:
-        """Note whether the node has been given more than it has, in something held here."""
-        if hold.is_early:
-            may_move = may_move and self.handle.leading and not (hold.consumers or self.problem)
-            if may_move and self._lending.is_overbooked(hold):
-                node_name = hold.node
-                self._vacate(hold, f"{self} would not have its room in time")
-                hold.note_draining(node_name)  # Until it has a better one.
-                self._write_status()
+        """Act on a change to the other pods on the hold's node."""
+        loan = self._lending.loan_of(hold)
+        may_move = may_move and self.handle.leading and not (hold.consumers or self.problem)
+        if loan.is_overbooked and may_move:
+            node_name = hold.node
+            self._vacate(hold, f"{self} would not have its room in time")
+            hold.note_draining(node_name)  # Until it has a better one.
+            self.refresh(hold)
+        elif loan != hold.loan:
             self._show(hold)
+        self._check_overrun(hold)
+
+    def _check_overrun(self, hold: Hold) -> None:
+        """Note whether the node has been given more than it has, in something held here."""
         node, overrun = self.handle.node(hold.node), False
         at_risk = hold.phase is not Phase.USED or any(map(_may_be_refused, hold.consumers.values()))
         if node and at_risk and any(node.free(name) < 0 for name in hold.capacity):
@@ -288,7 +295,7 @@ class Replicas:
 
     def _show(self, hold: Hold) -> None:
         self._lending.note(hold)
-        hold.note_lent(self._lending.lent_by(hold))
+        hold.note_loan(self._lending.loan_of(hold))
         self._ask_for_pause_pod(hold)
         if (self.problem or self.is_dormant) and not hold.node:
             hold.withdraw(self.handle)
@@ -297,10 +304,9 @@ class Replicas:
         self._all_holds.changed_on(hold.node)
 
     def _ask_for_pause_pod(self, hold: Hold) -> None:
-        ledger, borrowers = self.handle.ledger, self._lending.borrowers(hold)
-        is_claimed = bool(hold.claimants) or any(ledger[pod.uid].assumed for pod in borrowers)
+        is_claimed = bool(hold.claimants) or hold.loan.is_claimed
         is_idle = self.spec.with_pods and hold.phase is Phase.RECORDED and not is_claimed
-        is_all_lent = hold.lent and not hold.whole.less(hold.lent).left
+        is_all_lent = hold.loan.amounts and not hold.whole.less(hold.loan.amounts).left
         is_wanted = is_idle and hold.has_room_to_keep(hold.consuming_pods) and not is_all_lent
         manifest = pause_pod(hold, self._args) if is_wanted else None
         self.pause_pods.ask(hold.key, Wish(hold.node, manifest, is_claimed, hold.overrun))

@@ -292,6 +292,20 @@ async def test_a_pause_pod_keeps_what_is_not_lent_and_goes_before_a_borrower_bin
     assert (paused_cpus(h), warnings(h)) == (["4"], [])
 
 
+async def test_a_borrower_leaves_alone_the_pause_pods_whose_room_it_does_not_need():
+    h = await started(timed(task(replicas=4, cpu="1"), holdWith="Pod"))
+    before = pause_pods(h)
+    await h.submit(lasting("a", 1, cpu="1"))
+    assert (h.bindings, pause_pods(h)) == ({"a": "n1"}, before[1:])
+
+
+async def test_a_new_start_time_keeps_the_sum_of_holds_and_borrowers():
+    h = await started(timed(task(replicas=2, cpu="2")), lasting("a", 1, cpu="2"))
+    for start in (20, 5):
+        await edit(h, startTime=at(start))
+        assert (held_on(h), cpus(h), warnings(h)) == (["n1", "n1"], {"n1": 4}, [])
+
+
 @either_way
 async def test_postponing_it_frees_its_room(hold_with):
     h = await started(timed(holdWith=hold_with), make_pod("long", cpu="4"))
