@@ -288,6 +288,12 @@ async def test_members_beyond_the_quorum_wait_for_the_gangs_own_rack():
     assert per_rack(h) == {"r2": 4}
 
 
+async def test_as_many_as_one_rack_holds_start_in_one_plan():
+    h = await started(racks(3, 7, 5), *job(2, required("rack"), count=9))
+    assert by_rank(h) == [f"r2-{i}" for i in range(7)]
+    assert len(h.plugin("Cycles").failed) == 1
+
+
 async def test_a_member_that_fits_nowhere_keeps_no_quorum_back():
     odd, *rest = job(2, required("rack"), count=3)
     odd["spec"]["nodeSelector"] = {"no": "such"}

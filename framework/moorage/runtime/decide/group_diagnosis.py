@@ -57,7 +57,8 @@ class GroupDiagnosis:
             return
         self._fewest_missing = failed.missing
         short, seated = shortfall(self._quorum, failed.counts), len(failed.cluster.seats)
-        found = short or f"{seated} of {failed.wanted} further members"
+        further = "further " if failed.counts.total() > seated else ""
+        found = short or f"{seated} of {failed.wanted} {further}members"
         place = f" in {failed.layout.title}" if failed.layout and failed.layout.title else ""
         self.why = f"{self._title} found room for {found}{place}"
         self.unmet = _unmet(failed)

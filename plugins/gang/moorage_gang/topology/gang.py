@@ -1,8 +1,9 @@
 """One gang's `Topology`: its hard rule, and the layouts that the planner is to try."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -74,24 +75,36 @@ class GangTopology:
     def _layouts(
         self, selection: Selection, demand_of: Callable[[Set[str]], Demand], seats: Seats
     ) -> Iterator[Layout]:
-        """For all that are ready; then for just enough; then the nearest miss."""
-        tree, gang = self._tree, self._gang
-        dealer = partial(Dealer, tree, filling_gaps=any(wish.fills_gaps for wish in gang.wishes))
-        everyone, fewest = selection.ready, list(selection.fewest())
+        """For as many as the counts allow; then for just enough; then the nearest miss."""
+        tree, gang, fewest = self._tree, self._gang, list(selection.fewest())
+        dealer = Dealer(
+            tree,
+            # Nobody knows how many pods a workload that is no gang will have.
+            roomiest=gang.group.kind == POD_SET and not seats.evicting,
+            filling_gaps=any(wish.fills_gaps for wish in gang.wishes),
+        )
+
+        def layouts_for(uids: Set[str], dealer: Dealer = dealer) -> Iterator[Layout]:
+            demand = demand_of(uids)
+            may_swap = selection.are_loose and uids == fewest[0]
+            for deal in dealer.deals([demand], tree.root, Deal(seats)):
+                yield self._layout(demand, deal, selection.ready - uids if may_swap else set())
+
         # Nobody is evicted for members that the gang can start without.
-        wanted = fewest if seats.evicting or fewest[0] == everyone else [everyone, *fewest]
-        has_any = False
-        for uids in wanted:
-            demand, has_any = demand_of(uids), False
-            # Those that are left out may still find room beside the others.
-            roomiest = not seats.evicting and (gang.group.kind == POD_SET or uids != everyone)
-            for deal in dealer(roomiest=roomiest).deals([demand], tree.root, Deal(seats)):
-                has_any = True
-                yield self._layout(demand, deal, everyone - uids if selection.are_loose else set())
-        if not (has_any or seats.evicting):
-            demand = demand_of(uids := fewest[0])
-            for deal in islice(dealer(forced=True).deals([demand], tree.root, Deal(seats)), 1):
-                yield self._layout(demand, deal, everyone - uids if selection.are_loose else set())
+        extras = [] if seats.evicting else selection.extras
+
+        def with_extras(count: int) -> Iterator[Layout]:
+            return layouts_for(fewest[0].union(pod.uid for pods in extras[:count] for pod in pods))
+
+        most = len(extras)
+        if most and not any(with_extras(most)):
+            most = bisect(range(1, most), False, key=lambda count: not any(with_extras(count)))
+        yield from with_extras(most) if most else ()
+        last = None
+        for last in chain.from_iterable(map(layouts_for, fewest)):
+            yield last
+        if not (last or seats.evicting):
+            yield from islice(layouts_for(fewest[0], Dealer(tree, forced=True)), 1)
 
     def _layout(self, demand: Demand, deal: Deal, stand_ins: Set[str]) -> Layout:
         tree, steps = self._tree, deal.steps()
@@ -139,7 +152,9 @@ class GangTopology:
         return self._tree.position_of.get(placement.pod.node_name) if placement else None
 
     def _domain_of(self, pod: Pod, levels: Levels) -> int | None:
-        tree, position = self._tree, self._position(pod)
+        # Slices outlast the what-if that may be showing, so the pod's own word comes first.
+        tree = self._tree
+        position = tree.position_of.get(pod.node_name, self._position(pod))
         depth = tree.depth(levels.required or levels.preferred)
         return None if position is None else tree.codes[depth].item(position)
 

@@ -35,7 +35,6 @@ class Selection:
         self, gang: Gang, root: Part, members: Sequence[Pod], placed: Set[str], seats: Seats
     ) -> None:
         self._group, self._rules = gang.group, gang.rules
-        rules = gang.rules
         self._uids, self._placed = {pod.uid for pod in members}, placed
         self._have = gang.done + Counter(
             self._group.task_of(p) for p in root.pods if p.uid in placed
@@ -43,7 +42,8 @@ class Selection:
         self._started: Counter[SubGroups | None] = Counter()
         self._incomplete = ""
         self._units = list(self._units_of(root))
-        if len(members) > rules.min_members - self._have.total():
+        if len(members) > gang.rules.min_members - self._have.total():
+            # Some can be left out: those that fit nowhere, and then the largest.
             shapes = grouped(members, shape_of).values()
             fitting = {pod.uid for pods in shapes if seats.count(pods[0]).any() for pod in pods}
             self._units.sort(key=lambda unit: (unit[1][0].uid not in fitting, weight(unit[1][0])))
@@ -57,6 +57,12 @@ class Selection:
             return
         for _, pods in islice(self._units, 1 if self.are_loose else _MOST_TRIES):
             yield frozenset(pod.uid for pod in pods)
+
+    @property
+    def extras(self) -> list[list[Pod]]:
+        """What is ready besides the first of `fewest`, in the order in which to add it."""
+        least = next(self.fewest())
+        return [pods for _, pods in self._units if pods[0].uid not in least]
 
     def _units_of(self, part: Part) -> Iterator[tuple[SubGroups | None, list[Pod]]]:
         pods = [pod for pod in part.pods if pod.uid in self._uids]
