@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moorage.offline.controllers.pod_claims import ClaimController
-from plugins.builtin.tests.volumes.builders import make
+from plugins.builtin.tests.volumes.builders import ZONE, make
+from plugins.gang.tests.racks import HOST, preferred, required, slices
 from plugins.reservation.tests.support import is_pause_pod
 from tests.composition.worlds import (
     SEEDED,
@@ -77,13 +78,13 @@ def leaving(harness):
     return [pod for pod in pods if "deletionTimestamp" in pod["metadata"]]
 
 
-async def check(case):
+async def check(case, wish=None):
     """Returns whether anyone was evicted."""
     harness = await case.world.start()
     await give_roles(harness, case)
     ClaimController(harness.cluster)
     harness.cluster.termination_seconds = LEAVING_SECONDS
-    annotations = in_gang("new", case.quorum)
+    annotations = in_gang("new", case.quorum) | (wish or {})
     members = {f"m{number}": shape for number, shape in enumerate(case.members)}
     await harness.submit(
         *[prepare(harness, s, name, annotations=annotations) for name, s in members.items()]
@@ -115,3 +116,12 @@ async def check(case):
 @given(st.randoms(use_true_random=True).map(some_case))
 def test_group_starts_as_soon_as_its_victims_have_left(case):
     asyncio.run(check(case))
+
+
+@settings(SEEDED, max_examples=30)
+@given(
+    st.randoms(use_true_random=True).map(some_case),
+    st.sampled_from([required(ZONE), preferred(HOST), required(ZONE) | slices(1, HOST)]),
+)
+def test_and_so_does_one_with_a_topology(case, wish):
+    asyncio.run(check(case, wish))

@@ -182,6 +182,8 @@ class LayoutSearch:
                 layouts = iter(answer)
             return None if (layout := next(layouts, None)) is None else Layout(*layout)
 
+        for pod in {pod.derived(shape_of): pod for pod in members}.values():
+            seats.count(pod)  # Here, so that a filter's fault is not put down to the topology.
         cycle = cluster.cycle_for(members[0])
         next_one = guarded(Site("layouts", packer.group.plugin, cycle.profile.observer), ask)
         while not (self._have_rows_moved() or (layouts and packer.is_spent)):
