@@ -27,6 +27,10 @@ class Need(Protocol):
 
     def __hash__(self) -> int: ...
 
+    @property
+    def asks_plugins(self) -> bool:
+        """If so, the end of any pod may meet it, whatever the hints say."""
+
     def is_met(self, pod: Pod) -> bool: ...
 
 

@@ -168,6 +168,9 @@ class SchedulingQueue:
         wake = self._wake_missed(entry) if retry.plugins else Wake.AFTER_BACKOFF
         if wake:
             self._enqueue(entry, wake, "ScheduleAttemptFailure")
+        elif retry.room and retry.room.asks_plugins and not retry.room.is_met(entry.pod):
+            self._observer.pod_queued("unschedulable", "ScheduleAttemptFailure")
+            self._wait_for_room(entry, retry.room)
         else:
             self._park(entry, QueueName.UNSCHEDULABLE, "ScheduleAttemptFailure")
 

@@ -37,6 +37,9 @@ class Proposal:
 
     def note_refusal(self, status: Status) -> None:
         self.keeps_nomination = False
+        self.note_reasons(status)
+
+    def note_reasons(self, status: Status) -> None:
         self.reasons += [reason for reason in status.reasons if reason not in self.reasons]
 
 
@@ -58,7 +61,7 @@ def propose(cycle: Cycle, diagnosis: Diagnosis) -> Proposal:
                 return Proposal(plans, plugin)
             result = Status.unschedulable()
         if result.code is not Code.SKIP:
-            proposal.reasons += result.reasons
+            proposal.note_reasons(result)
             proposal.keeps_nomination = result.code is Code.PENDING
             if result.code is not Code.UNSCHEDULABLE:
                 break

@@ -53,6 +53,10 @@ class Prospect(NamedTuple):
     tests: frozenset[Callable[[Pod], Mask | bool]]
     alike: Hashable
 
+    @property
+    def asks_plugins(self) -> bool:
+        return self.alike is not None
+
     def is_met(self, pod: Pod) -> bool:
         try:
             return self._is_met(pod)
@@ -61,18 +65,25 @@ class Prospect(NamedTuple):
             return True
 
     def _is_met(self, pod: Pod) -> bool:
+        """The cheapest questions first."""
+        room, offered = self.room, None
+        if room and not room.is_met(True):
+            offered = self._offered(pod)
+            if not (offered and room.is_met(True, offered)):
+                return False
         usable: Mask | bool = True
         for test in self.tests:
             if not np.any(usable := usable & test(pod)):
                 return False
-        if self.room is None or self.room.is_met(usable):
-            return True
+        return not room or usable is True or room.is_met(usable, offered or self._offered(pod))
+
+    def _offered(self, pod: Pod) -> set[Pod]:
+        if not (self.profile.hooks.offer_victims or pod.placeholder):
+            return set()
         cycle = Cycle(self.cache, self.cache.real, self.profile, pod)
-        offered = set(cycle.offered_pods())
         if pod.placeholder:  # It does not run, so it may be offered the room of pods that do.
             pre_filter(cycle)
-            offered.update(*cycle.holds.values())
-        return bool(offered) and self.room.is_met(usable, offered)
+        return set(cycle.offered_pods()).union(*cycle.holds.values())
 
 
 def room_needed(
