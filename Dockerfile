@@ -13,7 +13,7 @@ COPY framework framework
 COPY cmd cmd
 COPY plugins plugins
 RUN PYTHONPATH=/src/backend pip wheel --no-deps --no-build-isolation --wheel-dir wheels \
-    . ./plugins/gang ./plugins/numa ./plugins/reservation ./plugins/sandbox
+    . ./plugins/gang ./plugins/numa ./plugins/quota ./plugins/reservation ./plugins/sandbox
 RUN pip install -c constraints.txt wheels/*.whl
 
 FROM ${BASE}

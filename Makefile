@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := $(addprefix plugins/,gang numa reservation sandbox)
+PACKAGES := $(addprefix plugins/,gang numa quota reservation sandbox)
 INSTALLED := .venv/.installed
 OLDEST := 1.31.4
 

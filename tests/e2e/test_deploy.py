@@ -25,6 +25,7 @@ NAMESPACE = "moorage-system"
 PLUGINS = {
     "gang": "Coscheduling",
     "numa": "NodeResourceTopologyMatch",
+    "quota": "CapacityScheduling",
     "reservation": "Reservation",
     "sandbox": "BatchSandbox",
 }

@@ -109,7 +109,7 @@ def test_the_image_is_pinned_takes_a_plugin_as_the_manual_says_and_schedules(liv
     pins = set((ROOT / "constraints.txt").read_text().splitlines())
     assert {line.split()[0] for line in frozen if line not in pins} == {
         "moorage",
-        *(f"moorage-{package}" for package in ("gang", "numa", "reservation", "sandbox")),
+        *(f"moorage-{package}" for package in ("gang", "numa", "quota", "reservation", "sandbox")),
     }
 
     # Users cannot be switched here, so check what lets the image's user run pip.

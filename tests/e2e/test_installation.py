@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = {
     "gang": "Coscheduling",
     "numa": "NodeResourceTopologyMatch",
+    "quota": "CapacityScheduling",
     "reservation": "Reservation",
     "sandbox": "BatchSandbox",
 }

@@ -24,6 +24,7 @@ MODULES = [
     "moorage_builtin",
     "moorage_gang",
     "moorage_numa",
+    "moorage_quota",
     "moorage_reservation",
     "moorage_sandbox",
 ]

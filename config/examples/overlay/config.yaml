@@ -7,5 +7,6 @@ profiles:
         enabled:
           - name: Coscheduling
           - name: NodeResourceTopologyMatch
+          - name: CapacityScheduling
           - name: Reservation
           - name: BatchSandbox

@@ -1,4 +1,4 @@
-# moorage with all four plugin packages. To drop one, delete its line here and in config.yaml.
+# moorage with all five plugin packages. To drop one, delete its line here and in config.yaml.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -6,6 +6,7 @@ resources:
 components:
   - ../../../plugins/gang/deploy
   - ../../../plugins/numa/deploy
+  - ../../../plugins/quota/deploy
   - ../../../plugins/reservation/deploy
   - ../../../plugins/sandbox/deploy
 configMapGenerator:

@@ -1,0 +1,129 @@
+"""The room that one waiting job has claimed, and the search for it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from math import inf
+
+import numpy as np
+
+from moorage import Code, Handle, NodeInfo, Pod
+from moorage_quota.forecast import UNDECLARED, Forecast, free_at, stays, whole
+from moorage_quota.line import Waiter
+from moorage_quota.units import Amounts, add, amounts_of, size, still_needed
+
+_MOST_DOMAINS = 3
+
+
+class Claim:
+    """`room` has the amounts by node. It is empty while no room could ever seat the job."""
+
+    def __init__(self, handle: Handle, waiter: Waiter) -> None:
+        self._handle, self.waiter = handle, waiter
+        self.pods = still_needed(waiter.group) if waiter.group else [waiter.pod]
+        self.room: Mapping[str, Amounts] = {}
+        self.free_since: float | None = None
+        self._moments: dict[str, float] = {}
+        self._changed: set[str] = set()
+        self._tried: list[str] = []
+        largest, nodes = max(self.pods, key=size), handle.nodes
+        verdicts = handle.run_filters(largest, nodes)
+        domains = waiter.group.domains(nodes) if waiter.group else np.zeros(len(nodes), int)
+        usable = [status is None or status.code is Code.UNSCHEDULABLE for status in verdicts]
+        rows = np.flatnonzero(np.array(usable, bool) & (domains >= 0))
+        self._usable, self._domains = nodes.take(rows).names, domains[rows]
+        alike = sum(pod.requests == largest.requests for pod in self.pods)
+        self._forecast = self._new_forecast(amounts_of(largest), alike)
+        self._takes_whole_nodes = False
+
+    @property
+    def moment(self) -> float:
+        """When the last of its room will be free. 0 is now."""
+        return max(self._current_moments().values(), default=inf)
+
+    @property
+    def lent_until(self) -> float:
+        """The job cannot be counted on to start before this."""
+        return max(moment % UNDECLARED for moment in self._current_moments().values())
+
+    def note_change(self, node_name: str) -> None:
+        self._changed.add(node_name)
+        self._moments.pop(node_name, None)
+
+    def is_delayed_by(self, pod: Pod, node: NodeInfo) -> bool:
+        """Whether the job's room on the node, or view, would be free later with the pod there."""
+        claimed, wanted = self.room[node.name], amounts_of(pod)
+        both = {name: amount + wanted.get(name, 0) for name, amount in claimed.items()}
+        if any(amount > node.allocatable.get(name, 0) for name, amount in both.items()):
+            return True
+        as_it_is = max(self._current_moments()[node.name], self.lent_until)
+        return free_at(node, both, self._handle.now()) > as_it_is
+
+    def move(self, taken: set[str]) -> bool:
+        """Take the room that will be free soonest, outside those nodes. False if it stays."""
+        for name in self._changed:
+            self._forecast.note(self._handle.node_store[name], self._handle.now())
+        self._changed.clear()
+        before = self.room
+        if not taken.isdisjoint(before) or self.moment == inf:
+            self.room, self._moments, self._tried = {}, {}, []
+        options = self._forecast.sooner(self.moment, taken)[:_MOST_DOMAINS]
+        if options and options[0][1] != self._tried:
+            self._tried = options[0][1]
+            if not any(self._take(names, taken) for _, names in options) and not self.room:
+                self._take_whole_nodes(taken)
+        return self.room != before
+
+    def _take(self, names: list[str], taken: set[str]) -> bool:
+        """Amounts only find the candidates. Every filter has to agree."""
+        nodes, now, forecast = self._handle.node_store, self._handle.now(), self._forecast
+        gone = [p for n, k in Counter(names).items() for p in forecast.awaited(nodes[n], k, now)]
+        are_enough = len(names) == len(self.pods) or self._takes_whole_nodes
+        return self._seat(gone, names if are_enough else self._nodes_outside(taken))
+
+    def _take_whole_nodes(self, taken: set[str]) -> None:
+        """For a job that needs more than amounts, such as a port, a NUMA zone or a slice."""
+        nodes, now = self._handle.node_store, self._handle.now()
+        soonest = sorted(
+            (nodes[name] for name in self._nodes_outside(taken)),
+            key=lambda node: free_at(node, whole(node), now),
+        )
+        self._takes_whole_nodes, count = True, 0
+        while count < len(soonest) and not self.room:
+            count = max(2 * count, len(set(self._tried)))
+            gone = [pod for node in soonest[:count] for pod in node.pods if not stays(pod)]
+            self._seat(gone, [node.name for node in soonest[:count]])
+        self._forecast = self._new_forecast(None, len(self.room) or len(self.pods))
+
+    def _seat(self, gone: Iterable[Pod], within: Collection[str]) -> bool:
+        trial, group = self._handle.what_if(), self.waiter.group
+        trial.remove(gone)
+        if (
+            trial.place_group(group, within=within)
+            if group
+            else trial.place(*self.pods, within=within)
+        ):
+            room: dict[str, Counter[str]] = {}
+            for pod, name in trial.plan().nominations:
+                add(room.setdefault(name, Counter()), amounts_of(pod))
+            nodes = self._handle.node_store
+            self.room = {n: whole(nodes[n]) for n in room} if self._takes_whole_nodes else room
+            self._moments = {}
+            return True
+        return False
+
+    def _nodes_outside(self, taken: set[str]) -> list[str]:
+        """Members of other shapes may need nodes that the largest cannot use."""
+        alike = all(pod.requests == self.pods[0].requests for pod in self.pods)
+        names = self._usable if alike else self._handle.node_store
+        return [name for name in names if name not in taken]
+
+    def _new_forecast(self, each: Amounts | None, count: int) -> Forecast:
+        self._changed = set(self._usable)
+        return Forecast(self._usable, self._domains, each, count)
+
+    def _current_moments(self) -> Mapping[str, float]:
+        if len(self._moments) < len(self.room):
+            nodes, now = self._handle.node_store, self._handle.now()
+            for name in self.room.keys() - self._moments.keys():
+                self._moments[name] = free_at(nodes[name], self.room[name], now)
+        return self._moments
