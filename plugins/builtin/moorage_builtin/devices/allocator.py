@@ -107,7 +107,7 @@ class Allocator:
             if verdicts and verdicts[0].count(False) == len(offer.devices):
                 continue
             for at, device in enumerate(offer.devices):
-                is_taken = not option.admin_access and self._is_taken(device)
+                is_taken = not option.admin_access and self._stock.is_taken(device)
                 if is_taken and option.amount:
                     continue
                 for number, known in enumerate(verdicts):
@@ -127,11 +127,6 @@ class Allocator:
                         barred = is_taken or bool(device.unsupported) or _repels(device, option)
                         share = consumed if device.is_shared else ()
                         yield Candidate(device, offer.pool, share, "", barred)
-
-    def _is_taken(self, device: Device) -> bool:
-        """A driver may change its mind about sharing a device that is in use."""
-        uses = self._stock.uses(device.id)
-        return bool(uses) and not (device.is_shared and all(use.share for use in uses))
 
     def _evaluate(self, expression: str, device: Device) -> bool | str:
         evaluate = evaluator()

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
-from moorage import NodeInfo, NodeSelector, Obj, Pod, Status
+import numpy as np
+
+from moorage import Column, NodeInfo, Nodes, NodeSelector, Obj, Pod, Status
 from moorage_builtin.devices.allocator import Allocator
 from moorage_builtin.devices.extended import claim_for
 from moorage_builtin.devices.inventory import Inventory
+from moorage_builtin.devices.likeness import Likeness
 from moorage_builtin.devices.objects import Claim, Demand
 from moorage_builtin.devices.results import allocation_of
 from moorage_builtin.devices.search import AllocationError, Pick
@@ -54,6 +58,16 @@ class Attempt:
             self._rules_are_unknown(),
             *extended,
         )
+
+    def alike(self, nodes: Nodes) -> Iterator[Column]:
+        """All that decides whether `picks` gives devices, or else which status."""
+        yield from (nodes.matching(reach) for _, reach in self.reach)
+        yield from (nodes.allocatable(name) != 0 for name in self.extended)
+        claims = [*self.unallocated, *(self._extended_claim((name,)) for name in self.extended)]
+        if claims and not self._rules_are_unknown():
+            pools = self.inventory.pools
+            likeness = cache(Likeness(claims, pools.classes, self.stock).of)
+            yield np.fromiter(map(likeness, map(pools.offered_to, nodes)), np.int64)
 
     def picks(self, node: NodeInfo) -> list[Pick] | Status:
         """Nodes that reach the same devices and lack the same resources share one search."""

@@ -8,6 +8,7 @@ from typing import Any
 from cel_expr_python import cel
 
 from moorage_builtin.devices import cel_library, cel_text
+from moorage_builtin.devices.cel_reads import reads_of
 from moorage_builtin.devices.slices import Device
 
 _EXTENSIONS = ("bindings", "optional", "strings", "sets", "lists", "two-var-comprehensions")
@@ -23,8 +24,6 @@ _TOKEN = re.compile(
 _MIXED_NUMBERS = re.compile(r"'_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)'")
 _OPERATOR_MISUSED = re.compile(r"'_([<>]=?|[=!]=|[-+])_' applied to '[^']*map\(bool, bool\)")
 _PADDED = "_padded"
-_ANY_READ = re.compile("attributes|capacity")
-_PLAIN_READ = re.compile(r"""(attributes|capacity)\[["']([\w.-]+)["']\]\.\??(\w+)\b(?!\s*\()""")
 _VERDICTS_KEPT = 4096
 
 
@@ -76,14 +75,13 @@ class _Program:
                 _environment().compile(expression)  # So that an error quotes what the user wrote.
                 raise
             self._compiled = _environment().compile(rewritten, disable_check=True)
-        reads = _PLAIN_READ.findall(expression)
-        self._reads = [(field, f"{domain}/{name}") for field, domain, name in reads]
-        self._reads_nothing_else = len(reads) == len(_ANY_READ.findall(expression))
+        reads = reads_of(expression)
+        self._reads = reads.all if reads else None
         self._verdicts: dict[Hashable, bool | str] = {}
 
     def verdict(self, device: Device) -> bool | str:
         """Devices differ in serial numbers, but mostly agree on all that a selector reads."""
-        if not self._reads_nothing_else:
+        if self._reads is None:
             return self._judge(device)
         values = [getattr(device, field).get(name) for field, name in self._reads]
         key = (device.id.driver, device.is_shared, *values)
@@ -129,7 +127,7 @@ class _Program:
         empty: dict[str, Any] = {domain: {} for domain in (*self._domains, driver)}
         for field, convert in (("attributes", _attribute), ("capacity", _capacity)):
             values = getattr(device, field)
-            names = [name for _, name in self._reads] if self._reads_nothing_else else values
+            names = values if self._reads is None else [name for _, name in self._reads]
             variable[field] = _by_domain({n: convert(values[n]) for n in names if n in values})
             variable[field + _PADDED] = empty | variable[field]
         return variable

@@ -113,6 +113,8 @@ class Inventory:
             if not self.uses[use.device]:
                 del self.uses[use.device]
         pools = {use.device[:2] for use in now ^ before}
+        for pool in pools:
+            self.pools.forget_outlines(pool)
         names = {name for pool in pools for name in self.pools.nodes_reaching(pool)}
         for name in [None] if None in names else names:
             self._announce(name)

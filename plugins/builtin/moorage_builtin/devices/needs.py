@@ -42,9 +42,9 @@ class Need(NamedTuple):
     ways: list[Way]
 
 
-def values_of(candidate: Candidate, constraint: Constraint) -> frozenset[Hashable]:
+def values_of(device: Device, attribute: str) -> frozenset[Hashable]:
     """The attribute as a set, which for a list has each of its values."""
-    kind, value = candidate.device.attributes.get(constraint.attribute, ("", ()))
+    kind, value = device.attributes.get(attribute, ("", ()))
     return frozenset((kind, one) for one in (value if isinstance(value, tuple) else [value]))
 
 
@@ -101,7 +101,8 @@ def _choice(way: Way) -> frozenset[DeviceId]:
 def _most_teams(team: list[Way], constraint: Constraint) -> int:
     """At most how often these requests can be met with matching devices, as GPU and NIC are."""
     have = [
-        Counter(v for one in way.candidates for v in values_of(one, constraint)) for way in team
+        Counter(v for one in way.candidates for v in values_of(one.device, constraint.attribute))
+        for way in team
     ]
     return sum(
         min(count[value] // way.size for count, way in zip(have, team, strict=True))

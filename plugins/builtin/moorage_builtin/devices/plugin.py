@@ -97,7 +97,7 @@ class DynamicResources(Plugin):
             return Signature(attempt, reads_pods=False)
         # Counting timeouts keeps one from being remembered as a node's answer.
         key = attempt.question(), self._timeouts, attempt.stock.changes()
-        return Signature(key, reads_pods=state.what_if is not None)
+        return Signature(key, reads_pods=state.what_if is not None, alike=attempt.alike)
 
     @hookimpl
     def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:

@@ -1,9 +1,10 @@
 """Slices put together into pools, and what each node reaches of them."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 from moorage import Handle, NodeInfo
 from moorage_builtin.devices import objects
@@ -17,6 +18,7 @@ from moorage_builtin.devices.slices import (
     parse_slice,
     parse_taint_rule,
 )
+from moorage_builtin.telltales import Label, telltale_labels
 
 PoolKey = tuple[str, str]
 
@@ -36,13 +38,26 @@ class Pool:
     offers: "dict[tuple[str, ...], Offer]" = field(default_factory=dict)
 
 
+class Outline(NamedTuple):
+    """An offer without its names. `shape` is all but two things that differ from node to node:
+    for each attribute that selectors only test, its `texts`, and the `values` for constraints."""
+
+    shape: str
+    texts: Sequence[Sequence[str]]
+    values: Sequence[Hashable]
+
+
 @dataclass(eq=False, slots=True)
 class Offer:
-    """The devices of a pool that some node reaches, and what CEL expressions said of them."""
+    """The devices of a pool that some node reaches, and what CEL expressions said of them.
+
+    `outlines` last until a device of the pool is taken or freed.
+    """
 
     pool: Pool
     devices: list[Device]
     verdicts: dict[str, list[bool | str | None]] = field(default_factory=dict)
+    outlines: dict[Hashable, Outline] = field(default_factory=dict)
 
 
 class Pools:
@@ -55,6 +70,7 @@ class Pools:
         self._on_change = on_change
         self._in_pool = self.slices.index(lambda one: [one.pool])
         self._on_node = self.slices.index(_node_names)
+        self._near_label = self.slices.index(_labels_of_nodes)
         self._rules_for = [rules.index(lambda rule: [rule.target.pool]) for rules in self.rules]
         self._pools: dict[PoolKey, dict[tuple[str, ...], Pool]] = {}
         self._offers: dict[str, tuple[Offer, ...]] = {}
@@ -67,7 +83,8 @@ class Pools:
     def offered_to(self, node: NodeInfo) -> tuple[Offer, ...]:
         """Pools that need no waiting come first, and then the node's own before shared ones."""
         if node.name not in self._offers:
-            shared = (s for s in self._on_node[None] if any(at.has(node) for at in s.places))
+            near = (s for label in (None, *node.labels.items()) for s in self._near_label[label])
+            shared = (s for s in near if any(at.has(node) for at in s.places))
             keys = {one.pool for one in (*self._on_node[node.name], *shared)}
             offers = filter(None, (self._offer(key, node) for key in keys))
             self._offers[node.name] = tuple(sorted(offers, key=_search_order))
@@ -80,6 +97,11 @@ class Pools:
     def nodes_reaching(self, key: PoolKey) -> set[str | None]:
         """None stands for the nodes of any selector."""
         return {name for one in self._in_pool[key] for name in _node_names(one)}
+
+    def forget_outlines(self, key: PoolKey) -> None:
+        for pool in self._pools.get(key, {}).values():
+            for offer in pool.offers.values():
+                offer.outlines.clear()
 
     def _offer(self, key: PoolKey, node: NodeInfo) -> Offer | None:
         """As upstream does, it looks past the node's slices only if they are not a whole pool."""
@@ -190,6 +212,12 @@ def _repeated(names: Iterable[str]) -> list[str]:
 
 def _node_names(one: Slice) -> list[str | None]:
     return [place.node_name or None for place in one.places]
+
+
+def _labels_of_nodes(one: Slice) -> Iterator[Label | None]:
+    for place in one.places:
+        if not place.node_name:
+            yield from telltale_labels(place.parsed)
 
 
 def _must_wait(devices: Iterable[Device]) -> bool:

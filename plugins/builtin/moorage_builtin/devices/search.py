@@ -193,7 +193,8 @@ def _raise_fault(candidate: Candidate) -> None:
 def _agree(agreed: Agreed, claim: str, way: Way, candidate: Candidate) -> Agreed | None:
     """`agreed` with the device added, or None if a constraint refuses it."""
     for number, constraint in way.constraints.items():
-        values, before = values_of(candidate, constraint), agreed.get((claim, number))
+        values = values_of(candidate.device, constraint.attribute)
+        before = agreed.get((claim, number))
         if values and before and constraint.distinct:
             values = frozenset() if values & before else values | before
         elif before:

@@ -1,11 +1,12 @@
 """The inventory as one cycle sees it, be that real or in a what-if."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 
 from moorage import Handle, Obj, Pod, WhatIf
 from moorage_builtin.devices.inventory import Inventory
 from moorage_builtin.devices.objects import Claim, DeviceId, Use, uses_of
+from moorage_builtin.devices.slices import Device
 from moorage_builtin.notes import Notes, all_give_back
 
 _ALLOCATIONS: Notes[Obj] = Notes()
@@ -38,6 +39,11 @@ class Stock:
             return real
         return {use for use, n in real.items() if n > self._freed[use]} | self._planned(device)
 
+    def is_taken(self, device: Device) -> bool:
+        """A driver may change its mind about sharing a device that is in use."""
+        uses = self.uses(device.id)
+        return bool(uses) and not (device.is_shared and all(use.share for use in uses))
+
     def allocation(self, claim: Claim) -> Obj | None:
         planned = _ALLOCATIONS.get(self._what_if, claim.uid)
         if planned is not None or claim.uid in self._given_back:
@@ -48,11 +54,14 @@ class Stock:
         planned = _ALLOCATIONS.users(self._what_if, claim.uid) if self._what_if else ()
         return len({*claim.consumer_uids, *(pod.uid for pod in planned)})
 
-    def changes(self) -> Hashable:
+    def changes(self) -> tuple[frozenset[Use], ...]:
         """For a signature: what a node's own pods do not tell of the devices that it reaches."""
         if self._what_if is None:
-            return None
+            return ()
         return frozenset(self._freed), frozenset(self._planned(None))
+
+    def changed_pools(self) -> set[str]:
+        return {"/".join(use.device[:2]) for uses in self.changes() for use in uses}
 
     def plan(self, claim: Claim, allocation: Obj, pod: Pod, node_name: str) -> None:
         """`Inventory.assume`, in a what-if."""

@@ -23,7 +23,7 @@ class Supply:
 
     def has_room(self, candidate: Candidate) -> bool:
         """Whether a shared device has the capacity left, whatever the counters say."""
-        left = self._capacity(candidate.device)
+        left = self.capacity(candidate.device)
         return all(amount <= left[name] for name, amount in candidate.consumed)
 
     def take(self, candidate: Candidate) -> bool:
@@ -33,13 +33,13 @@ class Supply:
         if device.is_shared and not self.has_room(candidate):
             return False
         # A shared device consumes its counters once, with its first share.
-        if device.counters and not (device.is_shared and self._capacity(device)[_SHARES]):
-            left = self._counters(candidate.pool)
+        if device.counters and not (device.is_shared and self.capacity(device)[_SHARES]):
+            left = self.counters(candidate.pool)
             if any(amount > left[name] for name, amount in device.counters):
                 return False
             costs += [(left, *cost) for cost in device.counters]
         if device.is_shared:
-            left = self._capacity(device)
+            left = self.capacity(device)
             costs += [(left, _SHARES, 1), *((left, *cost) for cost in candidate.consumed)]
         for left, name, amount in costs:
             left[name] -= amount
@@ -54,10 +54,10 @@ class Supply:
     def traits(self, candidate: Candidate) -> Hashable:
         """Equal for devices that cost the same and have the same left."""
         device = candidate.device
-        left = device.is_shared and tuple(self._capacity(device).items())
+        left = device.is_shared and tuple(self.capacity(device).items())
         return device.counters and (candidate.pool, device.counters), left
 
-    def _capacity(self, device: Device) -> Balance:
+    def capacity(self, device: Device) -> Balance:
         if device.id not in self._balances:
             uses = self._uses(device.id)
             left = self._balances[device.id] = {_SHARES: -len(uses)}
@@ -67,7 +67,7 @@ class Supply:
                 )
         return self._balances[device.id]
 
-    def _counters(self, pool: Pool) -> Balance:
+    def counters(self, pool: Pool) -> Balance:
         if pool not in self._balances:
             left = self._balances[pool] = dict(pool.counters.items())
             for device in pool.consumers:
