@@ -29,13 +29,12 @@ class NodeUnschedulable(Plugin):
     """
 
     @hookimpl
-    def filter_nodes(self, pod: Pod, nodes: Nodes) -> Rejections | None:
-        cordoned = nodes.column(_is_cordoned, dtype=bool)
-        minds_cordons = np.count_nonzero(cordoned) and not pod.tolerates(CORDON)
-        if (lacking := lacking_features(pod, nodes)) is None:
-            return Rejections.where(cordoned, CORDONED) if minds_cordons else None
-        closed = Rejections.where(cordoned & bool(minds_cordons), CORDONED)
-        return closed.otherwise(lacking, UNDECLARED)
+    def filter_nodes(self, pod: Pod, nodes: Nodes) -> Rejections:
+        rejections, cordoned = Rejections(), nodes.column(_is_cordoned, dtype=bool)
+        if np.count_nonzero(cordoned) and not pod.tolerates(CORDON):
+            rejections.otherwise(cordoned, CORDONED)
+        lacking = lacking_features(pod, nodes)
+        return rejections if lacking is None else rejections.otherwise(lacking, UNDECLARED)
 
     @hookimpl
     def triggers(self) -> list[Trigger]:
