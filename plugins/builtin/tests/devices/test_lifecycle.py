@@ -72,10 +72,10 @@ def lagging_watch(monkeypatch):
 
     lag, watch = Lag(), MemoryCluster.watch
 
-    def watch_late(cluster, kind, sink):
+    def watch_late(cluster, kind, sink, *more):
         if kind.name == "ResourceClaim":
             lag.sink, sink = sink, lag
-        watch(cluster, kind, sink)
+        watch(cluster, kind, sink, *more)
 
     monkeypatch.setattr(MemoryCluster, "watch", watch_late)
     return lag
