@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
@@ -33,14 +34,23 @@ class Requirement(NamedTuple):
             return value not in self.values
         if operator in ("Exists", "DoesNotExist"):
             return (value is not None) == (operator == "Exists")
-        if value is None or len(self.values) != 1:
+        number, bound = number_in(value), self.bound
+        if number is None or bound is None:
             return False
-        (bound,) = self.values
-        if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound)):
-            return False
-        if max(abs(int(value)), abs(int(bound))) >= 2**63:  # Kubernetes reads them as int64.
-            return False
-        return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
+        return number > bound if operator == "Gt" else number < bound
+
+    @property
+    def bound(self) -> int | None:
+        """What Gt or Lt compares with. Without one, it admits nothing."""
+        return number_in(*self.values) if len(self.values) == 1 else None
+
+
+@lru_cache(maxsize=2**16)
+def number_in(value: str | None) -> int | None:
+    """The label's value as Gt and Lt read it, which is as an int64."""
+    if value is None or not _INTEGER.fullmatch(value):
+        return None
+    return int(value) if abs(int(value)) < 2**63 else None
 
 
 class Selector(NamedTuple):

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import reduce
 from itertools import compress, count
+from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 
 from moorage.model.node import NodeInfo
-from moorage.model.selectors import Requirement
-from moorage.table.answers import AnswerCache, Stamps
+from moorage.model.selectors import NodeSelector, NodeTerm, Requirement, Selector, number_in
+from moorage.table.answers import Stamps
 from moorage.table.arrays import Column, Mask, Rows, read_only
 
 NAME_FIELD = "/name"  # These stand in for label keys; none starts with a slash.
 _ZONE = "/zone"
+_ANY_OTHER: Any = object()
 
-_MOST_KEYS = 256
+_MOST_KEYS = 1024
 _MOST_MASKS = 1024
 
 
 class Domains(NamedTuple):
-    """A label's values, and each row's index among them. Index 0 is for nodes without it."""
+    """A number for each of a label's values, and each row's. 0 is for nodes without it."""
 
-    values: Sequence[Any]
+    code_of: Mapping[Any, int]
     codes: Rows
 
 
@@ -34,35 +37,56 @@ class LabelColumns:
         self._nodes = nodes
         self._stamps = Stamps()
         self._numberings: LRUCache[str, _Numbering] = LRUCache(_MOST_KEYS)
-        self._answers = AnswerCache()
+        self._keys: Counter[str] = Counter()
         self._domains: dict[str, Domains] = {}
-        self._admitted: dict[Requirement, Mask] = {}
+        self._masks: dict[Hashable, Mask] = {}
+        self._numbers: dict[str, tuple[Mask, Column]] = {}
         self._search_order: Rows | None = None
+
+    def count_keys(self, old: NodeInfo | None, new: NodeInfo | None) -> None:
+        """A node came, went or changed. A key that no node has then costs no pass over them."""
+        if new:
+            self._keys.update(new.labels.keys())
+        for key in old.labels if old else ():
+            self._keys[key] -= 1
+            if not self._keys[key]:
+                del self._keys[key]
 
     def touch(self, row: int) -> None:
         """The row has other labels, or is new, or is gone."""
         self._stamps.touch(row)
         self._domains.clear()
-        self._admitted.clear()
+        self._masks.clear()
+        self._numbers.clear()
         self._search_order = None
 
     def domains(self, key: str) -> Domains:
         known = self._domains.get(key)
         if known is None:
+            if key not in self._keys and key not in (NAME_FIELD, _ZONE):
+                return Domains({None: 0}, read_only(np.zeros(len(self._nodes), np.intp)))
             if len(self._domains) >= _MOST_KEYS:
                 self._domains.clear()
+                self._numbers.clear()
             numbering = self._numberings.setdefault(key, _Numbering(_reader(key)))
             known = self._domains[key] = numbering.update(self._nodes, self._stamps)
         return known
 
     def admitted(self, requirement: Requirement) -> Mask:
-        known = self._admitted.get(requirement)
+        known = self._masks.get(requirement)
         if known is None:
-            if len(self._admitted) >= _MOST_MASKS:
-                self._admitted.clear()
-            answers = self._answers.get(requirement, len(self._nodes), bool)
-            answers.refresh(partial(self._admits, requirement), self._stamps, None)
-            known = self._admitted[requirement] = answers.values
+            known = self._keep(requirement, self._admits(requirement))
+        return known
+
+    def matching(self, selector: Selector | NodeSelector) -> Mask:
+        known = self._masks.get(selector)
+        if known is None:
+            matched = np.zeros(len(self._nodes), bool)
+            for term in (NodeTerm(selector),) if isinstance(selector, Selector) else selector.terms:
+                names = [field._replace(key=NAME_FIELD) for field in term.fields.requirements]
+                masks = list(map(self.admitted, (*term.labels.requirements, *names)))
+                matched |= reduce(and_, masks) if masks else True
+            known = self._keep(selector, matched)
         return known
 
     def search_order(self) -> Rows:
@@ -75,11 +99,35 @@ class LabelColumns:
             self._search_order = by_zone[np.lexsort((by_zone[zone_start], turn))]
         return self._search_order
 
-    def _admits(self, requirement: Requirement, rows: Rows) -> Mask:
-        values, codes = self.domains(requirement.key)
-        if len(rows) < len(values):
-            return np.array([requirement.admits(values[c]) for c in codes[rows].tolist()], bool)
-        return np.fromiter(map(requirement.admits, values), bool, len(values))[codes[rows]]
+    def _keep(self, question: Hashable, mask: Mask) -> Mask:
+        if len(self._masks) >= _MOST_MASKS:
+            self._masks.clear()
+        kept = self._masks[question] = read_only(mask)
+        return kept
+
+    def _admits(self, requirement: Requirement) -> Mask:
+        code_of, codes = self.domains(requirement.key)
+        if requirement.operator in ("Gt", "Lt"):
+            by_code = self._compared(requirement, code_of)
+        else:
+            # The other operators can only tell apart no value, one that they list, and any other.
+            by_code = np.full(len(code_of), requirement.admits(_ANY_OTHER))
+            for value in code_of.keys() & (None, *requirement.values):
+                by_code[code_of[value]] = requirement.admits(value)
+        return by_code[codes]
+
+    def _compared(self, requirement: Requirement, code_of: Mapping[Any, int]) -> Mask:
+        key, bound = requirement.key, requirement.bound
+        if bound is None or len(code_of) == 1:
+            return np.zeros(len(code_of), bool)
+        if key not in self._numbers:
+            read = list(map(number_in, code_of))
+            self._numbers[key] = (
+                np.array([n is not None for n in read]),
+                np.array([n or 0 for n in read]),
+            )
+        is_number, numbers = self._numbers[key]
+        return is_number & (numbers > bound if requirement.operator == "Gt" else numbers < bound)
 
 
 class _Numbering:
@@ -102,7 +150,7 @@ class _Numbering:
             codes = (in_use.cumsum() - 1)[codes]
             self._code_of = dict(zip(compress(code_of, in_use.tolist()), count()))
         self._codes, self._seen = codes, stamps.latest
-        return Domains(list(self._code_of), read_only(codes))
+        return Domains(self._code_of, read_only(codes))
 
 
 def _reader(key: str) -> Callable[[NodeInfo], Hashable]:

@@ -12,11 +12,10 @@ from moorage.model.affinity import AffinityTerm
 from moorage.model.node import NodeInfo, is_same_node
 from moorage.model.pod import Pod
 from moorage.model.pod_selector import PodSelector
-from moorage.model.selectors import NodeSelector, NodeTerm, Requirement, Selector
+from moorage.model.selectors import NodeSelector, Requirement, Selector
 from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows
 from moorage.table.domain_counts import DomainCounts
 from moorage.table.fork import Table
-from moorage.table.labels import NAME_FIELD
 from moorage.table.pod_columns import Amount
 from moorage.table.pod_counts import Counted
 from moorage.table.pods_by_node import PodsByNode
@@ -88,16 +87,7 @@ class Nodes:
         return self._gather(self._table.real.labels.admitted(requirement))
 
     def matching(self, selector: Selector | NodeSelector) -> Mask:
-        terms = (NodeTerm(selector),) if isinstance(selector, Selector) else selector.terms
-        table = self._table.real
-        matched = np.zeros(len(table.nodes), bool)
-        for term in terms:
-            names = [field._replace(key=NAME_FIELD) for field in term.fields.requirements]
-            meets_all = np.ones(len(table.nodes), bool)
-            for requirement in (*term.labels.requirements, *names):
-                meets_all &= table.labels.admitted(requirement)
-            matched |= meets_all
-        return self._gather(matched)
+        return self._gather(self._table.real.labels.matching(selector)).copy()
 
     def domains(self, key: str) -> Column:
         """Small integers, equal where the label's value is; 0 where the label is absent."""

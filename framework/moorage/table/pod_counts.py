@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from typing import Generic, TypeVar
@@ -19,11 +20,13 @@ _Tag = tuple[str, str | None]
 
 _NAMESPACE = "/namespace"  # No label key starts with a slash.
 _ANY: _Tag = ("", None)
+_TERMINATING: _Tag = ("/terminating", None)
 
 
 def _tags_of(pod: Pod) -> list[_Tag]:
     labels = pod.labels
-    return [_ANY, (_NAMESPACE, pod.namespace), *labels.items(), *[(key, None) for key in labels]]
+    tags = [_ANY, (_NAMESPACE, pod.namespace), *labels.items(), *[(key, None) for key in labels]]
+    return [*tags, _TERMINATING] if pod.terminating else tags
 
 
 def _tag_choices(labels: Selector, namespaces: frozenset[str] | None) -> Iterator[list[_Tag]]:
@@ -61,6 +64,9 @@ class _TagIndex(Generic[T]):
         items = self._items
         return [item for tag in tags if tag in items for item in items[tag]] if items else []
 
+    def among(self, items: set[T], tags: Iterable[_Tag]) -> set[T]:
+        return set().union(*[self._items[tag].keys() & items for tag in tags if tag in self._items])
+
     def size(self, tags: Iterable[_Tag]) -> int:
         return sum(len(self._items.get(tag, ())) for tag in tags)
 
@@ -93,6 +99,7 @@ class PodCounts:
 
     def __init__(self) -> None:
         self.pods: dict[str, Pod] = {}
+        self._node_names: dict[str, str] = {}
         self._uids: _TagIndex[str] = _TagIndex()
         self._selectors: _TagIndex[PodSelector] = _TagIndex()
         self._terms: _TagIndex[AffinityTerm] = _TagIndex()
@@ -109,7 +116,7 @@ class PodCounts:
     def add(self, pod: Pod) -> list[PodCounter]:
         """Count a placed pod. Returns the counters that changed."""
         tags = _tags_of(pod)
-        self.pods[pod.uid] = pod
+        self.pods[pod.uid], self._node_names[pod.uid] = pod, pod.node_name
         self._uids.add(pod.uid, tags)
         for term in pod.affinity_terms:
             if term not in self.counters:
@@ -120,7 +127,7 @@ class PodCounts:
 
     def remove(self, pod: Pod) -> list[PodCounter]:
         tags = _tags_of(pod)
-        del self.pods[pod.uid]
+        del self.pods[pod.uid], self._node_names[pod.uid]
         self._uids.remove(pod.uid, tags)
         changed = self._count(pod, tags, -1)
         for term in set(pod.affinity_terms):
@@ -139,9 +146,9 @@ class PodCounts:
             counter.used = True
         elif isinstance(counted, PodSelector):
             counter = PodCounter(self._rarest_tags(counted.labels, counted.namespaces))
-            for uid in self._uids.under(counter.tags):
-                if counted.matches(pod := self.pods[uid]):
-                    counter.change(pod.node_name, 1)
+            uids = self._picked(counted, counter.tags)
+            counter.by_node = dict(Counter(map(self._node_names.__getitem__, uids)))
+            counter.total = len(uids)
             self.counters[counted] = counter
             self._selectors.add(counted, counter.tags)
         elif not isinstance(counted, AffinityTerm):
@@ -160,6 +167,22 @@ class PodCounts:
     def terms_that_may_select(self, pod: Pod) -> list[AffinityTerm]:
         """Placed pods' terms, less most of those that do not select the pod."""
         return self._terms.under(_tags_of(pod)) if self._terms else []
+
+    def _picked(self, selector: PodSelector, rarest: list[_Tag]) -> set[str]:
+        """The UIDs that match. They may be most of the cluster, so no pod is looked at."""
+        uids = set(self._uids.under(rarest))
+        for tags in _tag_choices(selector.labels, selector.namespaces):
+            if tags not in ([_ANY], rarest):
+                uids = self._uids.among(uids, tags)
+        for key, operator, values in selector.labels.requirements:
+            if operator in ("NotIn", "DoesNotExist"):
+                shunned = values if operator == "NotIn" else [None]
+                uids -= self._uids.among(uids, [(key, value) for value in shunned])
+            elif operator in ("Gt", "Lt"):
+                uids = {uid for uid in uids if selector.matches(self.pods[uid])}
+        return (
+            uids if selector.include_terminating else uids - self._uids.among(uids, [_TERMINATING])
+        )
 
     def _rarest_tags(self, labels: Selector, namespaces: frozenset[str] | None) -> list[_Tag]:
         return min(_tag_choices(labels, namespaces), key=self._uids.size)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
+from itertools import repeat
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -90,11 +91,13 @@ class NodeTable:
         carry(node, self._loads.setdefault(node.name, Load()))
         row = self.row_of.get(node.name)
         if row is None:
+            self.labels.count_keys(None, node)
             self.nodes.append(node)
             self._own_names().append(node.name)
             self._resize()
             self._set_row(len(self.nodes) - 1, node)
         elif (old := self.nodes[row]).labels != node.labels or old.allocatable != node.allocatable:
+            self.labels.count_keys(old, node)
             self._set_row(row, node)
         else:
             self.nodes[row] = node
@@ -102,6 +105,7 @@ class NodeTable:
 
     def drop_node(self, name: str) -> None:
         """The last node moves into its row."""
+        self.labels.count_keys(self.get(name), None)
         row, last, names = self.row_of.pop(name), self.nodes.pop(), self._own_names()
         names[row] = last.name
         names.pop()
@@ -224,16 +228,18 @@ class NodeTable:
         for each in counted:
             counter = self.pod_counts.counter(each)
             # Hundreds of terms may each count a few pods, and need no column of their own.
-            if counter and len(counter.by_node) < _FEW_NODES:
+            if not (counter and counter.by_node):
+                continue
+            if len(counter.by_node) < _FEW_NODES:
                 self._add_into(column, counter)
-            elif counter:
+            else:
                 column += self.counts(each)
         return column
 
     def _add_into(self, column: Column, counter: PodCounter) -> None:
-        for name, count in counter.by_node.items():
-            if name in self.row_of:
-                column[self.row_of[name]] += count
+        rows = np.fromiter(map(self.row_of.get, counter.by_node, repeat(-1)), np.intp)
+        counts = np.fromiter(counter.by_node.values(), np.int64)
+        column[rows[rows >= 0]] += counts[rows >= 0]
 
     def _own_names(self) -> list[str]:
         if self._names_are_shared:

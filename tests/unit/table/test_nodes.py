@@ -116,3 +116,28 @@ def test_rejections_keep_the_first_status_or_merge_reasons():
         Status.unresolvable("a", "b"): [1],
         c: [2],
     }
+
+
+VALUES = st.sampled_from(["", "a", "1", "-3", "+7", str(2**63)])
+LABELS = st.dictionaries(st.sampled_from("xy"), VALUES)
+EXPRESSIONS = st.fixed_dictionaries(
+    {
+        "key": st.sampled_from("xyz"),
+        "operator": st.sampled_from(["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]),
+        "values": st.lists(VALUES, max_size=2),
+    }
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@given(st.lists(LABELS, max_size=8), st.lists(EXPRESSIONS, max_size=3))
+def test_a_selector_picks_from_the_columns_what_it_matches(all_labels, expressions):
+    selector, table = Selector.parse({"matchExpressions": expressions}), NodeTable()
+    for i, labels in enumerate(all_labels):
+        table.put_node(NodeInfo(make_node(f"n{i % 4}", labels=labels)))
+        table.add_pod(Pod(make_pod(f"p{i}", node="n0", labels=labels)))
+        if i == 6:
+            table.drop_node("n1")
+        matches = [selector.matches(node.labels) for node in table.nodes]
+        assert Nodes(table).matching(selector).tolist() == matches
+    assert Nodes(table).count(PodSelector(selector)).sum() == sum(map(selector.matches, all_labels))
