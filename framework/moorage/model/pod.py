@@ -194,15 +194,15 @@ def _is_one_of_ours(owner: Mapping[str, Any]) -> bool:
 
 
 def _host_ports(spec: Mapping[str, Any]) -> tuple[HostPort, ...]:
-    ports: tuple[HostPort, ...] = ()
+    ports = []
     for field in ("initContainers", "containers"):
         for container in spec.get(field) or ():
             if field == "containers" or is_sidecar(container):
                 for port in container.get("ports") or ():
                     if number := port.get("hostPort"):
                         address = port.get("hostIP") or "0.0.0.0"
-                        ports += (HostPort(address, port.get("protocol") or "TCP", number),)
-    return ports
+                        ports.append(HostPort(address, port.get("protocol") or "TCP", number))
+    return tuple(ports)
 
 
 def _tolerations(pod: Pod) -> tuple[Toleration, ...]:

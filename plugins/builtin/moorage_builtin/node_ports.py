@@ -19,6 +19,7 @@ from moorage import (
 PORT_TAKEN = Status.unschedulable("node(s) didn't have free ports for the requested pod ports")
 
 _EVERY_ADDRESS = "0.0.0.0"
+_Barring = frozenset[tuple[int, str, str | None]]
 
 
 class NodePorts(Plugin):
@@ -34,7 +35,9 @@ class NodePorts(Plugin):
         digests = nodes.column(_digest_of_node, reads_pods=True)
         taken = (digests & _digest(pod.host_ports)) != 0
         suspects = nodes.take(taken)
-        taken[taken.copy()] = suspects.column(_uses, pod.host_ports, dtype=bool, reads_pods=True)
+        taken[taken.copy()] = suspects.column(
+            _uses, pod.derived(_barring), dtype=bool, reads_pods=True
+        )
         return Rejections.where(taken, PORT_TAKEN)
 
     @hookimpl
@@ -46,7 +49,7 @@ class NodePorts(Plugin):
 
 
 def _frees_a_port(pod: Pod, gone: Pod, _: None) -> bool:
-    return _clash(pod.host_ports, gone.host_ports)
+    return _clash(pod.derived(_barring), gone.host_ports)
 
 
 def _digest(ports: Iterable[HostPort]) -> int:
@@ -58,15 +61,21 @@ def _digest_of_node(node: NodeInfo) -> int:
     return _digest([port for pod in node.pods for port in pod.host_ports])
 
 
-def _uses(node: NodeInfo, wanted: tuple[HostPort, ...]) -> bool:
-    return any(_clash(wanted, pod.host_ports) for pod in node.pods if pod.host_ports)
+def _barring(pod: Pod) -> _Barring:
+    """The ports that clash with the pod's. An address of None stands for any."""
+    return frozenset(
+        (port, protocol, None if ip == _EVERY_ADDRESS else address)
+        for ip, protocol, port in pod.host_ports
+        for address in (ip, _EVERY_ADDRESS)
+    )
 
 
-def _clash(wanted: Iterable[HostPort], used: Iterable[HostPort]) -> bool:
+def _uses(node: NodeInfo, barring: _Barring) -> bool:
+    return any(_clash(barring, pod.host_ports) for pod in node.pods if pod.host_ports)
+
+
+def _clash(barring: _Barring, used: Iterable[HostPort]) -> bool:
     return any(
-        ours.port == theirs.port
-        and ours.protocol == theirs.protocol
-        and (ours.ip == theirs.ip or _EVERY_ADDRESS in (ours.ip, theirs.ip))
-        for theirs in used
-        for ours in wanted
+        (port, protocol, ip) in barring or (port, protocol, None) in barring
+        for ip, protocol, port in used
     )
