@@ -20,6 +20,7 @@ from moorage import (
     WhatIf,
     hookimpl,
 )
+from moorage_builtin.size_limits import UNBOUND_CLAIMS
 from moorage_builtin.volumes.handover import Handover, HandoverError
 from moorage_builtin.volumes.matching import Matcher, Outcome
 from moorage_builtin.volumes.mounts import read_mounts
@@ -158,6 +159,8 @@ class VolumeBinding(Plugin):
             storage_class = self._storage.classes.get(claim.class_name)
             if claim.volume_name or not (storage_class and storage_class.waits_for_consumer):
                 return Status.unresolvable("pod has unbound immediate PersistentVolumeClaims")
+        if refusal := UNBOUND_CLAIMS.refusal(len({claim.request for claim in unbound})):
+            return refusal
         return Claims([claim for claim in claims if claim.bound], unbound)
 
     def _usable_claim(self, pod: Pod, key: str, what_if: WhatIf | None) -> Claim:
@@ -178,10 +181,16 @@ class VolumeBinding(Plugin):
         return claim
 
     def _reach(self, volume: Volume, nodes: Nodes) -> Mask:
-        if volume.csi_affinity == volume.affinity:
-            return nodes.matching(volume.affinity)
-        affinity_on = self._storage.affinity_on
-        return np.array([admits(affinity_on(volume, n.name), n.labels) for n in nodes], bool)
+        reach = nodes.matching(volume.affinity)
+        if volume.csi_affinity != volume.affinity:
+            in_doubt, affinity_on = (
+                reach != nodes.matching(volume.csi_affinity),
+                self._storage.affinity_on,
+            )
+            reach[in_doubt] = [
+                admits(affinity_on(volume, n.name), n.labels) for n in nodes.take(in_doubt)
+            ]
+        return reach
 
     def _may_have_broken_a_promise(self, _: Pod, gone: Pod, __: None) -> bool:
         return any(not claim.bound for claim in self._storage.claims_of(gone))

@@ -2,13 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TypeVar
+
+import numpy as np
 
 from moorage import (
     Change,
+    Column,
     CycleState,
     Handle,
     NodeInfo,
+    Nodes,
     Plugin,
     Pod,
     Signature,
@@ -19,12 +24,14 @@ from moorage import (
     WhatIf,
     hookimpl,
 )
+from moorage_builtin.size_limits import VOLUMES
 from moorage_builtin.volumes.in_tree import DRIVER_OF_PLUGIN, PORTWORX, Attachable
 from moorage_builtin.volumes.mounts import NO_MOUNTS, Mounts, read_mounts
 from moorage_builtin.volumes.objects import (
     ATTACHMENT,
     CSI_DRIVER,
     Claim,
+    CsiNode,
     Volume,
     must_be_installed,
     parse_attachment,
@@ -35,6 +42,9 @@ T = TypeVar("T")
 
 TOO_MANY_VOLUMES = Status.unschedulable("node(s) exceed max volume count")
 _SKIP = Status.skip()
+_NO_LIMIT = 2**31
+_Needs = tuple[frozenset[Attachable], ...]
+"""A pod's volumes on nodes where Portworx ones do not count, and on those where they do."""
 
 
 class Slots:
@@ -66,14 +76,14 @@ class Slots:
             volume for mounts in everything for volume in self.needed_by(mounts, portworx, what_if)
         }
 
-    def attached_to(self, node: NodeInfo) -> set[Attachable]:
-        """What VolumeAttachments say: a volume keeps its slot for a while after its pod is gone."""
-        attached = set()
+    def taken_on(self, node: NodeInfo, mounted: set[Attachable]) -> Counter[str]:
+        """By driver. VolumeAttachments count too: a volume keeps its slot a while after its pod."""
+        attached = mounted.copy()
         for attachment in self._attachments_on[node.name]:
             volume = self.storage.volumes.get(attachment.volume_name)
             if volume and volume.attachable and not volume.in_tree_plugin:
                 attached.add(Attachable(attachment.driver, volume.attachable.handle))
-        return attached
+        return Counter(volume.driver for volume in attached)
 
     def is_mounted(self, volume: Attachable) -> bool:
         """Whether any placed pod may use the volume: inline, unbound, or by any claim to it."""
@@ -128,34 +138,40 @@ class NodeVolumeLimits(Plugin):
     def __init__(self) -> None:
         self._slots = self.handle.shared(Slots)
         self._storage = self._slots.storage
-        self._slots.subscribe(self.handle.invalidate)
+        self._edition = 0
+        self._slots.subscribe(self._invalidate)
 
     @hookimpl
     def pre_filter(self, pod: Pod) -> Status | None:
         mounts = pod.derived(read_mounts)
-        return None if mounts.claims or mounts.inline else _SKIP
+        count = len(mounts.claims) + len(mounts.inline)
+        return VOLUMES.refusal(count) if count else _SKIP
 
     @hookimpl
     def signature(self, state: CycleState, pod: Pod) -> Signature:
-        if problem := self._check_claims(pod):
-            return Signature(problem, reads_pods=False)
+        state.pop(self, None)  # Claims may have changed since it was last filtered with this state.
+        needs = self._needs(state, pod)
+        if isinstance(needs, Status):
+            return Signature(needs, reads_pods=False)
         mounts, what_if = pod.derived(read_mounts), state.what_if
         is_planned = any(self._storage.planned.get(what_if, claim) for claim in mounts.claims)
         key: list[tuple[object, ...]] = []
-        for portworx in (False, True):
-            needed = self._slots.needed_by(mounts, portworx, what_if)
+        for needed in needs:
             # Volumes that no placed pod uses are all alike, so most pods share one signature.
             mounted = frozenset(needed if is_planned else filter(self._slots.is_mounted, needed))
             key.append((mounted, *sorted(volume.driver for volume in needed - mounted)))
-        return Signature(tuple(key), reads_pods=bool(needed))
+        return Signature(
+            tuple(key), reads_pods=bool(needed), alike=partial(self._alike, len(needed))
+        )
 
     @hookimpl
     def filter(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
-        if problem := self._check_claims(pod):
-            return problem
+        needs = self._needs(state, pod)
+        if isinstance(needs, Status):
+            return needs
         csi_node = self._storage.csi_nodes.get(node.name)
-        portworx = bool(csi_node and PORTWORX.plugin in csi_node.migrated_plugins)
-        needed = self._slots.needed_by(pod.derived(read_mounts), portworx, state.what_if)
+        portworx = _counts_portworx(csi_node)
+        needed = needs[portworx]
         missing = {volume.driver for volume in needed}.difference(
             csi_node.drivers if csi_node else ()
         )
@@ -165,7 +181,7 @@ class NodeVolumeLimits(Plugin):
         if not (csi_node and csi_node.limits):
             return None
         mounted = self._slots.mounted_on(node, portworx, state.what_if)
-        taken = Counter(volume.driver for volume in mounted | self._slots.attached_to(node))
+        taken = self._slots.taken_on(node, mounted)
         for driver, count in Counter(volume.driver for volume in needed - mounted).items():
             if driver in csi_node.limits and taken[driver] + count > csi_node.limits[driver]:
                 return TOO_MANY_VOLUMES
@@ -181,6 +197,39 @@ class NodeVolumeLimits(Plugin):
             Trigger(self._slots.attachments, Change.DELETE),
         ]
 
+    def _needs(self, state: CycleState, pod: Pod) -> _Needs | Status:
+        needs: _Needs | Status | None = state.get(self)
+        if needs is None:
+            mounts, what_if = pod.derived(read_mounts), state.what_if
+            needs = state[self] = self._check_claims(pod) or tuple(
+                frozenset(self._slots.needed_by(mounts, portworx, what_if))
+                for portworx in (False, True)
+            )
+        return needs
+
+    def _alike(self, needed: int, nodes: Nodes) -> list[Column]:
+        """Nodes with slots to spare differ only in their drivers."""
+        spare = nodes.column(self._spare_slots, self._edition, reads_pods=True)
+        own_row = np.arange(1, len(nodes) + 1)
+        return [nodes.column(self._drivers, dtype=object), own_row * (spare < needed)]
+
+    def _spare_slots(self, node: NodeInfo, _edition: int) -> int:
+        """For the driver that has fewest."""
+        csi_node = self._storage.csi_nodes.get(node.name)
+        if not (csi_node and csi_node.limits):
+            return _NO_LIMIT
+        mounted = self._slots.mounted_on(node, _counts_portworx(csi_node), None)
+        taken = self._slots.taken_on(node, mounted)
+        return min(_NO_LIMIT, *(limit - taken[name] for name, limit in csi_node.limits.items()))
+
+    def _drivers(self, node: NodeInfo) -> str:
+        csi_node = self._storage.csi_nodes.get(node.name)
+        return repr(csi_node and (sorted(csi_node.drivers), _counts_portworx(csi_node)))
+
+    def _invalidate(self, node_name: str | None) -> None:
+        self._edition += node_name is None  # A column outlasts the answers under a signature.
+        self.handle.invalidate(node_name)
+
     def _check_claims(self, pod: Pod) -> Status | None:
         for key in pod.derived(read_mounts).claims:
             try:
@@ -190,6 +239,10 @@ class NodeVolumeLimits(Plugin):
                     return Status.error(str(problem))
                 return Status.unresolvable(f"looking up PVC {key}: {problem}")
         return None
+
+
+def _counts_portworx(csi_node: CsiNode | None) -> bool:
+    return bool(csi_node and PORTWORX.plugin in csi_node.migrated_plugins)
 
 
 def _had_volumes(_: Pod, gone: Pod, __: None) -> bool:

@@ -1,14 +1,17 @@
 """Finding or provisioning a volume for each of a pod's WaitForFirstConsumer claims."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from enum import IntEnum
 
 import numpy as np
 
 from moorage import Column, NodeInfo, Nodes, WhatIf
 from moorage_builtin.volumes.mounts import is_named
-from moorage_builtin.volumes.objects import Claim, Volume
-from moorage_builtin.volumes.supply import Choice, Shelf, Supply, admits, label_keys
+from moorage_builtin.volumes.objects import Capacity, Claim, Volume
+from moorage_builtin.volumes.supply import Choice, Shelf, Supply, admits, count_within_reach
+
+# Each batch costs a pass over the nodes.
+_MOST_BATCHES = 32
 
 
 class Outcome(IntEnum):
@@ -20,23 +23,35 @@ class Outcome(IntEnum):
 class Wish:
     """One claim, with everything about it that is the same on every node."""
 
-    def __init__(self, claim: Claim, supply: Supply, what_if: WhatIf | None) -> None:
+    def __init__(
+        self, claim: Claim, supply: Supply, what_if: WhatIf | None, promised: Set[str]
+    ) -> None:
         self.claim = claim
         self.selected_node = supply.selected_node(claim, what_if)
         self._class = supply.storage.classes[claim.class_name]
-        self._supply, self._what_if = supply, what_if
+        self._promised = promised
         self._reserved = next(filter(self._can_hold, supply.reserved_for(claim, what_if)), None)
         self._free = Shelf(supply.storage.volumes, claim.class_name)
         self._capacity = None
         if supply.drivers.get(self._class.provisioner):
             self._capacity = Shelf(supply.capacities, claim.class_name)
 
-    def label_keys(self) -> set[str]:
-        """Nodes that agree on these labels, and on being the selected node, get the same answer."""
-        keys = label_keys(self._class.topology) | self._free.label_keys
-        if self._reserved:
-            keys |= label_keys(self._reserved.affinity)
-        return keys | self._capacity.label_keys if self._capacity else keys
+    @property
+    def question(self) -> Hashable:
+        """Equal for wishes with the same `traits`."""
+        return self.claim.request, self.selected_node, self._reserved and self._reserved.name
+
+    def traits(self, nodes: Nodes, rivals: "list[Wish]") -> Iterator[Column]:
+        """Nodes that agree in these get the same answer. `rivals` are the class's wishes."""
+        yield nodes.matching(self._class.topology)
+        if self._capacity:
+            yield from self._capacity_traits(self._capacity, nodes)
+        if self.selected_node:
+            yield is_named(nodes, self.selected_node)
+        elif self._reserved:
+            yield nodes.matching(self._reserved.affinity)
+        else:
+            yield from self._volume_traits(nodes, rivals)
 
     def volume(self, labels: Mapping[str, str], taken: list[str]) -> Volume | None:
         """The volume that is reserved for the claim, or else the smallest that fits."""
@@ -48,10 +63,10 @@ class Wish:
         for volume in self._free.near(labels):
             if (
                 (best is None or (volume.size, volume.name) < (best.size, best.name))
-                and not self._supply.is_promised(volume, self._what_if)
+                and volume.name not in self._promised
                 and volume.name not in taken
-                and self._can_hold(volume)
-                and claim.access_modes <= volume.access_modes
+                and volume.size >= claim.size
+                and self._suits(volume)
                 and claim.selector.matches(volume.labels)
                 and admits(volume.affinity, labels)
             ):
@@ -68,11 +83,39 @@ class Wish:
                 return Outcome.MET
         return Outcome.NO_SPACE
 
+    def _volume_traits(self, nodes: Nodes, rivals: "list[Wish]") -> Iterable[Column]:
+        size, selector, promised = self.claim.size, self.claim.selector, self._promised
+        batches = [batch for batch in self._free.batches if self._suits(next(iter(batch)))]
+        # Only among claims that differ in nothing but size is it enough to count the volumes.
+        shapes = {(rival.claim.access_modes, rival.claim.selector) for rival in rivals}
+        if len(shapes) > 1 or len(batches) > _MOST_BATCHES:
+            return map(nodes.domains, self._free.label_keys)
+        count = np.zeros(len(nodes), np.int64)
+        for batch in batches:
+            fitting = [one for one in batch if one.size >= size and one.name not in promised]
+            if not selector.is_empty:
+                fitting = [one for one in fitting if selector.matches(one.labels)]
+            count += count_within_reach(fitting, nodes)
+        return [np.minimum(count, len(rivals))]
+
+    def _capacity_traits(self, shelf: Shelf[Capacity], nodes: Nodes) -> Iterable[Column]:
+        if len(shelf.batches) > _MOST_BATCHES:
+            return map(nodes.domains, shelf.label_keys)
+        size, count = self.claim.size, np.zeros(len(nodes), np.int64)
+        for batch in shelf.batches:
+            count += count_within_reach([one for one in batch if one.size >= size], nodes)
+        return [count > 0]
+
     def _can_hold(self, volume: Volume) -> bool:
+        return volume.size >= self.claim.size and self._is_of_its_kind(volume)
+
+    def _suits(self, volume: Volume) -> bool:
+        return self._is_of_its_kind(volume) and self.claim.access_modes <= volume.access_modes
+
+    def _is_of_its_kind(self, volume: Volume) -> bool:
         claim = self.claim
         return (
-            volume.size >= claim.size
-            and volume.class_name == claim.class_name
+            volume.class_name == claim.class_name
             and volume.volume_mode == claim.volume_mode
             and volume.attributes_class == claim.attributes_class
             and not volume.terminating
@@ -83,8 +126,9 @@ class Matcher:
     """Judges nodes for one pod's unbound claims. It is good until the cluster next changes."""
 
     def __init__(self, claims: Iterable[Claim], supply: Supply, what_if: WhatIf | None) -> None:
+        promised = supply.promised(what_if)
         # Claims that are being provisioned come first, then the others, smallest first.
-        wishes = [Wish(claim, supply, what_if) for claim in claims]
+        wishes = [Wish(claim, supply, what_if, promised) for claim in claims]
         self._wishes = sorted(wishes, key=lambda w: -1 if w.selected_node else w.claim.size)
         self._selected_nodes = {wish.selected_node for wish in wishes} - {""}
 
@@ -105,13 +149,11 @@ class Matcher:
     def outcomes(self, nodes: Nodes) -> Column:
         """An Outcome for each row. One node is judged for all that look alike to the volumes."""
         groups = np.zeros(len(nodes), np.int64)
-        for name in self._selected_nodes:
-            groups = groups * 2 + is_named(nodes, name)
-        for key in set().union(*(wish.label_keys() for wish in self._wishes)):
-            domains = nodes.domains(key)
-            groups = np.unique(
-                groups * (domains.max(initial=0) + 1) + domains, return_inverse=True
-            )[1]
+        for wish in {wish.question: wish for wish in self._wishes}.values():
+            rivals = [w for w in self._wishes if w.claim.class_name == wish.claim.class_name]
+            for trait in wish.traits(nodes, rivals):
+                if trait.min() != trait.max():
+                    groups = np.unique(groups * (trait.max() + 1) + trait, return_inverse=True)[1]
         _, samples, groups = np.unique(groups, return_index=True, return_inverse=True)
         judged = map(self.choices, nodes.take(samples))
         return np.array([0 if isinstance(one, list) else one for one in judged], np.int8)[groups]

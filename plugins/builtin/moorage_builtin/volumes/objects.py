@@ -1,11 +1,12 @@
 """The storage API's objects, reduced to what scheduling reads."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from moorage import Kind, NodeSelector, Obj, Selector, key_of, parse_quantity
 from moorage_builtin.ownership import controller_uid
+from moorage_builtin.telltales import Route, route_of
 from moorage_builtin.volumes.in_tree import (
     Attachable,
     in_tree_type,
@@ -46,6 +47,12 @@ class Claim(NamedTuple):
     selected_node: str
     lost: bool
     terminating: bool
+
+    @property
+    def request(self) -> Hashable:
+        """Equal for claims that the same free volumes would do for."""
+        kind = self.class_name, self.volume_mode, self.attributes_class
+        return kind, self.size, self.access_modes, self.selector
 
     @property
     def namespace(self) -> str:
@@ -91,6 +98,7 @@ class Volume(NamedTuple):
     volume_mode: str
     attributes_class: str
     affinity: NodeSelector
+    route: Route
     claim_key: str
     claim_uid: str
     available: bool
@@ -124,6 +132,7 @@ def parse_volume(obj: Obj) -> Volume:
         volume_mode=spec.get("volumeMode") or "Filesystem",
         attributes_class=spec.get("volumeAttributesClassName") or "",
         affinity=affinity,
+        route=route_of(affinity),
         claim_key=f"{claim.get('namespace', '')}/{claim.get('name', '')}" if claim else "",
         claim_uid=(claim.get("uid") or "") if claim else "",
         available=(obj.get("status") or {}).get("phase") == "Available",
@@ -194,15 +203,18 @@ class Capacity(NamedTuple):
     class_name: str
     size: int
     affinity: NodeSelector
+    route: Route
 
 
 def parse_capacity(obj: Obj) -> Capacity:
     size = obj.get("maximumVolumeSize", obj.get("capacity"))
+    affinity = NodeSelector.parse(None).with_labels(Selector.parse(obj.get("nodeTopology")))
     return Capacity(
         name=key_of(obj),
         class_name=obj.get("storageClassName") or "",
         size=-1 if size is None else _bytes(size),
-        affinity=NodeSelector.parse(None).with_labels(Selector.parse(obj.get("nodeTopology"))),
+        affinity=affinity,
+        route=route_of(affinity),
     )
 
 

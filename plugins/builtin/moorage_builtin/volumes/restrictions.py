@@ -51,7 +51,9 @@ class VolumeRestrictions(Plugin):
             return Status.unresolvable(str(problem))
         rejections = Rejections()
         if mounts.disks:
-            clash = nodes.column(self._disks_clash, mounts.disks, dtype=bool, reads_pods=True)
+            clash = nodes.column(
+                self._disks_clash, pod.derived(_barring), dtype=bool, reads_pods=True
+            )
             rejections.otherwise(clash, DISK_IN_USE)
         if exclusive:
             rejections.otherwise(self._claims_in_use(exclusive, nodes), CLAIM_IN_USE)
@@ -69,9 +71,9 @@ class VolumeRestrictions(Plugin):
         claims = map(self._storage.claim, mounts.named_claims)
         return {claim.key for claim in claims if "ReadWriteOncePod" in claim.access_modes}
 
-    def _disks_clash(self, node: NodeInfo, disks: tuple[Disk, ...]) -> bool:
+    def _disks_clash(self, node: NodeInfo, barring: frozenset[Disk]) -> bool:
         for mounts in self._storage.users.mounts_on(node):
-            if mounts.disks and _clash(disks, mounts.disks):
+            if not barring.isdisjoint(mounts.disks):
                 return True
         return False
 
@@ -94,14 +96,16 @@ def _claims_added(node: NodeInfo) -> frozenset[str] | None:
     return frozenset(key for pod in node.added for key in pod.derived(read_mounts).claims) or None
 
 
-def _clash(ours: tuple[Disk, ...], theirs: tuple[Disk, ...]) -> bool:
-    return any(
-        disk.identity == other.identity and not (disk.shareable and other.shareable)
-        for disk in ours
-        for other in theirs
+def _barring(pod: Pod) -> frozenset[Disk]:
+    """The mounts that the pod cannot share a node with."""
+    return frozenset(
+        Disk(disk.identity, shareable)
+        for disk in pod.derived(read_mounts).disks
+        for shareable in (False, not disk.shareable)
     )
 
 
 def _shared_a_volume(pod: Pod, gone: Pod, _: None) -> bool:
     ours, theirs = pod.derived(read_mounts), gone.derived(read_mounts)
-    return not set(ours.claims).isdisjoint(theirs.claims) or _clash(ours.disks, theirs.disks)
+    shares_claim = not set(theirs.claims).isdisjoint(ours.claims)
+    return shares_claim or not pod.derived(_barring).isdisjoint(theirs.disks)

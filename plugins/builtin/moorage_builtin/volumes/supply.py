@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Generic, NamedTuple, TypeVar
 
-from moorage import Handle, Index, NodeSelector, Placement, Pod, Store, WhatIf
-from moorage_builtin.notes import Notes, all_give_back
+import numpy as np
+
+from moorage import (
+    Column,
+    Handle,
+    Index,
+    NodeInfo,
+    Nodes,
+    NodeSelector,
+    Placement,
+    Pod,
+    Store,
+    WhatIf,
+)
+from moorage_builtin.notes import all_give_back
+from moorage_builtin.telltales import telltale_labels
 from moorage_builtin.volumes import objects
 from moorage_builtin.volumes.mounts import read_mounts
 from moorage_builtin.volumes.objects import Capacity, Claim, Volume
@@ -20,7 +36,8 @@ _Place = tuple[str, tuple[str, str] | None]
 class Shelf(Generic[T]):
     """One class's free volumes or capacities, found by the labels of a node that can reach them.
 
-    `label_keys` are all the labels that their affinities read. Make a new one after any change.
+    `label_keys` are all the labels that their affinities read. The items of one of the `batches`
+    differ only in name, labels, size and their route's values. Make a new shelf after any change.
     """
 
     def __init__(self, store: Store[T], class_name: str) -> None:
@@ -28,6 +45,8 @@ class Shelf(Generic[T]):
         self._by_label: Index[_Place, T] = store.index(_class_and_labels)
         in_use = store.index(_class_and_label_keys)
         self.label_keys = {key for name, key in in_use if name == class_name}
+        by_batch = store.index(_class_and_batch)
+        self.batches: list[Collection[T]] = [by_batch[k] for k in by_batch if k[0] == class_name]
 
     def near(self, labels: Mapping[str, str]) -> list[T]:
         """All that such a node can reach, and perhaps more: check each one's affinity."""
@@ -38,9 +57,31 @@ class Shelf(Generic[T]):
         return found
 
 
+def count_within_reach(items: Sequence[Volume] | Sequence[Capacity], nodes: Nodes) -> Column | int:
+    """For each node, how many of these items of one batch it can reach."""
+    if not items:
+        return 0
+    key, _, rest = items[0].route
+    by_value = Counter([value for item in items for value in item.route.values])
+    values = nodes.column(_label, key, dtype=object).tolist()
+    return np.fromiter(map(by_value.get, values, repeat(0)), np.int64) * nodes.matching(rest)
+
+
+def _label(node: NodeInfo, key: str) -> str | None:
+    return node.labels.get(key)
+
+
+def _class_and_batch(item: Volume | Capacity) -> Iterator[tuple[str, Hashable]]:
+    if _is_free(item):
+        traits: tuple[Hashable, ...] = item.route.key, item.route.rest
+        if isinstance(item, Volume):
+            traits += item.access_modes, item.volume_mode, item.attributes_class, item.terminating
+        yield item.class_name, traits
+
+
 def _class_and_labels(item: Volume | Capacity) -> Iterator[_Place]:
     if _is_free(item):
-        yield from ((item.class_name, label) for label in _telltale_labels(item.affinity))
+        yield from ((item.class_name, label) for label in telltale_labels(item.affinity))
 
 
 def _class_and_label_keys(item: Volume | Capacity) -> Iterator[tuple[str, str]]:
@@ -61,17 +102,6 @@ def admits(affinity: NodeSelector, labels: Mapping[str, str]) -> bool:
         if term.labels.matches(labels):
             return True
     return False
-
-
-def _telltale_labels(affinity: NodeSelector) -> Iterable[tuple[str, str] | None]:
-    """Labels of which a matching node has at least one. None is for a term that names none."""
-    for term in affinity.terms:
-        listed = [r for r in term.labels.requirements if r.operator == "In"]
-        if not listed:
-            yield None
-            continue
-        narrowest = min(listed, key=lambda r: (r.key != "kubernetes.io/hostname", r.key))
-        yield from ((narrowest.key, value) for value in narrowest.values)
 
 
 class Choice(NamedTuple):
@@ -103,17 +133,19 @@ class Supply:
         self.capacities = handle.watch(objects.CAPACITY, objects.parse_capacity)
         self._handle = handle
         self._promised_volumes: dict[str, Promise] = {}
-        self._planned_volumes: Notes[str] = Notes()
         self._promises: dict[str, Promise] = {}
         self._choices_of: dict[str, Sequence[Choice]] = {}
         handle.ledger.subscribe(self._placement_changed)
         self._volumes_naming = storage.volumes.index(lambda volume: [volume.claim_key])
 
-    def is_promised(self, volume: Volume, what_if: WhatIf | None) -> bool:
-        return bool(
-            self._standing(self._promised_volumes.get(volume.name), what_if)
-            or self._planned_volumes.get(what_if, volume.name)
-        )
+    def promised(self, what_if: WhatIf | None) -> set[str]:
+        """The names of the volumes that look free but are not."""
+        names = {
+            name for name, one in self._promised_volumes.items() if self._standing(one, what_if)
+        }
+        for pod in what_if.added.values() if what_if else ():
+            names.update(claim.volume_name for claim in self._planned_for(pod, what_if))
+        return names
 
     def reserved_for(self, claim: Claim, what_if: WhatIf | None) -> list[Volume]:
         """The volumes that name this claim, or that have been promised to it."""
@@ -139,17 +171,18 @@ class Supply:
 
     def plan(self, what_if: WhatIf, pod: Pod, node_name: str, choices: Iterable[Choice]) -> None:
         """`promise`, in a what-if. The pod also joins those whose planned claims it shares."""
-        planned = self.storage.planned
-        claims = [c for key in pod.derived(read_mounts).claims if (c := planned.get(what_if, key))]
+        claims = self._planned_for(pod, what_if)
         for claim, volume in choices:
             if volume:
                 claims.append(claim._replace(volume_name=volume.name, bound=True))
             elif not claim.selected_node:
                 claims.append(claim._replace(selected_node=node_name))
         for claim in claims:
-            planned.put(what_if, pod, claim.key, claim)
-            if claim.bound:
-                self._planned_volumes.put(what_if, pod, claim.volume_name, claim.key)
+            self.storage.planned.put(what_if, pod, claim.key, claim)
+
+    def _planned_for(self, pod: Pod, what_if: WhatIf | None) -> list[Claim]:
+        keys = pod.derived(read_mounts).claims
+        return [claim for key in keys if (claim := self.storage.planned.get(what_if, key))]
 
     def _standing(self, promise: Promise | None, what_if: WhatIf | None) -> Promise | None:
         return None if promise and all_give_back(self._handle, what_if, promise.pods) else promise
