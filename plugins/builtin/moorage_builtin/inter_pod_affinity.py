@@ -25,6 +25,7 @@ from moorage import (
     Trigger,
     hookimpl,
 )
+from moorage_builtin.size_limits import AFFINITY_TERMS, BROAD_TERMS
 from moorage_builtin.validation import check_range
 
 NO_COMPANY = Status.unresolvable("node(s) didn't match pod affinity rules")
@@ -49,6 +50,8 @@ class InterPodAffinity(Plugin):
 
     @hookimpl
     def pre_filter(self, pod: Pod) -> Status | None:
+        if pod.affinity_terms and (refusal := pod.derived(_too_large)):
+            return refusal
         for term in pod.affinity_terms:
             if term.required:
                 return None
@@ -105,6 +108,8 @@ class InterPodAffinity(Plugin):
         return -term.weight if term.anti else term.weight
 
     def _placed_pod_helps(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
+        if pod.derived(_too_large):
+            return False
         nodes = self.handle.nodes
         if wanted := _required(pod, anti=False):
             company = _company(nodes, wanted)
@@ -130,6 +135,14 @@ class InterPodAffinity(Plugin):
             wanted = _required(pod, anti=False)
             return not wanted or any(term.topology_key in new.labels for term in wanted)
         return old is not None and any(self._placed_pod_helps(pod, p, None) for p in old.pods)
+
+
+def _too_large(pod: Pod) -> Status | None:
+    """A broad term picks pods by what they lack, which may be every pod in the cluster."""
+    terms = pod.affinity_terms
+    operators = ({each.operator for each in term.labels.requirements} for term in terms)
+    broad = [each for each in operators if "In" not in each and each - {"Exists"}]
+    return AFFINITY_TERMS.refusal(len(terms)) or BROAD_TERMS.refusal(len(broad))
 
 
 def _namespace_matters(pod: Pod, old: Obj | None, new: Obj | None) -> bool:

@@ -24,12 +24,14 @@ from moorage import (
 )
 from moorage_builtin.hints import now_passes
 from moorage_builtin.scaling import scaled_to_highest
+from moorage_builtin.size_limits import SELECTOR_PAIRS
 from moorage_builtin.validation import check_choice, check_label_key, check_label_value
 
 ENFORCED = Status.unresolvable("node(s) didn't match scheduler-enforced node affinity")
 MISMATCH = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
 CONFLICT = Status.unresolvable("pod affinity terms conflict")
 
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _Preferences = tuple[tuple[int, NodeSelector], ...]
 
 
@@ -77,13 +79,15 @@ class NodeAffinity(Plugin):
 
     def __init__(self) -> None:
         added = msgspec.to_builtins(self.args.added_affinity)
-        self._enforced = NodeSelector.parse(added["requiredDuringSchedulingIgnoredDuringExecution"])
+        self._enforced = NodeSelector.parse(added[_REQUIRED])
         self._enforces = not self._enforced.matches_all
         self._added_preferences = _preferences_in(added)
 
     @hookimpl
     def pre_filter(self, pod: Pod) -> Status | set[str] | None:
         spec = pod.spec
+        if "affinity" in spec and (refusal := _too_large(pod)):
+            return refusal
         if ("nodeSelector" not in spec and "affinity" not in spec) or pod.node_selector.matches_all:
             return None if self._enforces else Status.skip()
         names = _named_nodes(pod.node_selector)
@@ -119,11 +123,20 @@ class NodeAffinity(Plugin):
         ]
 
     def _matches(self, pod: Pod, node: NodeInfo) -> bool:
-        return self._enforced.matches(node) and pod.node_selector.matches(node)
+        return (
+            not _too_large(pod) and self._enforced.matches(node) and pod.node_selector.matches(node)
+        )
+
+
+def _too_large(pod: Pod) -> Status | None:
+    """`Pod.node_selector` repeats the labels in each term."""
+    affinity = (pod.spec.get("affinity") or {}).get("nodeAffinity") or {}
+    terms = (affinity.get(_REQUIRED) or {}).get("nodeSelectorTerms") or ()
+    return SELECTOR_PAIRS.refusal(len(terms) * len(pod.spec.get("nodeSelector") or ()))
 
 
 def _selects_other_nodes(_: Pod, old: Pod, new: Pod) -> bool:
-    return old.node_selector != new.node_selector
+    return not _too_large(new) and (bool(_too_large(old)) or old.node_selector != new.node_selector)
 
 
 def _named_nodes(selector: NodeSelector) -> set[str] | None:

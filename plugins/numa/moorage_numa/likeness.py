@@ -14,8 +14,7 @@ from moorage_numa.demand import ordinary_cpu
 from moorage_numa.plans import Plan, ZoneSet, candidate_sets
 from moorage_numa.zones import MEMORY_SET, Policy, Zone, is_memory, total
 
-# The sums of more steps are too many to list.
-_MOST_STEPS = 10
+_MOST_SUMS = 1024
 
 
 def likenesses(rooms: Rooms, plan: Plan | None) -> Iterator[tuple[Rooms, list[Column]]]:
@@ -31,7 +30,7 @@ def _traits(rooms: Rooms, plan: Plan) -> list[Column]:
     steps = plan.steps
     by_step = [list(candidate_sets(plan, step.requests)) for step in steps]
     # What a container leaves of several zones depends on their very amounts.
-    if len(steps) > _MOST_STEPS or any(len(s) > 1 for sets in by_step[:-1] for s in sets):
+    if any(len(s) > 1 for sets in by_step[:-1] for s in sets):
         return [rooms.positions]
     sets = list({tuple(zone.id for zone in s): s for each in by_step for s in each}.values())
     asked = total(step.requests for step in steps)
@@ -40,10 +39,7 @@ def _traits(rooms: Rooms, plan: Plan) -> list[Column]:
     _add_kept_for_unbound(rooms, plan, bars)
 
     def reached(zones: Sequence[Zone]) -> list[Column]:
-        return [
-            np.searchsorted(sums[name], rooms.pooled(rooms.free, zones, name), "right")
-            for name in asked
-        ]
+        return [_rank(rooms.pooled(rooms.free, zones, name), sums[name]) for name in asked]
 
     traits = _agents_traits(rooms, plan, sets)
     if plan.layout.policy is Policy.NUMERIC:
@@ -64,11 +60,18 @@ def _traits(rooms: Rooms, plan: Plan) -> list[Column]:
     return [in_doubt, *(trait * in_doubt for trait in traits)]
 
 
-def _sums(plan: Plan, name: str) -> list[int]:
+def _sums(plan: Plan, name: str) -> list[int] | None:
+    """None if they are too many to list."""
     sums = {0}
     for step in plan.steps:
         sums |= {earlier + step.requests.get(name, 0) for earlier in sums}
+        if len(sums) > _MOST_SUMS:
+            return None
     return sorted(sums)
+
+
+def _rank(amounts: Column, sums: list[int] | None) -> Column:
+    return np.searchsorted(sums or np.unique(amounts), amounts, "right")
 
 
 def _bars(rooms: Rooms, plan: Plan, zone: Zone) -> list[Column]:

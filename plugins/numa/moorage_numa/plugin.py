@@ -37,6 +37,7 @@ _INVALID_DATA = "invalid node topology data"
 _MALFORMED = Status.unresolvable(_INVALID_DATA)
 _RESERVED = Status.unschedulable(_INVALID_DATA)
 _UNBOUND = Status.unresolvable("Katalyst does not run dedicated_cores without numa_binding")
+_MOST_CONTAINERS = 64
 _UNCONCERNED = Signature(None, reads_pods=False)
 
 
@@ -61,6 +62,10 @@ class NodeResourceTopologyMatch(Plugin):
         demand = demand_of(pod) if self._books or is_dedicated(pod.annotations) else None
         if demand is None:
             return Status.skip()
+        if (count := len(demand.containers)) > _MOST_CONTAINERS:
+            return Status.unresolvable(
+                f"pod has {count} containers; moorage aligns at most {_MOST_CONTAINERS}"
+            )
         return Status.unresolvable(demand.wishes.problem) if demand.wishes.problem else None
 
     @hookimpl

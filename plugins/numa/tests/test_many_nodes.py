@@ -14,6 +14,7 @@ from plugins.numa.tests.topologies import (
     exclusive,
     guaranteed,
     harness,
+    message,
     node,
     nrt,
     shared,
@@ -93,3 +94,13 @@ def test_amounts_beyond_an_int64_are_exact():
     assert h.scores(guaranteed("p", 2, resources={"memory": "2Ei"}), PLUGIN) == {
         "a": (75 + 50) // 2
     }
+
+
+def test_a_pod_may_have_64_containers():
+    def of(count):
+        containers = [container(1, f"c{i}", memory=f"{2**20 + i**3}") for i in range(count)]
+        return make_pod(containers=containers)
+
+    h = harness(nrt(32, 32, name="a"), nrt(32, 31, name="b"), nodes="ab")
+    assert list(h.explain(of(64)).feasible) == ["a"]
+    assert message(h, of(65), "a") == "pod has 65 containers; moorage aligns at most 64"

@@ -21,6 +21,7 @@ from moorage_builtin.devices.supply import Supply
 CANNOT_ALLOCATE = "cannot allocate all claims"
 UNSUPPORTED = "device(s) have the unsupported field {}"
 _EXPRESSIONS_KEPT_PER_OFFER = 64
+_FEW_REQUESTS = 32
 
 
 class Allocator:
@@ -45,12 +46,17 @@ class Allocator:
         supply, needs = Supply(self._stock.uses), []
         reasons: set[str] = set()
         for claim in claims:
-            own = [
-                Need(
-                    claim.key, [self._way(claim, o, offers, supply, most, reasons) for o in options]
-                )
-                for options in claim.demand.requests
-            ]
+            with self._selector_time:
+                # Otherwise only a selector's evaluation looks at the clock.
+                if len(requests) > _FEW_REQUESTS:
+                    self._selector_time.check()
+                own = [
+                    Need(
+                        claim.key,
+                        [self._way(claim, o, offers, supply, most, reasons) for o in options],
+                    )
+                    for options in claim.demand.requests
+                ]
             if (least := sum(min(way.size for way in n.ways) for n in own)) > MAX_DEVICES_PER_CLAIM:
                 raise AllocationError(
                     f"claim {claim.key}: number of requested devices {least} "
@@ -129,10 +135,8 @@ class Allocator:
                         yield Candidate(device, offer.pool, share, "", barred)
 
     def _evaluate(self, expression: str, device: Device) -> bool | str:
-        evaluate = evaluator()
-        with self._selector_time:
-            self._selector_time.check()
-            return evaluate(expression, device)
+        self._selector_time.check()
+        return evaluator()(expression, device)
 
 
 def _verdicts(offer: Offer, expression: str) -> list[bool | str | None]:

@@ -22,6 +22,7 @@ from moorage_builtin.left_to_devices import LEFT_TO_DEVICES
 from moorage_builtin.resources.args import FitArgs
 from moorage_builtin.resources.scored import STANDARD
 from moorage_builtin.resources.strategies import Scorer
+from moorage_builtin.size_limits import RESOURCES
 
 TOO_MANY_PODS = Status(Code.UNSCHEDULABLE, ("Too many pods",), lacks=("pods",))
 
@@ -37,10 +38,13 @@ class NodeResourcesFit(Plugin):
         self._ever_left_to_devices: set[str] = set()  # Hints have no state to ask.
 
     @hookimpl
-    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections:
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Rejections | Status:
+        needs = self._needs(pod)
+        if refusal := RESOURCES.refusal(len(needs)):
+            return refusal
         full = nodes.requested("pods") >= nodes.allocatable("pods")
         rejections = Rejections.where(full, TOO_MANY_PODS)
-        for name, amount in self._needs(pod):
+        for name, amount in needs:
             capacity = nodes.allocatable(name)
             short = nodes.requested(name, amount) > capacity
             lacks: tuple[str, ...] = (name,)

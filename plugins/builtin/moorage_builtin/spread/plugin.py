@@ -16,6 +16,7 @@ from moorage import (
     Trigger,
     hookimpl,
 )
+from moorage_builtin.size_limits import SPREAD_CONSTRAINTS
 from moorage_builtin.spread.args import HARD, SOFT, SYSTEM_CONSTRAINTS, PodTopologySpreadArgs
 from moorage_builtin.spread.constraints import Constraint, own_constraints, with_every_key
 from moorage_builtin.spread.peers import Peers, PeerSelector
@@ -43,6 +44,8 @@ class PodTopologySpread(Plugin):
 
     @hookimpl
     def pre_filter(self, pod: Pod) -> Status | None:
+        if refusal := _too_large(pod):
+            return refusal
         return None if self._hard(pod) else Status.skip()
 
     @hookimpl
@@ -104,7 +107,7 @@ class PodTopologySpread(Plugin):
         return []
 
     def _count_changed(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
-        for constraint in self._hard(pod):
+        for constraint in () if _too_large(pod) else self._hard(pod):
             counts = constraint.counted.matches
             if (old is not None and counts(old)) != (new is not None and counts(new)):
                 return True
@@ -133,6 +136,10 @@ class PodTopologySpread(Plugin):
             ]
 
         return demands(old) != demands(new)
+
+
+def _too_large(pod: Pod) -> Status | None:
+    return SPREAD_CONSTRAINTS.refusal(len(pod.spec.get(_FIELD) or ()))
 
 
 def _own_hard(pod: Pod) -> list[Constraint]:
