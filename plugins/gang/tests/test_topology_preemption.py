@@ -90,6 +90,14 @@ async def test_nobody_is_evicted_for_a_preference():
     assert (gone, len(h.bindings)) == (set(), 2)
 
 
+async def test_a_preference_does_not_block_a_plan_that_the_counts_miss():
+    term = {"topologyKey": "rack", "labelSelector": {"matchLabels": {"app": "a"}}}
+    shun = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    pods = job(2, preferred("rack"), labels={"app": "a"}, **URGENT)
+    h, gone = await evicted(racks(2), [busy("r1-0", affinity=shun)], pods)
+    assert (gone, len(h.bindings)) == ({"r1-0"}, 2)
+
+
 async def test_at_equal_harm_a_preference_is_kept():
     pods = job(2, preferred("rack"), **URGENT)
     _, gone = await evicted(racks(2, 2, 2), fill((0, 200), (0, 0), (0, 200)), pods)

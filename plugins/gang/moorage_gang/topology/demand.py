@@ -103,7 +103,8 @@ def shape_of(pod: Pod) -> Hashable:
 
 
 def _shape(pod: Pod) -> Hashable:
-    return frozenset(pod.requests.items()), pod.node_selector, pod.tolerations, pod.affinity_terms
+    rules = pod.node_selector, pod.tolerations, pod.affinity_terms
+    return frozenset(pod.requests.items()), pod.priority, rules
 
 
 def _neighbours(part: Part, uids: Set[str], placed: Mapping[str, int]) -> list[int]:

@@ -105,6 +105,11 @@ class GangTopology:
             yield last
         if not (last or seats.evicting):
             yield from islice(layouts_for(fewest[0], Dealer(tree, forced=True)), 1)
+        elif not (last or self._choice.required) and selection.are_loose:
+            # Counts miss what victims on one node do for another, and a preference must not block.
+            yield Layout(
+                "", dict.fromkeys(sorted(selection.ready), tree.names_in(tree.root)), whole=False
+            )
 
     def _layout(self, demand: Demand, deal: Deal, stand_ins: Set[str]) -> Layout:
         tree, steps = self._tree, deal.steps()
