@@ -34,7 +34,7 @@ from moorage_gang.declarations import (
 )
 from moorage_gang.status import StatusWriter
 from moorage_gang.topology.gang import GangTopology
-from moorage_gang.topology.packing import devices_of, fullness, levels_to_pack
+from moorage_gang.topology.packing import devices_of, fullness
 from moorage_gang.topology.selection import Gang
 from moorage_gang.topology.tree import Tree
 from moorage_gang.topology.trees import Choice, Trees
@@ -64,7 +64,7 @@ class Coscheduling(Plugin):
     def membership(self, pod: Pod) -> Membership | None:
         wish = pod.derived(wish_of)
         if isinstance(wish, Wish):
-            self._trees.learn(level for each in wish.every_level for level in sorted(each.named))
+            self._trees.learn(wish.named)
         return membership_of(pod) or (topology_membership(pod) if wish else None)
 
     @hookimpl
@@ -118,10 +118,10 @@ class Coscheduling(Plugin):
         ]
 
     def _tree_to_pack(self, pod: Pod) -> Tree | None:
-        if not (self._trees.are_in_use and devices_of(pod)):
+        if not (self._trees.are_in_use and pod.derived(devices_of)):
             return None
         tree = self._trees.of(Choice(configured=self.args.topology_levels))
-        return tree if levels_to_pack(tree) else None
+        return tree if tree.shared_depths else None
 
     def _minds_domains(self, pod: Pod, _: object, __: object) -> bool:
         group = self.handle.group_of(pod)

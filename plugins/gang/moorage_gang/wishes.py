@@ -1,5 +1,7 @@
 """What a PodGroup or a pod asks of the topology, whoever's words it is in."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from moorage import Selector
@@ -47,7 +49,8 @@ class SubGroups(NamedTuple):
     levels: Levels
 
 
-class Wish(NamedTuple):
+@dataclass(frozen=True)
+class Wish:
     """What a pod's annotations ask for."""
 
     of_gang: Levels = ANYWHERE
@@ -59,6 +62,10 @@ class Wish(NamedTuple):
     fills_gaps: bool = False
     topology: str = ""
     """The name of the KAI Topology that has the levels."""
+
+    @cached_property
+    def named(self) -> list[str]:
+        return [level for each in self.every_level for level in sorted(each.named)]
 
     @property
     def every_level(self) -> list[Levels]:

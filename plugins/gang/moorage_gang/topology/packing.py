@@ -10,20 +10,16 @@ def devices_of(pod: Pod) -> list[str]:
     return [name for name, amount in pod.requests.items() if amount and is_extended_resource(name)]
 
 
-def levels_to_pack(tree: Tree) -> list[int]:
-    """As depths. How full a single node should be is for NodeResourcesFit to say."""
-    return [depth for depth in range(1, tree.deepest) if len(tree.starts[depth]) <= len(tree.names)]
-
-
 def fullness(tree: Tree, pod: Pod, nodes: Nodes) -> Column:
     """The mean share of the pod's devices that is taken in a node's domains, scaled to 100."""
-    cluster, positions = nodes.cluster, tree.positions(nodes)
-    total = np.zeros(len(nodes))
-    for name in devices_of(pod):
-        taken = cluster.requested(name)[tree.rows].astype(float)
-        capacity = cluster.allocatable(name)[tree.rows].astype(float)
-        for depth in levels_to_pack(tree):
-            shares = tree.sums(taken, depth) / np.maximum(tree.sums(capacity, depth), 1)
+    cluster, total = nodes.cluster, np.zeros(len(tree.names))
+    for name in pod.derived(devices_of):
+        both = np.array([cluster.requested(name), cluster.allocatable(name)], float).T[tree.rows]
+        for depth in tree.shared_depths:
+            taken, capacity = tree.sums(both, depth).T
             # A node that is in no domain breaks none.
-            total += np.where(tree.has_value[depth], shares[tree.codes[depth]], 1)[positions]
+            total += np.where(
+                tree.has_value[depth], (taken / np.maximum(capacity, 1))[tree.codes[depth]], 1
+            )
+    total = total[tree.positions(nodes)]
     return (total / (total.max() or 1) * MAX_SCORE).astype(np.int64)

@@ -56,6 +56,10 @@ class Tree:
             self.starts.append(np.append(is_first.nonzero()[0], len(names)))
             self.codes.append(is_first.cumsum() - 1)
             self.has_value.append(np.array([value is not None for value in values], bool))
+        self.shared_depths = [
+            d for d in self.depth_of.values() if len(self.starts[d]) <= len(names)
+        ]
+        """Those of the levels where some domain has several nodes."""
         hashes = np.array([hash(name) for name in self.names], np.int64)
         self._by_hash, self._hashes = hashes.argsort(), np.sort(hashes)
         self._names_in: dict[Domain, frozenset[str]] = {}
