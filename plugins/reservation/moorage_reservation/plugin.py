@@ -129,7 +129,9 @@ class Reservation(Plugin):
         if not (options and options.ranks):
             return None
         ranks = list(map(options.ranks.get, nodes.names, repeat(_UNRANKED)))
-        return np.fromiter(map(min(ranks, default=_UNRANKED).__eq__, ranks), bool, len(ranks))
+        if not ranks or ranks.count(ranks[0]) == len(ranks):
+            return None
+        return np.fromiter(map(min(ranks).__eq__, ranks), bool, len(ranks))
 
     @hookimpl
     def spare_victim(self, pod: Pod, victim: Pod) -> bool | None:

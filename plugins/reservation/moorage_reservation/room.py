@@ -2,11 +2,15 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 from moorage import HostPort, Pod, format_quantity
 
 Amounts = Mapping[str, int]
+
+# A status repeats the same few amounts for every hold.
+_written = lru_cache(maxsize=1024)(format_quantity)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -54,7 +58,7 @@ def positive(amounts: Amounts) -> Amounts:
 
 
 def as_quantities(amounts: Amounts) -> dict[str, str]:
-    return {name: format_quantity(name, amount) for name, amount in sorted(amounts.items())}
+    return {name: _written(name, amount) for name, amount in sorted(amounts.items())}
 
 
 def _excess(amounts: Amounts, other: Amounts) -> float:
