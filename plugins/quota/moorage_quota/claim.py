@@ -7,9 +7,9 @@ from math import inf
 import numpy as np
 
 from moorage import Code, Handle, NodeInfo, Pod
-from moorage_quota.forecast import UNDECLARED, Forecast, free_at, stays, whole
+from moorage_quota.forecast import UNDECLARED, Forecasts, free_at, stays, whole
 from moorage_quota.line import Waiter
-from moorage_quota.units import Amounts, add, amounts_of, size, still_needed
+from moorage_quota.units import Amounts, add, amounts_of, quorum_of, size, still_needed
 
 _MOST_DOMAINS = 3
 
@@ -17,23 +17,22 @@ _MOST_DOMAINS = 3
 class Claim:
     """`room` has the amounts by node. It is empty while no room could ever seat the job."""
 
-    def __init__(self, handle: Handle, waiter: Waiter) -> None:
-        self._handle, self.waiter = handle, waiter
+    def __init__(self, handle: Handle, forecasts: Forecasts, waiter: Waiter) -> None:
+        self._handle, self._forecasts, self.waiter = handle, forecasts, waiter
         self.pods = still_needed(waiter.group) if waiter.group else [waiter.pod]
+        self._quorum = quorum_of(waiter.group)
         self.room: Mapping[str, Amounts] = {}
         self.free_since: float | None = None
         self._moments: dict[str, float] = {}
-        self._changed: set[str] = set()
         self._tried: list[str] = []
         largest, nodes = max(self.pods, key=size), handle.nodes
         verdicts = handle.run_filters(largest, nodes)
         domains = waiter.group.domains(nodes) if waiter.group else np.zeros(len(nodes), int)
         usable = [status is None or status.code is Code.UNSCHEDULABLE for status in verdicts]
-        rows = np.flatnonzero(np.array(usable, bool) & (domains >= 0))
-        self._usable, self._domains = nodes.take(rows).names, domains[rows]
+        self._domains = np.where(usable, domains, -1)
         alike = sum(pod.requests == largest.requests for pod in self.pods)
-        self._forecast = self._new_forecast(amounts_of(largest), alike)
-        self._takes_whole_nodes = False
+        self._wanted: tuple[Amounts | None, int] = amounts_of(largest), alike
+        """What is forecast: so many of the largest member or, with None, of whole nodes."""
 
     @property
     def moment(self) -> float:
@@ -45,8 +44,19 @@ class Claim:
         """The job cannot be counted on to start before this."""
         return max(moment % UNDECLARED for moment in self._current_moments().values())
 
+    @property
+    def is_crowded_out(self) -> bool:
+        """Whether it has no room only because of older claims and nominations."""
+        if self.room or self._tried:
+            return False
+        return bool(self._forecasts.get(*self._wanted).sooner(inf, self._domains, set()))
+
+    def is_outdated(self) -> bool:
+        group = self.waiter.group
+        has_lost_one = group and any(pod.uid not in group.members for pod in self.pods)
+        return bool(has_lost_one) or quorum_of(group) != self._quorum
+
     def note_change(self, node_name: str) -> None:
-        self._changed.add(node_name)
         self._moments.pop(node_name, None)
 
     def is_delayed_by(self, pod: Pod, node: NodeInfo) -> bool:
@@ -58,26 +68,27 @@ class Claim:
         as_it_is = max(self._current_moments()[node.name], self.lent_until)
         return free_at(node, both, self._handle.now()) > as_it_is
 
-    def move(self, taken: set[str]) -> bool:
-        """Take the room that will be free soonest, outside those nodes. False if it stays."""
-        for name in self._changed:
-            self._forecast.note(self._handle.node_store[name], self._handle.now())
-        self._changed.clear()
-        before = self.room
-        if not taken.isdisjoint(before) or self.moment == inf:
+    def move(self, taken: set[str], *, has_rivals: bool) -> None:
+        """Take the room that will be free soonest, outside those nodes.
+
+        Room that is free already needs no claim, unless smaller `rivals` are waiting for it too.
+        """
+        if not taken.isdisjoint(self.room) or self.moment == inf:
             self.room, self._moments, self._tried = {}, {}, []
-        options = self._forecast.sooner(self.moment, taken)[:_MOST_DOMAINS]
+        forecast = self._forecasts.get(*self._wanted)
+        options = forecast.sooner(self.moment, self._domains, taken)[:_MOST_DOMAINS]
+        if self.room and options and not (options[0][0] or has_rivals):
+            return
         if options and options[0][1] != self._tried:
             self._tried = options[0][1]
             if not any(self._take(names, taken) for _, names in options) and not self.room:
                 self._take_whole_nodes(taken)
-        return self.room != before
 
     def _take(self, names: list[str], taken: set[str]) -> bool:
         """Amounts only find the candidates. Every filter has to agree."""
-        nodes, now, forecast = self._handle.node_store, self._handle.now(), self._forecast
-        gone = [p for n, k in Counter(names).items() for p in forecast.awaited(nodes[n], k, now)]
-        are_enough = len(names) == len(self.pods) or self._takes_whole_nodes
+        forecast = self._forecasts.get(*self._wanted)
+        gone = [p for n, k in Counter(names).items() for p in forecast.awaited(n, k)]
+        are_enough = len(names) == len(self.pods) or self._wanted[0] is None
         return self._seat(gone, names if are_enough else self._nodes_outside(taken))
 
     def _take_whole_nodes(self, taken: set[str]) -> None:
@@ -87,12 +98,12 @@ class Claim:
             (nodes[name] for name in self._nodes_outside(taken)),
             key=lambda node: free_at(node, whole(node), now),
         )
-        self._takes_whole_nodes, count = True, 0
+        self._wanted, count = (None, len(self.pods)), 0
         while count < len(soonest) and not self.room:
             count = max(2 * count, len(set(self._tried)))
             gone = [pod for node in soonest[:count] for pod in node.pods if not stays(pod)]
             self._seat(gone, [node.name for node in soonest[:count]])
-        self._forecast = self._new_forecast(None, len(self.room) or len(self.pods))
+        self._wanted = None, len(self.room) or len(self.pods)
 
     def _seat(self, gone: Iterable[Pod], within: Collection[str]) -> bool:
         trial, group = self._handle.what_if(), self.waiter.group
@@ -106,7 +117,7 @@ class Claim:
             for pod, name in trial.plan().nominations:
                 add(room.setdefault(name, Counter()), amounts_of(pod))
             nodes = self._handle.node_store
-            self.room = {n: whole(nodes[n]) for n in room} if self._takes_whole_nodes else room
+            self.room = {n: whole(nodes[n]) for n in room} if self._wanted[0] is None else room
             self._moments = {}
             return True
         return False
@@ -114,12 +125,9 @@ class Claim:
     def _nodes_outside(self, taken: set[str]) -> list[str]:
         """Members of other shapes may need nodes that the largest cannot use."""
         alike = all(pod.requests == self.pods[0].requests for pod in self.pods)
-        names = self._usable if alike else self._handle.node_store
+        nodes = self._handle.nodes
+        names = nodes.take(self._domains >= 0).names if alike else nodes.names
         return [name for name in names if name not in taken]
-
-    def _new_forecast(self, each: Amounts | None, count: int) -> Forecast:
-        self._changed = set(self._usable)
-        return Forecast(self._usable, self._domains, each, count)
 
     def _current_moments(self) -> Mapping[str, float]:
         if len(self._moments) < len(self.room):

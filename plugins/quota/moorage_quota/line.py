@@ -1,12 +1,13 @@
 """The jobs that wait, in a line for each team."""
 
 from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from moorage import Group, Handle, Pod
 from moorage_quota.teams import Teams
-from moorage_quota.units import JobKey, waiting_group
+from moorage_quota.units import JobKey, size, waiting_group
 
 Rank = tuple[int, float, str]
 
@@ -19,7 +20,9 @@ class Waiter:
     pod: Pod = field(compare=False)
     group: Group | None = field(compare=False)
     team: str = field(compare=False)
+    size: tuple[int, ...] = field(compare=False)
     told_place: int = field(default=0, compare=False)
+    told_start: float | None = field(default=None, compare=False)
     claims_from: float = field(default=0, compare=False)
     """It is passed over until then, since its last claim came to nothing."""
     failed_claims: int = field(default=0, compare=False)
@@ -44,6 +47,7 @@ class Lines:
         self._handle, self._teams = handle, handle.shared(Teams)
         self.of_team: dict[str, list[Waiter]] = {}
         self.waiters: dict[JobKey, Waiter] = {}
+        self.sizes: Counter[tuple[int, ...]] = Counter()
 
     def waiter_for(self, pod: Pod) -> Waiter:
         """The pod's job as it is, or would be, in line."""
@@ -55,7 +59,7 @@ class Lines:
         pods, now = (group.pending if group else None) or [pod], self._handle.now()
         since = min(now if each.created_at is None else each.created_at for each in pods)
         rank = -max(each.priority for each in pods), since, group.key if group else pod.key
-        return Waiter(rank, pod, group, team)
+        return Waiter(rank, pod, group, team, tuple(n * len(pods) for n in size(pod)))
 
     def join(self, waiter: Waiter) -> bool:
         """False if it was in line already."""
@@ -63,11 +67,13 @@ class Lines:
             return False
         self.leave(waiter.key)
         self.waiters[waiter.key] = waiter
+        self.sizes[waiter.size] += 1
         insort(self.of_team.setdefault(waiter.team, []), waiter)
         return True
 
     def leave(self, key: JobKey) -> None:
         if waiter := self.waiters.pop(key, None):
+            self.sizes -= Counter([waiter.size])
             line = self.of_team[waiter.team]
             del line[self.place_of(waiter) - 1]
             if not line:
