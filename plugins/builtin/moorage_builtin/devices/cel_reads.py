@@ -8,16 +8,16 @@ _ANY_READ = re.compile("attributes|capacity")
 _PLAIN_READ = re.compile(r"""(attributes|capacity)\[["']([\w.-]+)["']\]\.\??(\w+)\b(?!\s*\()""")
 _ATTRIBUTE = r"""device\.attributes\[["'](?P<domain>[\w.-]+)["']\]\.(?P<name>\w+)"""
 _LITERAL = r"""(?:"[^"'\\\[]*"|'[^"'\\\[]*')"""
-# The operators on both sides bind less tightly, so these are the comparison's whole operands.
-_COMPARISON = re.compile(
-    rf"""(?:^|\(|&&|\|\|) \s* {_ATTRIBUTE} \s*
-         (?P<literals> [=!]=\s*{_LITERAL} | \bin\s*\[\s*(?:{_LITERAL}\s*,\s*)*{_LITERAL}\s*\] )
-         (?=\s*(?:$|\)|&&|\|\|))""",
-    re.VERBOSE,
-)
-_METHOD = re.compile(
-    rf"{_ATTRIBUTE}\.(?P<method>startsWith|endsWith|contains)\((?P<literals>{_LITERAL})\)"
-)
+_LIST = rf"\[\s*(?:{_LITERAL}\s*,\s*)*{_LITERAL}\s*\]"
+# What binds less tightly than a comparison, and so shows that its operands are whole.
+_BEFORE, _AFTER = r"(?P<before>^|\(|&&|\|\|)\s*", r"(?=\s*(?:$|\)|&&|\|\|))"
+_TESTS = [
+    re.compile(rf"{_BEFORE}{_ATTRIBUTE}\s*(?P<literals>[=!]=\s*{_LITERAL}|\bin\s*{_LIST}){_AFTER}"),
+    re.compile(rf"{_BEFORE}(?P<literals>{_LITERAL})\s*[=!]=\s*{_ATTRIBUTE}{_AFTER}"),
+    re.compile(
+        rf"{_ATTRIBUTE}\.(?P<method>startsWith|endsWith|contains)\((?P<literals>{_LITERAL})\)"
+    ),
+]
 
 Read = tuple[str, str]
 """`attributes` or `capacity`, and a qualified name."""
@@ -48,14 +48,15 @@ def reads_of(expression: str) -> Reads | None:
     tests = []
 
     def take_out(test: re.Match[str]) -> str:
-        attribute, method = f"{test['domain']}/{test['name']}", test.groupdict().get("method", "")
+        parts = test.groupdict()
+        attribute, method = f"{parts['domain']}/{parts['name']}", parts.get("method", "")
         for quoted in re.findall(_LITERAL, test["literals"]):
             tests.append(TextTest(attribute, method, quoted[1:-1]))
-        return "?"
+        return f"{parts.get('before', '')} true"
 
     rest = expression
-    if "//" not in expression:  # A comment can hide an operand's neighbour.
-        rest = _METHOD.sub(take_out, _COMPARISON.sub(take_out, expression))
+    for test in () if "//" in expression else _TESTS:  # A comment can hide an operand's neighbour.
+        rest = test.sub(take_out, rest)
     return Reads(reads, _plain_reads(rest), tests)
 
 

@@ -30,6 +30,7 @@ def fitting(harness, pod):
     [
         (f'{SERIAL} == "n3"', ["n3"], 2),
         (f"!({SERIAL} != 'n3')", ["n3"], 2),
+        (f'"n3" == {SERIAL} || {SERIAL} == "n4"', ["n3", "n4"], 3),
         (f'{SERIAL} in ["n3", "n4"] && {SERIAL} != "n4"', ["n3"], 3),
         (f'{SERIAL}.startsWith("n1") && !{SERIAL}.endsWith("1")', ["n10"], 3),
         (f'{SERIAL}.contains("7")', ["n7"], 2),
