@@ -16,8 +16,8 @@ from moorage.table.arrays import Column, Mask, Rows, read_only
 Ask = Callable[[Rows], Column]
 """Works out the answers for some rows of the table."""
 
-Alike = Callable[[Rows], Iterable[Column]]
-"""Gives columns for some rows. Rows that agree in all of them have the same answer."""
+Alike = Callable[[Rows], Iterable[Column] | None]
+"""May give columns for some rows. Rows that agree in all of them have the same answer."""
 
 _BYTES = 64 * 2**20
 _OVERHEAD_BYTES = 1024
@@ -35,8 +35,10 @@ def ask_each(
 
 
 def ask_one_of_each(ask: Ask, alike: Alike, rows: Rows) -> Column:
+    if (columns := alike(rows)) is None:
+        return ask(rows)
     sorts, sort_count = np.zeros(len(rows), np.int64), 1
-    for column in alike(rows):
+    for column in columns:
         if np.shape(column) != rows.shape:
             raise ValueError(
                 f"`alike` gave a column of shape {np.shape(column)} for {len(rows)} nodes"

@@ -246,16 +246,13 @@ def kept_answers(
     """
     rows, views = nodes._rows, views_in(nodes)
 
-    def likeness(stale: Rows) -> Iterable[Column]:
-        assert alike
-        return (
-            alike(Nodes(nodes._table.real, stale)) if len(stale) > few else [np.arange(len(stale))]
-        )
+    def likeness(stale: Rows) -> Iterable[Column] | None:
+        return alike(Nodes(nodes._table.real, stale)) if alike and len(stale) > few else None
 
     if views:
         rows = np.delete(np.arange(len(nodes)) if rows is None else rows, list(views))
     values, truthy = nodes._table.answers(
-        question, ask, dtype, rows, reads_pods=reads_pods, alike=likeness if alike else None
+        question, ask, dtype, rows, reads_pods=reads_pods, alike=likeness
     )
     values, truthy = nodes._gather(values), nodes._gather(truthy)
     if views:
