@@ -74,7 +74,7 @@ class Demand:
         tree, span = self._tree, self._tree.within(domain, depth)
         codes = np.arange(span.start, span.stop)
         if depth > domain.depth:
-            codes = codes[tree.has_value[depth][tree.starts[depth][codes]]]
+            codes = codes[~tree.valueless[depth][codes]]
             for code in {tree.codes[depth].item(at) for at in self.beside if depth > self.depth}:
                 codes = codes[codes == code]
         return codes

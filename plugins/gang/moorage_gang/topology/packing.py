@@ -12,14 +12,13 @@ def devices_of(pod: Pod) -> list[str]:
 
 def fullness(tree: Tree, pod: Pod, nodes: Nodes) -> Column:
     """The mean share of the pod's devices that is taken in a node's domains, scaled to 100."""
-    cluster, total = nodes.cluster, np.zeros(len(tree.names))
+    cluster, positions, total = nodes.cluster, tree.positions(nodes), np.zeros(len(nodes))
     for name in pod.derived(devices_of):
-        both = np.array([cluster.requested(name), cluster.allocatable(name)], float).T[tree.rows]
+        taken, capacity = cluster.requested(name)[tree.rows], cluster.allocatable(name)[tree.rows]
         for depth in tree.shared_depths:
-            taken, capacity = tree.sums(both, depth).T
-            # A node that is in no domain breaks none.
-            total += np.where(
-                tree.has_value[depth], (taken / np.maximum(capacity, 1))[tree.codes[depth]], 1
+            shares = np.asarray(
+                tree.sums(taken, depth) / np.maximum(tree.sums(capacity, depth), 1), float
             )
-    total = total[tree.positions(nodes)]
+            shares[tree.valueless[depth]] = 1  # A node that is in no domain breaks none.
+            total += shares[tree.codes[depth][positions]]
     return (total / (total.max() or 1) * MAX_SCORE).astype(np.int64)

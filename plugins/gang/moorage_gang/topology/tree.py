@@ -56,6 +56,10 @@ class Tree:
             self.starts.append(np.append(is_first.nonzero()[0], len(names)))
             self.codes.append(is_first.cumsum() - 1)
             self.has_value.append(np.array([value is not None for value in values], bool))
+        self.valueless = [
+            ~has[at[:-1]] for has, at in zip(self.has_value, self.starts, strict=True)
+        ]
+        """By depth and domain, whether it is only the nodes that lack the label."""
         self.shared_depths = [
             d for d in self.depth_of.values() if len(self.starts[d]) <= len(names)
         ]
