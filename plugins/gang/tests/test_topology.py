@@ -134,6 +134,12 @@ async def test_a_domain_is_a_path_once_the_levels_are_declared():
     assert len(h.bindings) == 3
 
 
+async def test_a_cordoned_node_has_no_seats():
+    nodes = racks(3, 4)
+    nodes[3]["spec"]["unschedulable"] = nodes[4]["spec"]["unschedulable"] = True
+    assert by_rank(await started(nodes, *job(2, required("rack")))) == ["r2-2", "r2-3"]
+
+
 async def test_nodes_without_the_label_serve_only_a_preference():
     bare = [gpu_node(f"bare-{i}") for i in range(3)]
     h = await started(bare, *job(1, required("rack")), *job(3, preferred("rack"), "b"))

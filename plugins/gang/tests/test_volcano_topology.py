@@ -44,16 +44,15 @@ async def started(size, *objects, tree=TREE, **spec):
         (4, {"mode": "hard", "highestTierName": "spine"}, {"r2": 2, "r3": 2}),
         (5, {"highestTierAllowed": 2}, {}),
         (3, {"highestTierName": "leaf"}, {}),
-        (5, {"highestTierAllowed": 3}, {"r0": 1, "r2": 2, "r3": 2}),
-        (5, {"highestTierAllowed": 9}, {"r0": 1, "r2": 2, "r3": 2}),
+        (5, {"highestTierAllowed": 3}, {"r0": 1, "r1": 2, "r2": 2}),
+        (5, {"highestTierAllowed": 9}, {"r0": 1, "r1": 2, "r2": 2}),
         (2, {"mode": "soft"}, {"r1": 2}),
-        (5, {"mode": "soft", "highestTierAllowed": 1}, {"r0": 1, "r2": 2, "r3": 2}),
+        (5, {"mode": "soft", "highestTierAllowed": 1}, {"r0": 1, "r1": 2, "r2": 2}),
     ],
 )
 async def test_the_lowest_tier_that_holds_the_gang(size, limit, want):
     h = await started(size, busy("r0-0"), *members(size), networkTopology=limit)
-    assert sorted(per_rack(h).values()) == sorted(want.values())
-    assert size == 5 or per_rack(h) == want
+    assert per_rack(h) == want
     assert want or "members in the best HyperNode of tier" in h.message("a-0")
 
 

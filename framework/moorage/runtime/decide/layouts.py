@@ -64,7 +64,8 @@ class LayoutSearch:
         too_many = inf
         for layout in self._layouts(self._cluster, members, seats):
             key = tuple([(uid, frozenset(names)) for uid, names in layout.within.items()])
-            if (key, layout.whole) in self._tried or (layout.whole and len(key) >= too_many):
+            size = len(key) if layout.whole else self._packer.needed
+            if (key, layout.whole) in self._tried or size >= too_many:
                 continue
             self._tried.add((key, layout.whole))
             if seated := (yield from self._packer.pack(layout, evict=False)):
@@ -72,7 +73,7 @@ class LayoutSearch:
             if not (failed := self._packer.last_try) or self._have_rows_moved():
                 continue
             if failed.misses and all(miss.diagnosis.pre_filter for miss in failed.misses):
-                too_many = len(key)  # No node was at fault, so no other domain would do better.
+                too_many = size  # No node was at fault, so no other domain would do better.
             else:
                 self._learn(failed, seats)
         return None

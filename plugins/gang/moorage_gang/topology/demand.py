@@ -23,7 +23,7 @@ class Demand:
         placed: Mapping[str, int],
         outer: frozenset[str] = frozenset(),
     ) -> None:
-        self.part, self._tree = part, tree
+        self.part, self.tree = part, tree
         self.pods = [pod for pod in part.pods if pod.uid in uids]
         self.shapes = sorted(grouped(self.pods, shape_of).values(), key=_bulk, reverse=True)
         """The pods, with those that are alike together. The first lot is the one to go by."""
@@ -53,17 +53,17 @@ class Demand:
 
     def seats(self, seats: Seats, like: Pod | None = None) -> Column:
         """By position."""
-        tree = self._tree
+        tree = self.tree
         counts: Column = seats.count(like or self.like)[tree.rows] * tree.having(self._required)
         return counts
 
     def room(self, seats: Column, depth: int) -> Column:
         """By domain at a depth, how many of those seats can be used, given its slices."""
         if len(self.lots) != 1 or self.lots[0][0].beside:
-            return self._tree.sums(seats, depth)
+            return self.tree.sums(seats, depth)
         inner = self.lots[0][0]
         below = max(inner.depth, depth)
-        return self._tree.sums(inner.room(seats, below) // inner.size * inner.size, depth, below)
+        return self.tree.sums(inner.room(seats, below) // inner.size * inner.size, depth, below)
 
     def codes(self, domain: Domain, depth: int) -> Column:
         """The domains at a depth that it may have, within one."""
@@ -71,7 +71,7 @@ class Demand:
             if not domain.holds(self.fixed.start):
                 return np.zeros(0, np.intp)
             domain = self.fixed
-        tree, span = self._tree, self._tree.within(domain, depth)
+        tree, span = self.tree, self.tree.within(domain, depth)
         codes = np.arange(span.start, span.stop)
         if depth > domain.depth:
             codes = codes[~tree.valueless[depth][codes]]

@@ -112,19 +112,19 @@ class GangTopology:
             )
 
     def _layout(self, demand: Demand, deal: Deal, stand_ins: Set[str]) -> Layout:
-        tree, steps = self._tree, deal.steps()
+        tree, steps = demand.tree, deal.steps()
         domains = {pod.uid: step.domain for step in steps for pod in step.pods}
         within = {pod.uid: tree.names_in(domains[pod.uid]) for pod in demand.pods}
         for part in self._root.walk() if stand_ins else ():
             own = next((domains[pod.uid] for pod in part.pods if pod.uid in domains), tree.root)
             within |= {pod.uid: tree.names_in(own) for pod in part.pods if pod.uid in stand_ins}
         first = {pod.uid: tree.names[at] for step in steps for pod, at in step.positions}
-        title = self._title(demand.like, domains[demand.like.uid])
+        title = self._title(demand, domains[demand.like.uid])
         return Layout(title, within, first, whole=not stand_ins)
 
-    def _title(self, pod: Pod, domain: Domain) -> str:
+    def _title(self, demand: Demand, domain: Domain) -> str:
         words = []
-        for part in self._root.down_to(pod):
+        for part in self._root.down_to(demand.like):
             if not part.levels.required:
                 continue
             level = self._level(part)
@@ -133,7 +133,7 @@ class GangTopology:
                 words.append(f"{kind} of {len(part.pods)} that each need one {level}")
             else:
                 which = "its" if self._fixed(part) else "the best"
-                words.append(f"{which} {level}, {self._tree.value(level, domain.start)}")
+                words.append(f"{which} {level}, {demand.tree.value(level, domain.start)}")
         return ", in ".join(words)
 
     @property
