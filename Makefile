@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := $(addprefix plugins/,gang numa quota reservation sandbox)
 INSTALLED := .venv/.installed
+SHARED := config/examples/shared-gpus
 OLDEST := 1.31.4
 
 .PHONY: demo test test-oldest lint bench soak pins schema reference
@@ -10,6 +11,9 @@ demo: $(INSTALLED)
 	$(BIN)/moorage simulate -f config/examples/cluster.yaml
 	@echo; sed -n '/^$$/q; s/^# \{0,1\}//p' config/examples/gpu-story/cluster.yaml; echo
 	$(BIN)/moorage simulate -f config/examples/gpu-story/cluster.yaml --config config/examples/gpu-story/profile.yaml
+	@echo; sed -n '/^$$/q; s/^# \{0,1\}//p' $(SHARED)/cluster.yaml; echo
+	$(BIN)/moorage compare --replay -f $(SHARED)/cluster.yaml \
+		--config $(SHARED)/first-come.yaml --config config/profiles/shared-gpus.yaml
 
 test: lint
 	$(BIN)/python -m moorage.testing.binaries

@@ -2,6 +2,7 @@
 
 import pytest
 
+from moorage import Plugin, Status, hookimpl
 from moorage.testing import make_node
 from plugins.quota.tests.support import BOTH, GPU, HOUR, Shared, gang, nodes, pod, pods, quota
 
@@ -177,3 +178,42 @@ async def test_a_message_has_the_place_in_line_and_the_latest_start():
     await h.run(seconds=HOUR / 10)
     assert h.why("a-third").endswith(" It is number 2 in line.")
     assert "It is first in line" in h.why("a-second")
+
+
+async def test_a_stream_of_small_pods_does_not_starve_a_gang_that_never_preempts():
+    job = gang("a-big", 2, 8, priority=9, preemptionPolicy="Never")
+    h = await waiting(nodes(8, 8), [pod("a-nb0")], job)
+    await h.run(pod("a-nb1"))
+    await h.end("a-nb0")
+    assert sorted(h.running()) == ["a-big-0", "a-big-1"]
+
+
+async def test_a_job_that_an_older_claim_crowds_out_claims_as_soon_as_that_ends():
+    queues = [quota(team, 0) for team in "abc"]
+    h = await waiting(nodes(8), [pod("a-old", hours=9)], [pod("a-big", 8)], *queues)
+    await h.run(pod("b-big", 8), seconds=2 * HOUR)
+    await h.run(pod("c-long"))
+    await h.end("a-big")
+    assert list(h.running()) == ["a-old"]
+
+
+async def test_many_hopeless_jobs_do_not_keep_the_one_behind_them_from_claiming():
+    h = await waiting(nodes(8), [pod("a-old", hours=2)], pods("a-hopeless", 40, 9))
+    await h.run(pod("a-big", 8), seconds=310)
+    await h.run(pod("a-long"))
+    assert CLAIMED in h.why("a-long")
+
+
+async def test_a_job_that_does_not_take_its_free_room_gives_it_up():
+    class Refuses(Plugin):
+        @hookimpl
+        def reserve(self, pod):
+            return Status.unschedulable("not now") if pod.name == "a-big" else None
+
+    h = Shared(nodes(8), plugins=(*ALONE, Refuses))
+    await h.run(pod("a-old", hours=2))
+    await h.run(pod("a-big", 8), seconds=301)
+    await h.run(pod("a-long"))
+    await h.end("a-old")
+    await h.run(seconds=120)
+    assert list(h.running()) == ["a-long"]

@@ -1,0 +1,9 @@
+# For comparison: gangs, but no quotas and no backfill.
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: moorage
+    plugins:
+      multiPoint:
+        enabled:
+          - name: Coscheduling
