@@ -1,6 +1,6 @@
 """Queueing hints: the changes that may let a rejected pod fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from typing import Any
@@ -70,8 +70,12 @@ class Trigger:
     A store must come from `handle.watch`. `hint(pod, old, new)` narrows the trigger to the
     changes for which it returns True. `old` and `new` are NodeInfos, Pods or a store's values;
     `old` is None for an addition, `new` for a deletion.
+
+    `alike(pod)` may give a key for all that `hint` reads from the pod. A change that does not help
+    one waiting pod then costs nothing for the others with its key.
     """
 
     source: Source | Store[Any]
     change: Change = Change.ANY
     hint: Callable[[Pod, Any, Any], bool] | None = None
+    alike: Callable[[Pod], Hashable] | None = None

@@ -75,7 +75,6 @@ class Entry:
     first_queued_at: float
     sequence: int = field(default_factory=itertools.count().__next__)
     queue: QueueName = QueueName.NEW
-    parked_under: Sequence[tuple[str, str]] = ()
     retry: Retry = ERROR
     message: str = ""
     reasons: Sequence[str] = ()

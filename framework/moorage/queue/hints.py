@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from enum import IntEnum
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -66,6 +66,17 @@ class Hints:
             triggers = triggers + declared.get(Source.WATCHED, [])
         return [trigger for trigger in triggers if trigger.change & event.change]
 
+    def sort_of(self, entry: Entry, plugin: str) -> Hashable:
+        """Equal for pods that the plugin's triggers call alike. Empty if none says."""
+        declared = self._declared.get((entry.profile, plugin), {}).values()
+        keys = () if entry.retry.about else [t.alike for each in declared for t in each if t.alike]
+        try:
+            hash(sort := tuple(key(entry.pod) for key in keys))
+        except PLUGIN_FAULTS:
+            log.exception('An "alike" of plugin "%s" failed for %s', plugin, entry.pod.key)
+            return ()
+        return sort
+
     def concern(self, entry: Entry, event: ClusterEvent) -> bool:
         """Whether any event of this source and change could wake the pod."""
         plugins = entry.retry.plugins
@@ -102,6 +113,13 @@ def fires(plugin: str, triggers: Sequence[Trigger], entry: Entry, event: Cluster
         if _fires_for(pod, plugin, triggers, event):
             return True
     return False
+
+
+def may_fire(plugin: str, triggers: Sequence[Trigger], first: Entry, event: ClusterEvent) -> bool:
+    """False if the event can help none of the pods that are of one sort with this one."""
+    if event.source is Source.PENDING_POD or not all(trigger.alike for trigger in triggers):
+        return True
+    return _fires_for(first.pod, plugin, triggers, event._replace(max_priority=None))
 
 
 def _may_free(resources: Set[str], event: ClusterEvent) -> bool:

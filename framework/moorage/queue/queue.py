@@ -13,7 +13,8 @@ from moorage.plugin.retry import backoff
 from moorage.plugin.triggers import Change, Source
 from moorage.queue.entry import ASLEEP, ERROR, Entry, Need, QueueName, Retry
 from moorage.queue.heap import Heap, SubQueues
-from moorage.queue.hints import ClusterEvent, Hints, InFlightLog, Wake, fires
+from moorage.queue.hints import ClusterEvent, Hints, InFlightLog, Wake
+from moorage.queue.parked import Parked
 from moorage.queue.room import WaitingForRoom
 from moorage.telemetry.observer import Observer
 
@@ -68,7 +69,7 @@ class SchedulingQueue:
         self._active = SubQueues(hooks.sorter, hooks.choose)
         self._backing_off = Heap(hooks.sorter)
         self._may_go_early = SubQueues(hooks.sorter, hooks.choose)
-        self._parked: dict[tuple[str, str], dict[Entry, None]] = {}
+        self._parked = Parked(self.hints)
         self._for_room = WaitingForRoom(hooks.sorter)
         self._release: tuple[float, Timer] | None = None
         self._sweep: Timer | None = None
@@ -113,6 +114,8 @@ class SchedulingQueue:
         elif entry.queue is QueueName.UNSCHEDULABLE:
             if wake := self.hints.judge(entry, event):
                 self._enqueue(entry, wake, event.label)
+            elif entry in self._parked:
+                self._parked.add(entry)  # It may now be like other pods.
         else:
             entry.woken_for_room = False
             self.resort(entry)
@@ -214,13 +217,7 @@ class SchedulingQueue:
             self._notify_those_short_of_room(event)
         if not self._parked:
             return
-        woken: dict[Entry, Wake] = {}
-        for (profile, plugin), entries in list(self._parked.items()):
-            if triggers := self.hints.triggers(profile, plugin, event):
-                for entry in list(entries):
-                    wake = Wake.NOW if plugin in entry.retry.pending_plugins else Wake.AFTER_BACKOFF
-                    if wake > woken.get(entry, Wake.NO) and fires(plugin, triggers, entry, event):
-                        woken[entry] = wake
+        woken = self._parked.woken_by(event)
         for entry in sorted(woken, key=_seniority):
             if entry.queue not in _PARKED:
                 continue
@@ -245,8 +242,7 @@ class SchedulingQueue:
                 self._enqueue(entry, _wake_of(entry), cause)
 
     def retry_rejected_by(self, plugins: Set[str]) -> None:
-        parked = (entries for (_, plugin), entries in self._parked.items() if plugin in plugins)
-        for entry in sorted(set().union(*parked), key=_seniority):
+        for entry in sorted(self._parked.rejected_by(plugins), key=_seniority):
             if entry.queue in _PARKED and entry.retry.room:
                 self._wait_for_room(entry, entry.retry.room)
             elif entry.queue in _PARKED:
@@ -371,9 +367,7 @@ class SchedulingQueue:
 
     def _park(self, entry: Entry, queue: QueueName, cause: str) -> None:
         if self._move(entry, queue):
-            entry.parked_under = [(entry.profile, plugin) for plugin in entry.retry.plugins]
-            for key in entry.parked_under:
-                self._parked.setdefault(key, {})[entry] = None
+            self._parked.add(entry)
             if cause:
                 self._observer.pod_queued(queue.value, cause)
             self._arm_sweep()
@@ -402,11 +396,8 @@ class SchedulingQueue:
             self._may_go_early.discard(entry)
         elif entry.queue is QueueName.UNSCHEDULABLE:
             self._for_room.discard(entry)
-        for key in entry.parked_under:
-            del self._parked[key][entry]
-            if not self._parked[key]:
-                del self._parked[key]
-        entry.queue, entry.parked_under, entry.woken_for_room = queue, (), False
+        self._parked.discard(entry)
+        entry.queue, entry.woken_for_room = queue, False
         return True
 
     def _arm_release(self) -> None:
@@ -431,9 +422,8 @@ class SchedulingQueue:
 
     def _retry_long_parked(self) -> None:
         """The safety net for a change that no hint caught."""
-        parked = [entry for entries in self._parked.values() for entry in entries]
         deadline = self._clock.now() - _MAX_PARKED_SECONDS
-        for entry in sorted(parked, key=_seniority):
+        for entry in sorted(self._parked, key=_seniority):
             if entry.queue not in _PARKED or entry.queued_at > deadline:
                 continue
             if (room := entry.retry.room) and not room.is_met(entry.pod):

@@ -1,6 +1,6 @@
 """InterPodAffinity."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import reduce
 from operator import and_
 
@@ -87,7 +87,7 @@ class InterPodAffinity(Plugin):
     def triggers(self) -> list[Trigger]:
         comes_goes_or_relabels = Change.ADD | Change.DELETE | Change.LABELS
         return [
-            Trigger(Source.PLACED_POD, comes_goes_or_relabels, self._placed_pod_helps),
+            Trigger(Source.PLACED_POD, comes_goes_or_relabels, self._placed_pod_helps, _as_read),
             Trigger(Source.NODE, comes_goes_or_relabels, self._node_helps),
             Trigger(Source.NAMESPACE, Change.ANY, _namespace_matters),
             Trigger(Source.OWN_POD, Change.LABELS),
@@ -135,6 +135,10 @@ class InterPodAffinity(Plugin):
             wanted = _required(pod, anti=False)
             return not wanted or any(term.topology_key in new.labels for term in wanted)
         return old is not None and any(self._placed_pod_helps(pod, p, None) for p in old.pods)
+
+
+def _as_read(pod: Pod) -> Hashable:
+    return pod.affinity_terms, pod.namespace, frozenset(pod.labels.items())
 
 
 def _too_large(pod: Pod) -> Status | None:

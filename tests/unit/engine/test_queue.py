@@ -301,3 +301,34 @@ async def test_no_cycle_runs_halfway_through_a_relist():
     await a_few_turns()
     running.cancel()
     assert "Insufficient cpu" in harness.message("web")
+
+
+async def test_a_hint_is_asked_once_for_pods_that_are_alike_and_wakes_them_all():
+    asked = []
+
+    def blocker_left(pod, old, new):
+        asked.append(pod.labels["waits-for"])
+        return old.name == pod.labels["waits-for"]
+
+    class Waits(Plugin):
+        @hookimpl
+        def pre_filter(self, pod):
+            names = {each.name for each in self.handle.pods.values()}
+            return Status.unresolvable("blocked") if pod.labels["waits-for"] in names else None
+
+        @hookimpl
+        def triggers(self):
+            def alike(pod):
+                return pod.labels["waits-for"]
+
+            return [Trigger(Source.PLACED_POD, Change.DELETE, blocker_left, alike)]
+
+    harness = Harness(Waits, nodes=[make_node()], objects=[make_pod(n, node="n1") for n in "abc"])
+    waiting = [make_pod(f"{n}{i}", labels={"waits-for": n}) for n in "ab" for i in range(3)]
+    await harness.submit(*waiting)
+    await harness.delete(make_pod("c"))
+    assert sorted(asked) == ["a", "b"]
+    await harness.submit(make_pod("a2", labels={"waits-for": "b"}))
+    await harness.delete(make_pod("b"))
+    await harness.advance(10)
+    assert sorted(harness.bindings) == ["a2", "b0", "b1", "b2"]
