@@ -1,11 +1,11 @@
 """A simulation that can be interrupted, with a progress bar on a terminal."""
 
-import asyncio
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from moorage.config import Config
+from moorage.event_loop import run_loop
 from moorage.offline.manifests import Manifests
 from moorage.offline.simulate.outcome import Outcome
 from moorage.offline.simulate.simulation import Progress, simulate
@@ -35,7 +35,7 @@ def simulate_in_view(
             progress=progress,
             should_stop=stop.came,
         )
-        return asyncio.run(run)
+        return run_loop(run)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 Nearly all that moorage allocates is freed by reference counts, or kept for long.
 """
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,10 @@ from contextlib import contextmanager
 
 def collect_rarely() -> None:
     """For a command that will end, and for a scheduler until it has synced."""
-    gc.set_threshold(50_000, 20, 100)
+    # What outlives one collection is nearly always kept for long, so a second look finds little.
+    gc.set_threshold(50_000, 200, 100)
+    # On its way out, Python would walk all that is left several times, only to free it.
+    atexit.register(gc.freeze)
 
 
 def collect_steadily() -> None:

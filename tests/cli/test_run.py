@@ -11,6 +11,7 @@ import moorage.service.process
 from moorage_cli.main import main
 
 platform, sys.platform, sys.modules["uvloop"] = sys.platform, "win32", None
+reload(moorage.event_loop)
 reload(moorage.service.process)
 sys.platform = platform
 main()

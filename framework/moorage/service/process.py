@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from moorage.backend.clock import WallClock
 from moorage.collector import collect_steadily
 from moorage.config import Config
+from moorage.event_loop import run_loop
 from moorage.extenders import HttpExtenders
 from moorage.kube import KubeCluster, connect
 from moorage.runtime import Scheduler
@@ -27,13 +28,9 @@ from moorage.service.rights import warn_of_missing_rights
 from moorage.service.watchdog import Watchdog
 from moorage.telemetry.recorder import Recorder
 
-if sys.platform == "win32":  # uvloop has no build for it.
-    from asyncio import run as run_loop
-
+if sys.platform == "win32":
     _HANG_UPS = ()
 else:
-    from uvloop import run as run_loop
-
     _HANG_UPS = (signal.SIGHUP,)
 
 T = TypeVar("T")
