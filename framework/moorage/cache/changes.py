@@ -74,4 +74,6 @@ def _shrank(old: Pod, new: Pod) -> bool:
 
 
 def _differ(old: Mapping[str, Any], new: Mapping[str, Any], ignored: tuple[str, ...]) -> bool:
+    if old == new:
+        return False
     return any(old.get(key) != new.get(key) for key in {*old, *new} if key not in ignored)

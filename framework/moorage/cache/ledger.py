@@ -25,8 +25,9 @@ class Ledger:
             self._table.add_pod(pod)
         else:
             self._table.replace_pod(old.pod, pod)
-        self._count_hold(old, -1)
-        self._count_hold(placement, 1)
+        if pod.is_hold or (old and old.pod.is_hold):
+            self._count_hold(old, -1)
+            self._count_hold(placement, 1)
         if not placement.assumed:
             self._note_arrival(old, pod)
         elif old is None:

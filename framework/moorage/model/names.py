@@ -1,6 +1,7 @@
 """Kubernetes' rules for the names of objects, labels and resources."""
 
 import re
+from functools import lru_cache
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _DNS_SUBDOMAIN = re.compile(rf"{_LABEL}(\.{_LABEL})*")
@@ -26,4 +27,8 @@ def is_qualified_name(name: str) -> bool:
 def is_extended_resource(name: str) -> bool:
     """Whether this is a resource that Kubernetes does not define, such as `example.com/gpu`."""
     native = "/" not in name or "kubernetes.io/" in name
-    return not native and not name.startswith("requests.") and is_qualified_name(name)
+    return not native and not name.startswith("requests.") and _is_qualified_resource(name)
+
+
+# Every cycle asks about the same few resources.
+_is_qualified_resource = lru_cache(maxsize=1024)(is_qualified_name)

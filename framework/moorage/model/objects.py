@@ -122,7 +122,10 @@ def key_of(obj: Mapping[str, Any]) -> str:
 def controller_of(obj: Mapping[str, Any]) -> Obj | None:
     """The entry of the object's `ownerReferences` that is its controller, if it has one."""
     owners: list[Obj] = obj["metadata"].get("ownerReferences") or []
-    return next((owner for owner in owners if owner.get("controller")), None)
+    for owner in owners:
+        if owner.get("controller"):
+            return owner
+    return None
 
 
 def parse_time(text: str) -> float:
@@ -133,4 +136,4 @@ def parse_time(text: str) -> float:
 
 def format_time(seconds: float) -> str:
     """Seconds since the epoch as the API server writes them."""
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(seconds, UTC).isoformat()[:19] + "Z"

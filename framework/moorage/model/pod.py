@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from copy import copy
 from functools import lru_cache
 from math import inf
 from sys import intern
@@ -21,6 +20,7 @@ from moorage.model.taints import Taint, Toleration
 T = TypeVar("T")
 
 _FINISHED = ("Succeeded", "Failed")
+_OUR_GROUP = "scheduling.moorage.dev/"
 
 
 class HostPort(NamedTuple):
@@ -49,8 +49,8 @@ class Pod(ApiObject):
         """`namespace/name`."""
         self.uid: str = metadata.get("uid") or self.key
         self.labels: Mapping[str, str] = metadata.get("labels") or EMPTY
-        annotations = metadata.get("annotations")
-        self._annotations_hash = hash(frozenset(annotations.items())) if annotations else 0
+        self._annotations_hash = 0
+        """Set by `compact`."""
         self.terminating: bool = bool(metadata.get("deletionTimestamp"))
         self.node_name: str = intern(spec.get("nodeName") or "")
         self.scheduler_name: str = intern(spec.get("schedulerName") or "default-scheduler")
@@ -61,10 +61,12 @@ class Pod(ApiObject):
         self._deadline: float = spec.get("activeDeadlineSeconds") or inf
         self.nominated_node_name: str = status.get("nominatedNodeName") or ""
         self.placeholder: bool = placeholder
-        owners = metadata.get("ownerReferences")
-        self.static: bool = bool(owners) and any(owner.get("kind") == "Node" for owner in owners)
-        self.is_hold: bool = placeholder or (bool(owners) and any(map(_is_one_of_ours, owners)))
+        self.static: bool = False
+        self.is_hold: bool = placeholder
         """Whether it only keeps room: a placeholder, or a pod that one of moorage's kinds owns."""
+        for owner in metadata.get("ownerReferences") or ():
+            self.static |= owner.get("kind") == "Node"
+            self.is_hold |= str(owner.get("apiVersion")).startswith(_OUR_GROUP)
         self.requests, self.nonzero_requests, self.nonzero_container_requests = pod_requests(
             spec, status
         )
@@ -155,7 +157,7 @@ class Pod(ApiObject):
 
 def placed_on(pod: Pod, node_name: str) -> Pod:
     """The pod as it will be once bound."""
-    placed = copy(pod)
+    placed = pod.__copy__()
     placed.node_name = node_name
     raw = pod.raw
     placed._raw = {**raw, "spec": {**(raw.get("spec") or EMPTY), "nodeName": node_name}}
@@ -170,12 +172,13 @@ def amount_of(pod: Pod, resource: str) -> int:
 def compact(pod: Pod) -> None:
     """Keep the API object as JSON until it is next read: a fifth of the size, and no GC work."""
     if not isinstance(pod._raw, bytes):
+        pod._annotations_hash = _hash_of_annotations(pod)
         pod._raw = msgspec.json.encode(pod._raw)
 
 
 def annotations_differ(old: Pod, new: Pod) -> bool:
     """Answered from a hash, so that a compacted pod is not decoded."""
-    return old._annotations_hash != new._annotations_hash
+    return _hash_of_annotations(old) != _hash_of_annotations(new)
 
 
 def is_finished(pod: Mapping[str, Any]) -> bool:
@@ -188,9 +191,10 @@ def _seconds(timestamp: str) -> float | None:
     return parse_time(timestamp) if timestamp else None
 
 
-def _is_one_of_ours(owner: Mapping[str, Any]) -> bool:
-    """The kinds of moorage's own API group make pods only to keep room."""
-    return str(owner.get("apiVersion")).startswith("scheduling.moorage.dev/")
+def _hash_of_annotations(pod: Pod) -> int:
+    if isinstance(pod._raw, bytes):
+        return pod._annotations_hash
+    return hash(frozenset(pod.annotations.items()))
 
 
 def _host_ports(spec: Mapping[str, Any]) -> tuple[HostPort, ...]:

@@ -10,9 +10,10 @@ from typing import Any
 _QUANTITY = re.compile(
     r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII
 )
-_SUFFIXES = {
+_BINARY = {f"{s}i": 1 << 10 * n for n, s in enumerate("KMGTPE", start=1)}
+_SUFFIXES: dict[str, Fraction | int] = {
     **{s: Fraction(1000) ** n for n, s in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
-    **{f"{s}i": Fraction(1024) ** n for n, s in enumerate("KMGTPE", start=1)},
+    **_BINARY,
 }
 _DURATION_PART = re.compile(r"(\d+\.?\d*|\.\d+)(ns|us|µs|μs|ms|s|m|h)", re.ASCII)
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
@@ -52,13 +53,15 @@ def format_quantity(resource: str, amount: int) -> str:
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     for suffix in ("Ti", "Gi", "Mi", "Ki"):
-        if amount and amount % _SUFFIXES[suffix] == 0:
-            return f"{amount // _SUFFIXES[suffix]}{suffix}"
+        if amount and amount % _BINARY[suffix] == 0:
+            return f"{amount // _BINARY[suffix]}{suffix}"
     return str(amount)
 
 
 def parse_duration(text: str) -> float:
     """Seconds in a Go duration such as `15s` or `1h30m`. Raises ValueError."""
+    if only := _DURATION_PART.fullmatch(text):
+        return float(only[1]) * _SECONDS[only[2]]
     unsigned = text[1:] if text.startswith(("+", "-")) else text
     if unsigned != "0" and (not unsigned or _DURATION_PART.sub("", unsigned)):
         raise ValueError(f"{text!r} is not a duration; write it with a unit, such as 15s or 1h30m")

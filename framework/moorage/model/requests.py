@@ -24,7 +24,7 @@ class Requests(NamedTuple):
 
 
 def pod_requests(spec: Mapping[str, Any], status: Mapping[str, Any]) -> Requests:
-    overhead = tuple((spec.get("overhead") or EMPTY).items())
+    overhead = tuple(spec["overhead"].items()) if spec.get("overhead") else ()
     own = _requests_of(spec)
     if own and status.get("resources") is not None:
         lists, names = _while_resizing(own, status, status), dict(own)

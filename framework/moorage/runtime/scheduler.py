@@ -117,7 +117,7 @@ class Scheduler:
             cache, queue, nominator, binder, outcomes, reporter, background
         )
         pods: PodIntake = PodIntake(
-            cache, profiles, queue, attempts, nominator, reporter, background
+            cache, profiles, queue, attempts, nominator, reporter, background, compacts=cluster.live
         )
         evictor = Evictor(
             cluster, cache, profiles, attempts, nominator, reporter, observer, background, pods.gone

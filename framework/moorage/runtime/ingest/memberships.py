@@ -9,7 +9,7 @@ from moorage.plugin.groups import Group, Membership, Quorum
 from moorage.runtime.background import Background
 from moorage.runtime.profile.calls import Call
 from moorage.runtime.profile.faults import BadResultError, PluginError, log_fault
-from moorage.runtime.profile.profile import Profile, Profiles
+from moorage.runtime.profile.profile import Profiles
 
 _GANGS = "Coscheduling"
 
@@ -26,8 +26,10 @@ class Memberships:
 
     def may_have(self, pod: Pod) -> bool:
         """Whether the pod could be in a group at all."""
+        if self._are_declared:
+            return True
         spec = pod.spec
-        return self._are_declared or "schedulingGroup" in spec or "workloadRef" in spec
+        return "schedulingGroup" in spec or "workloadRef" in spec
 
     def read(self, pod: Pod) -> None:
         """Our pending pod is its own profile's to judge. Any plugin may claim the others."""
@@ -37,7 +39,7 @@ class Memberships:
             for profile in [own] if own and is_ours_to_place else self._profiles.values():
                 for plugin, call in profile.hooks.membership:
                     if joins := call(pod):
-                        ask = partial(_quorum, _quorum_hook(profile, plugin), plugin)
+                        ask = partial(_quorum, dict(profile.hooks.quorum)[plugin], plugin)
                         groups.put(pod, joins, plugin, ask, ours=own is not None)
                         return
         except PluginError as error:
@@ -63,17 +65,14 @@ class Memberships:
 
 def _unread_group(pod: Pod) -> Status | None:
     """Kubernetes' own fields for a group, if no plugin took them up. It may be a gang."""
+    spec = pod.spec
     for field in ("schedulingGroup", "workloadRef"):
-        if pod.spec.get(field):
+        if spec.get(field):
             return Status.pending(
                 f"the pod has spec.{field}, which no plugin of its profile reads; "
                 f"enable {_GANGS}, of the package moorage-gang"
             )
     return None
-
-
-def _quorum_hook(profile: Profile, plugin: str) -> Call:
-    return next(call for name, call in profile.hooks.quorum if name == plugin)
 
 
 def _quorum(call: Call, plugin: str, group: Group) -> Quorum | Status:

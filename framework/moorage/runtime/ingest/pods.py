@@ -17,6 +17,8 @@ from moorage.runtime.profile.profile import Profiles
 
 
 class PodIntake:
+    """`compacts` keeps placed pods as JSON, which saves nothing if the cluster has the objects."""
+
     def __init__(
         self,
         cache: Cache,
@@ -26,7 +28,10 @@ class PodIntake:
         nominator: Nominator,
         reporter: Reporter,
         background: Background,
+        *,
+        compacts: bool,
     ) -> None:
+        self._compacts = compacts
         self._cache = cache
         self._profiles = profiles
         self._queue = queue
@@ -67,7 +72,7 @@ class PodIntake:
             self._let_go(pod)
         else:
             self._pending(old, pod)
-        if pod.uid not in entries:
+        if self._compacts and pod.uid not in entries:
             compact(pod)
 
     def gone(self, uid: str) -> None:

@@ -1,6 +1,6 @@
 """Profiles: their plugin instances, and their hooks in running order."""
 
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set, ValuesView
 
 from moorage.config import Config
 from moorage.config.resolved import ProfileConfig
@@ -137,6 +137,9 @@ class Profiles(Mapping[str, Profile]):
 
     def __getitem__(self, name: str) -> Profile:
         return self._started[name]
+
+    def values(self) -> ValuesView[Profile]:
+        return self._started.values()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._started)
