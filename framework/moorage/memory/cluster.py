@@ -32,13 +32,8 @@ _SET_BY_THE_SERVER = (
 
 class _Follower:
     def __init__(self, put: Callable[[Obj], None], drop: Callable[[Obj], None]) -> None:
-        self._put, self._drop = put, drop
-
-    def put(self, obj: Obj) -> None:
-        self._put(obj)
-
-    def drop(self, obj: Obj) -> None:
-        self._drop(obj)
+        self.put: Callable[..., None] = put
+        self.drop: Callable[..., None] = drop
 
     def relisting(self) -> None:
         pass
@@ -68,6 +63,7 @@ class MemoryCluster:
         self.runs_bound_pods = False
         self._clock = clock
         self._tables = Tables()
+        self._pods, self._namespaces = self._tables.of(POD), self._tables.of(NAMESPACE)
         self._serials = itertools.count(1)
         self._bind_failures: deque[tuple[ApiError, bool]] = deque()
         self._ensure_namespace("default")
@@ -84,8 +80,12 @@ class MemoryCluster:
 
     def load(self, obj: Obj) -> Obj:
         """As `apply`, but return the stored object itself, which must not be changed."""
+        return self.take(copy_of(obj))
+
+    def take(self, obj: Obj) -> Obj:
+        """As `load`, but with no copy: its metadata and its defaults are filled in in place."""
         table = self._tables[group_kind(obj)]
-        obj = self._defaulted(table, copy_of(obj), new=not came_from_a_cluster(obj))
+        obj = self._defaulted(table, obj, new=not came_from_a_cluster(obj))
         metadata = obj["metadata"]
         old = table.objects.get(key_of(obj))
         if old is None:
@@ -119,9 +119,14 @@ class MemoryCluster:
             objects[name] = objects.pop(name)
 
     def find(self, kind: Kind | str, name: str, namespace: str = "") -> Obj | None:
+        found = self.find_stored(kind, name, namespace)
+        return found and copy_of(found)
+
+    def find_stored(self, kind: Kind | str, name: str, namespace: str = "") -> Obj | None:
+        """As `find`, but the stored object itself, which must not be changed."""
         for table in self._tables.named(kind):
             if found := table.get(name, namespace):
-                return copy_of(found)
+                return found
         return None
 
     def objects(self, kind: Kind | str) -> builtins.list[Obj]:
@@ -198,7 +203,9 @@ class MemoryCluster:
             message = "custom resources take no strategic merge patch"
             raise ApiError(415, message, "UnsupportedMediaType")
         old = self._existing(kind, name, namespace)
-        new = copy_of(merged(old, patch, strategic=strategic))
+        new = merged(old, copy_of(patch), strategic=strategic)
+        if subresource != "status":
+            new = copy_of(new)  # Defaults are filled in in place, and it shares parts with `old`.
         if new["metadata"].get("uid") not in (None, "", old["metadata"]["uid"]):
             raise _invalid(old, "metadata.uid: field is immutable")
         return copy_of(self._write(kind, old, new, subresource))
@@ -220,10 +227,9 @@ class MemoryCluster:
             return
 
         def stop_containers() -> None:
-            table = self._tables.of(POD)
-            pod = table.objects.get(key_of(obj))
+            pod = self._pods.objects.get(key_of(obj))
             if pod and pod["metadata"]["uid"] == obj["metadata"]["uid"]:
-                self._mark_deleted(table, pod, 0)
+                self._mark_deleted(self._pods, pod, 0)
 
         if not self.termination_seconds:
             stop_containers()
@@ -274,7 +280,7 @@ class MemoryCluster:
         return obj
 
     def _ensure_namespace(self, name: str) -> None:
-        if name not in self.stored(NAMESPACE):
+        if name not in self._namespaces.objects:
             self.load({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 
     def _insert(self, table: Table, obj: Obj) -> Obj:
@@ -294,7 +300,9 @@ class MemoryCluster:
             advice = "please apply your changes to the latest version and try again"
             raise _conflict(kind.plural, old, f"the object has been modified; {advice}")
         if subresource == "status":
-            return self._replace(table, old, old | {"status": new.get("status") or {}})
+            status = new.get("status") or {}
+            same = status == old.get("status")
+            return old if same else self._tables.put(table, old | {"status": status})
         if subresource and (kind, subresource) != (POD, "resize"):
             raise ApiError(404, f"{kind.plural}/{subresource} is not served", "NotFound")
         given = _without(new["metadata"], *_SET_BY_THE_SERVER)
@@ -358,7 +366,7 @@ class MemoryCluster:
             "status": status | {"conditions": [*others, scheduled]},
         }
         self.bindings.append((key_of(pod), node_name))
-        self._tables.put(self._tables.of(POD), pod | changes)
+        self._tables.put(self._pods, pod | changes)
 
 
 def _without(obj: Obj, *fields: str) -> Obj:

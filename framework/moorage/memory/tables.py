@@ -51,8 +51,9 @@ class Table:
         return metadata
 
     def get(self, name: str, namespace: str = "") -> Obj | None:
-        metadata = self.scoped({"name": name, "namespace": namespace})
-        return self.objects.get(key_of({"metadata": metadata}))
+        if self.namespaced is not None:
+            namespace = (namespace or "default") if self.namespaced else ""
+        return self.objects.get(f"{namespace}/{name}" if namespace else name)
 
 
 class Narrowed:
@@ -115,13 +116,17 @@ class Tables:
 
     def put(self, table: Table, obj: Obj) -> Obj:
         obj = table.objects[key_of(obj)] = self._versioned(obj)
-        self._deliver([sink.put for sink in table.sinks], obj)
+        for sink in table.sinks:
+            self._undelivered.append((sink.put, obj))
+        self._deliver()
         return obj
 
     def drop(self, table: Table, obj: Obj) -> Obj:
         del table.objects[key_of(obj)]
         obj = self._versioned(obj)
-        self._deliver([sink.drop for sink in table.sinks], obj)
+        for sink in table.sinks:
+            self._undelivered.append((sink.drop, obj))
+        self._deliver()
         return obj
 
     def disconnect(self) -> None:
@@ -133,10 +138,8 @@ class Tables:
         self._version += 1
         return obj | {"metadata": obj["metadata"] | {"resourceVersion": str(self._version)}}
 
-    def _deliver(self, receivers: list[Callable[[Obj], None]], obj: Obj) -> None:
-        # A sink may write in turn. Queue that, so that all sinks see changes in one order.
-        for receive in receivers:
-            self._undelivered.append((receive, obj))
+    def _deliver(self) -> None:
+        # A sink may write in turn. That is queued, so that all sinks see changes in one order.
         if self._delivering:
             return
         self._delivering = True

@@ -10,6 +10,7 @@ from moorage.memory import MemoryCluster
 from moorage.memory.tables import group_kind
 from moorage.model.errors import ApiError
 from moorage.model.objects import NAMESPACE, NODE, POD, Kind, Obj, key_of
+from moorage.model.pod_defaults import copy_of
 from moorage.model.scope import EVERYTHING, Scope
 from moorage.offline import notes
 from moorage.offline.controllers.agenda import Agenda
@@ -65,8 +66,10 @@ class OfflineCluster(MemoryCluster):
 
     def store(self, obj: Obj, source: Manifest) -> Obj:
         """Load an object that `source` is, or gave rise to."""
+        # A Job gets no defaults, and a trace has them by the thousand.
+        is_job = obj["kind"] == "Job" and is_workload(obj)
         try:
-            stored = self.load(obj)
+            stored = self.take(obj | {"metadata": {**obj["metadata"]}} if is_job else copy_of(obj))
         except ApiError as error:
             problem = error.details["causes"][0]["message"]
             in_template = source.obj["kind"] != "Pod" and obj["kind"] == "Pod"

@@ -101,13 +101,16 @@ class BudgetController:
         self._context, self._workloads = context, workloads
         self._selection = Selection[_Budget](context.cluster)
         self._budgets: dict[str, _Budget] = {}
-        context.cluster.follow(POD, self._see, lambda pod: self._see(pod, gone=True))
+        self._follows_pods = False
         context.cluster.follow(BUDGET, lambda _: None, self._drop)
 
     def add(self, obj: Obj, source: Manifest) -> None:
         """One that sets no limit keeps the status that it was given."""
         spec = obj.get("spec") or EMPTY
         if spec.get("minAvailable") is not None or spec.get("maxUnavailable") is not None:
+            if not self._follows_pods:
+                self._follows_pods = True
+                self._context.cluster.follow(POD, self._see, lambda pod: self._see(pod, gone=True))
             budget = _Budget(obj, source, self._context, self._workloads)
             self._budgets[key_of(obj)], selector = budget, Selector.parse(spec.get("selector"))
             budget.begin(self._selection.add(budget, obj["metadata"]["namespace"], selector))

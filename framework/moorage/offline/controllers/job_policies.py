@@ -39,7 +39,9 @@ def meets_success_policy(spec: Obj, succeeded: Set[int]) -> bool:
 
 def indexes_in(text: str | None, limit: int) -> set[int]:
     """Read a list such as `1,3-5`, as far as it is below `limit`."""
-    parts = (text or "").split(",")
+    if not text:
+        return set()
+    parts = text.split(",")
     spans = [part.split("-") for part in parts if part.replace("-", "", 1).isdecimal()]
     ranges = (range(int(span[0] or 0), min(int(span[-1] or 0) + 1, limit)) for span in spans)
     return {index for span in ranges for index in span}

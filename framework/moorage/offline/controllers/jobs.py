@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections import Counter
+from collections import defaultdict
 from functools import partial
 from math import inf
 
@@ -14,7 +14,7 @@ from moorage.offline.controllers.job_policies import (
     meets_success_policy,
 )
 from moorage.offline.controllers.templates import annotations_of
-from moorage.offline.controllers.workload import Workload, conditions_of
+from moorage.offline.controllers.workload import Workload, conditions_of, is_active
 from moorage.offline.manifests.annotations import RUNS_FOR
 from moorage.plugin.retry import backoff
 
@@ -39,7 +39,7 @@ class Job(Workload):
         self._done = indexes_in(status.get("completedIndexes"), self._completions or 0)
         self._given_up = indexes_in(status.get("failedIndexes"), self._completions or 0)
         self._succeeded = self._failed = self._failures_in_a_row = self._overruns = 0
-        self._counted, self._ignored = Counter[int](), Counter[int]()
+        self._counted, self._ignored = defaultdict[int, int](int), defaultdict[int, int](int)
         self._not_before = 0.0
         self._verdict: tuple[str, str] | None = None
         self._alarms: list[Action] = []
@@ -52,7 +52,8 @@ class Job(Workload):
         self._succeeded = max(self._succeeded, status.get("succeeded") or 0)
         self._failed = max(self._failed, status.get("failed") or 0)
         used = {*map(_index_of, self.active.values()), *self._done, *self._given_up}
-        self._fresh = (n for n in itertools.count() if not (self._indexed and n in used))
+        taken = used if self._indexed else ()
+        self._fresh = itertools.filterfalse(taken.__contains__, itertools.count())
         self._to_retry: list[int] = []
         self._resting = 0
         conditions = conditions_of(self.obj)
@@ -63,8 +64,12 @@ class Job(Workload):
             since = parse_time(status["startTime"]) if status.get("startTime") else now
             self._at(min(since, now) + seconds, self._pass_deadline)
 
-    def changed(self, pod: Obj) -> None:
-        pass
+    def see(self, pod: Obj, *, gone: bool = False) -> None:
+        """A Job does not mind which of its pods are ready."""
+        if not gone and is_active(pod):
+            self.active[pod["metadata"]["uid"]] = pod
+        else:
+            super().see(pod, gone=True)
 
     def ended(self, pod: Obj) -> None:
         if not self.context.replay:
@@ -102,8 +107,13 @@ class Job(Workload):
         return min(self._parallelism, left) - len(self.active) - self._resting
 
     def _make(self, index: int) -> None:
-        identity = {"job-name": self.name, "controller-uid": self.obj["metadata"]["uid"]}
-        labels = identity | {f"batch.kubernetes.io/{key}": v for key, v in identity.items()}
+        name, uid = self.name, self.obj["metadata"]["uid"]
+        labels = {
+            "job-name": name,
+            "controller-uid": uid,
+            "batch.kubernetes.io/job-name": name,
+            "batch.kubernetes.io/controller-uid": uid,
+        }
         marks = {_INDEX: str(index)} if self._indexed else {}
         own = {} if self.spec.get("manualSelector") else labels
         pod = self.new_pod(self.free_name(f"{self.name}-{index}"), own | marks)

@@ -18,10 +18,11 @@ class LostPodCollector:
         cluster.follow(NODE, lambda _: None, self._node_gone)
 
     def _pod_changed(self, pod: Obj) -> None:
-        if is_finished(pod):
-            self._forget(pod)
-        elif node := pod["spec"].get("nodeName"):
-            self._by_node[node][key_of(pod)] = pod
+        if node := pod["spec"].get("nodeName"):
+            if is_finished(pod):
+                self._forget(pod)
+            else:
+                self._by_node[node][key_of(pod)] = pod
 
     def _forget(self, pod: Obj) -> None:
         self._by_node[pod["spec"].get("nodeName")].pop(key_of(pod), None)

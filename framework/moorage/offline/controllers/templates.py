@@ -22,20 +22,23 @@ HASH = "pod-template-hash"
 
 def controlled_by(owner: Obj) -> list[Obj]:
     """`ownerReferences` that name a stored object as the controller."""
-    kind = {field: owner[field] for field in ("apiVersion", "kind")}
-    identity = {field: owner["metadata"][field] for field in ("name", "uid")}
+    kind = {"apiVersion": owner["apiVersion"], "kind": owner["kind"]}
+    identity = {"name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"]}
     return [kind | identity | {"controller": True, "blockOwnerDeletion": True}]
 
 
 def from_template(template: Obj, kind: str, name: str, beside: Obj) -> Obj:
     """An object made from a template, in the namespace of `beside`. It shares the spec."""
     given = template.get("metadata") or EMPTY
-    metadata = {"name": name, "namespace": beside["metadata"]["namespace"]}
-    maps = {field: dict(given.get(field) or ()) for field in ("labels", "annotations")}
     return {
         "apiVersion": KNOWN[kind].kind.api_version,
         "kind": kind,
-        "metadata": metadata | maps,
+        "metadata": {
+            "name": name,
+            "namespace": beside["metadata"]["namespace"],
+            "labels": dict(given.get("labels") or ()),
+            "annotations": dict(given.get("annotations") or ()),
+        },
         "spec": template["spec"],
     }
 

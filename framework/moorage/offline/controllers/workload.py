@@ -1,6 +1,5 @@
 """What every workload's controller has: its pods, and the means to make and delete them."""
 
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -112,10 +111,11 @@ class Workload:
         self.context.notes[remark].add(f"{self.obj['kind']} {key_of(self.obj)}")
 
     def free_name(self, wanted: str) -> str:
-        taken = self.context.pod_keys
-        names = itertools.chain([wanted], (f"{wanted}-{n}" for n in itertools.count(1)))
-        name = next(name for name in names if f"{self.namespace}/{name}" not in taken)
-        taken.add(f"{self.namespace}/{name}")
+        name, serial = wanted, 0
+        while (key := f"{self.namespace}/{name}") in self.context.pod_keys:
+            serial += 1
+            name = f"{wanted}-{serial}"
+        self.context.pod_keys.add(key)
         return name
 
     def new_pod(self, name: str, labels: Mapping[str, str] = EMPTY) -> Obj:

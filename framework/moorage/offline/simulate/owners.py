@@ -46,7 +46,8 @@ class Owners:
         direct = _id_beside(obj, kind, name)
         if direct not in self._known:
             self._known[direct] = Owner(direct, direct, False)  # So that a circle of owners ends.
-            stored = self._cluster.find(kind, name, str(metadata.get("namespace") or "default"))
+            namespace = str(metadata.get("namespace") or "default")
+            stored = self._cluster.find_stored(kind, name, namespace)
             if found := stored or self._given.get(direct):
                 above = self.of(found)
                 self._known[direct] = Owner(
