@@ -24,6 +24,7 @@ _Block = Callable[[], AbstractContextManager[None]]
 
 # Comparing pods costs more than most hooks do, and a hook that changes them shows it early.
 _CALLS_CHECKED = 1000
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 @dataclass
@@ -117,31 +118,52 @@ class Probes(Observer):
         return timed
 
     def _checking(self, plugin: str, hook: str, call: Call) -> Call:
-        @contextmanager
-        def compared(pods: list[Pod]) -> Iterator[None]:
-            before = list(map(_contents, pods))
-            yield
-            for pod, was in zip(pods, before, strict=True):
-                now = _contents(pod)
-                if changed := [name for name, value in was.items() if now.get(name) != value]:
-                    problem = f"it changed pod.{changed[0]}. {NEVER_CHANGE}"
-                    report_slip(self, Fault(plugin, point_of(hook), pod.key, problem))
+        def report(pod: Pod, part: str) -> None:
+            problem = f"it changed pod.{part}. {NEVER_CHANGE}"
+            report_slip(self, Fault(plugin, point_of(hook), pod.key, problem))
 
         calls = count()
 
         def checked(*args: Any) -> Any:
-            if next(calls) >= _CALLS_CHECKED:
-                return call(*args)
-            return _within(partial(compared, [a for a in args if isinstance(a, Pod)]), call, args)
+            if next(calls) < _CALLS_CHECKED and (pods := [a for a in args if isinstance(a, Pod)]):
+                return _within(partial(_Compared, pods, report), call, args)
+            return call(*args)
 
         return checked
 
 
-def _contents(pod: Pod) -> dict[str, object]:
-    encode = partial(msgspec.json.encode, enc_hook=str)
-    fields = {name: value for name, value in vars(pod).items() if name[0] != "_"}
-    parts = "labels", "annotations", "metadata", "spec", "status"
-    return fields | {part: encode(getattr(pod, part)) for part in parts}
+class _Compared:
+    """Reports the first part of each pod that the block changed."""
+
+    def __init__(self, pods: list[Pod], report: Callable[[Pod, str], None]) -> None:
+        self._report = report
+        self._before = [(pod, _contents(pod), vars(pod).copy()) for pod in pods]
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        for pod, contents, fields in () if failure else self._before:
+            is_alike, now = _contents(pod) == contents, vars(pod)
+            if is_alike and now == fields:
+                continue
+            was = {name: value for name, value in fields.items() if name[0] != "_"}
+            if not is_alike:
+                was, now = was | _parts(contents), now | _parts(_contents(pod))
+            if changed := [name for name, value in was.items() if now.get(name) != value]:
+                self._report(pod, changed[0])
+
+
+def _contents(pod: Pod) -> bytes:
+    raw = pod.raw
+    return _encode((pod.labels, raw.get("metadata"), raw.get("spec"), raw.get("status")))
+
+
+def _parts(contents: bytes) -> dict[str, bytes]:
+    labels, metadata, spec, status = (part or {} for part in msgspec.json.decode(contents))
+    parts = {"labels": labels, "annotations": metadata.get("annotations") or {}}
+    parts |= {"metadata": metadata, "spec": spec, "status": status}
+    return {name: _encode(part) for name, part in parts.items()}
 
 
 def _within(block: _Block, call: Call, args: tuple[Any, ...]) -> Any:

@@ -38,6 +38,7 @@ class History:
     ) -> None:
         self.changes: list[Change] = []
         self._clock, self._start = cluster.clock, cluster.clock.now()
+        self._moment, self._rounded = self._start, 0.0
         self._nodes: set[str] = set()
         self._on_node: dict[str, dict[str, Pod]] = defaultdict(dict)
         self.lives = Lives(scheduler, cluster, owners, self._seconds, on_bound)
@@ -50,7 +51,9 @@ class History:
         return pod.placeholder or self.lives.by_uid[pod.uid].holds
 
     def _seconds(self) -> float:
-        return round(self._clock.now() - self._start, 3)
+        if (now := self._clock.now()) != self._moment:  # Rounding is slow, and changes bunch.
+            self._moment, self._rounded = now, round(now - self._start, 3)
+        return self._rounded
 
     def _node_changed(self, old: NodeInfo | None, new: NodeInfo | None) -> None:
         if old and new and (old.allocatable, old.labels) == (new.allocatable, new.labels):

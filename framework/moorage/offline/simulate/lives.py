@@ -106,8 +106,10 @@ class Lives:
             life.pod, life.bound = pod, self._seconds()
             self.placed.append(life)
             if old:
-                life.annotations = dict(sorted(pod.annotations.items() - old.annotations.items()))
-                if _GANG in pod.annotations and pod.uid not in self._groups:
+                now, before = pod.annotations, old.annotations
+                added = now.items() - before.items() if now != before else ()
+                life.annotations = dict(sorted(added))
+                if _GANG in now and pod.uid not in self._groups:
                     self._ungrouped.add(life.job.key)
                 self._on_bound()
         if new is None or pod.finished or pod.terminating:
@@ -116,7 +118,7 @@ class Lives:
             self._finish(self._regrouped(life), pod)
 
     def _begin(self, pod: Pod) -> Life:
-        # The stored object, since the scheduler keeps a bound pod's only as JSON.
+        # The stored object, since a controller may have adopted the pod already.
         obj = self._cluster.stored(POD).get(pod.key) or pod.raw
         owner, spec = self._owners.of(obj), obj["spec"]
         since = parse_time(pod.start_time) if pod.node_name and pod.start_time else None

@@ -1,11 +1,11 @@
 """A simulation's room over time: utilisation, held room and stranded GPUs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from operator import mul
+from operator import mul, sub, truediv
 from typing import NamedTuple, TypeVar
 
 from moorage.model.node import NodeInfo
@@ -56,6 +56,8 @@ class Gpus(NamedTuple):
 
 
 Shares = dict[str, dict[str, float]]
+_Series = tuple[int, ...]
+"""One resource's amount at each moment."""
 
 
 @dataclass(frozen=True)
@@ -82,40 +84,53 @@ class Usage:
     @cached_property
     def offered(self) -> dict[str, float]:
         """Per resource, allocatable times seconds."""
-        return {
-            name: self._area([moment.allocatable[index] for moment in self.moments])
-            for index, name in enumerate(self.resources)
-        }
+        return dict(zip(self.resources, map(self._area, self._allocatable), strict=True))
 
     @cached_property
     def utilisation(self) -> Shares:
-        return self._shares(lambda moment, index: moment.requested[index])
+        return self._shares(self._requested)
 
     @cached_property
     def used(self) -> Shares:
-        return self._shares(lambda moment, index: moment.requested[index] - moment.held[index])
+        pairs = zip(self._requested, self._held, strict=True)
+        return self._shares([tuple(map(sub, requested, held)) for requested, held in pairs])
 
     @cached_property
     def held(self) -> Shares:
-        return self._shares(lambda moment, index: moment.held[index])
+        return self._shares(self._held)
+
+    @cached_property
+    def _allocatable(self) -> list[_Series]:
+        return _by_resource(moment.allocatable for moment in self.moments)
+
+    @cached_property
+    def _requested(self) -> list[_Series]:
+        return _by_resource(moment.requested for moment in self.moments)
+
+    @cached_property
+    def _held(self) -> list[_Series]:
+        return _by_resource(moment.held for moment in self.moments)
 
     @cached_property
     def _spans(self) -> list[float]:
         return [later.seconds - moment.seconds for moment, later in pairwise(self.moments)]
 
-    def _area(self, amounts: list[int]) -> float:
+    def _area(self, amounts: _Series) -> float:
         return float(sum(map(mul, amounts, self._spans)))
 
-    def _shares(self, read: Callable[[Sample, int], int]) -> Shares:
+    def _shares(self, series: list[_Series]) -> Shares:
         """Per resource, a share of what was there: at the end, at its peak, and over time."""
         figures = {}
-        for index, name in enumerate(self.resources):
-            amounts = [read(moment, index) for moment in self.moments]
-            shares = list(map(share, amounts, (m.allocatable[index] for m in self.moments)))
+        for name, amounts, wholes in zip(self.resources, series, self._allocatable, strict=True):
+            shares = list(map(truediv if all(wholes) else share, amounts, wholes))
             mean = share(self._area(amounts), self.offered[name]) if self.seconds else shares[-1]
             found = {"final": shares[-1], "peak": max(shares), "mean": mean}
             figures[name] = {label: round(value, 4) for label, value in found.items()}
         return figures
+
+
+def _by_resource(moments: Iterable[Amounts]) -> list[_Series]:
+    return list(zip(*moments, strict=True))
 
 
 def share(part: float, whole: float) -> float:
