@@ -244,7 +244,8 @@ def offer_victims(state: CycleState, pod: Pod) -> Mapping[str, float] | None:
     They go before any other victim, and the plan whose costs add up to the least is taken. This
     is also asked between cycles, to see if a waiting pod is worth one, so a plugin that has this
     hook must evict nobody else but lower priorities. In its profile, room that is nominated for
-    a pod which `spare_victim` spares is kept from higher priorities too.
+    a pod which `spare_victim` spares is kept from higher priorities too. A group that they would
+    leave short of its quorum goes whole, or not at all.
     """
 
 

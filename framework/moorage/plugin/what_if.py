@@ -37,6 +37,10 @@ class WhatIf(Protocol):
     def why_not(self) -> str:
         """Why the last `place` or `place_group` that failed found no room."""
 
+    @property
+    def budget_violations(self) -> int:
+        """How many of the pods that `remove` has taken break a disruption budget."""
+
     def fork(self) -> WhatIf:
         """A copy that can be changed by itself."""
 

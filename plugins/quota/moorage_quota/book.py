@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
-from moorage import Group, Handle, Kind, Obj, Placement, Pod
+from moorage import Group, Handle, Kind, NodeInfo, Obj, Placement, Pod
 from moorage_quota.queues import KINDS, KOORDINATOR, parse_queue
 from moorage_quota.tree import Branch, Tree
 from moorage_quota.units import (
@@ -14,6 +14,7 @@ from moorage_quota.units import (
     add,
     amounts_of,
     at_least,
+    may_go,
     quorum_of,
     still_needed,
     total,
@@ -21,6 +22,7 @@ from moorage_quota.units import (
 )
 
 QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+_SYSTEM_CRITICAL = 2_000_000_000
 _NAMESPACE = Kind("v1", "Namespace", namespaced=False)
 
 
@@ -50,7 +52,7 @@ class Book:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self.lends_unassigned = True
+        self.lends_unassigned, self.is_fair = True, False
         self.jobs: dict[JobKey, Job] = {}
         self.job_of: dict[str, Job] = {}
         self.jobs_in: dict[Branch, dict[Job, None]] = {}
@@ -59,7 +61,12 @@ class Book:
         self.on_change: list[Callable[[], None]] = []
         self.on_new_queues: list[Callable[[], None]] = []
         self.on_charged: list[Callable[[Branch], None]] = []
+        self.on_chance: list[Callable[[], None]] = []
+        """Told of changes, other than a pod's end, that may let a waiting pod start or reclaim."""
+        self.profiles: set[str | None] = set()
+        """Those that enable CapacityScheduling."""
         self._tree: Tree | None = None
+        self._is_nested = False
         self._changed: dict[Job, None] = {}
         self._demands: dict[Group, Demand] = {}
         self._capacity: Counter[str] | None = None
@@ -79,6 +86,7 @@ class Book:
         if self._tree is None:
             queues = (queue for store in self._queues for queue in store.values())
             self._tree = Tree(queues, lends_unassigned=self.lends_unassigned)
+            self._is_nested = any(branch.children for branch in self._tree.root.children)
             self.jobs_in = {}
             self._changed |= dict.fromkeys(self.jobs.values())
         while self._changed:
@@ -99,7 +107,9 @@ class Book:
 
     def may_refuse(self, leaf: Branch) -> bool:
         """Whether anything is limited or held. If not, a pod's admission costs nothing."""
-        return self.tree.holds or leaf.is_limited or any(self.unspent.values())
+        tree = self.tree
+        is_held = tree.root.holds or any(self.unspent.values())
+        return leaf.is_limited or (is_held and leaf is not tree.system)
 
     def wanted_by(self, pod: Pod) -> Amounts:
         """The least that a pending pod's unit adds to its queue, if none of it runs yet."""
@@ -134,7 +144,7 @@ class Book:
         quorum, (annotated, labelled) = quorum_of(group), first.derived(_named_queues)
         name = quorum.queue if quorum and quorum.queue != "default" else ""
         name = name or annotated or self._namespaces.get(pod.namespace) or ""
-        return tree.leaf(pod.namespace, name, labelled)
+        return tree.leaf(pod.namespace, name, labelled, critical=first.priority >= _SYSTEM_CRITICAL)
 
     def _recharge(self, job: Job, tree: Tree) -> None:
         self._charge(job, -1)
@@ -175,23 +185,36 @@ class Book:
             job.pods[pod.uid], self.job_of[pod.uid] = pod, job
             add(job.requests, amounts_of(pod))
             self._changed[job] = None
-        for tell in self.on_change:
-            tell()
+            # It may push older work out of a guarantee, or its queue's share above a rival's.
+            if self.is_fair or self._is_nested or not pod.derived(may_go):
+                _tell(self.on_chance)
+        _tell(self.on_change)
 
     def _on_group(self, old: Group | None, new: Group | None) -> None:
         if group := new or old:
             self._demands.pop(group, None)
             if job := self.jobs.get(group):
                 self._changed[job] = None
+                if job.unspent or (job.leaf and job.leaf.is_limited):
+                    _tell(self.on_chance)
+                _tell(self.on_change)
 
     def _on_queue(self, old: object, new: object) -> None:
         if old or new:
             self._tree = None
-            for tell in (*self.on_new_queues, *self.on_change):
-                tell()
+            _tell(self.on_new_queues + self.on_change)
 
-    def _on_node(self, *_: object) -> None:
-        self._capacity = None
+    def _on_node(self, old: NodeInfo | None, new: NodeInfo | None) -> None:
+        if not (old and new and old.allocatable == new.allocatable):
+            self._capacity = None
+            _tell(self.on_change)
+        elif old.unschedulable and not new.unschedulable:
+            _tell(self.on_chance)
+
+
+def _tell(listeners: list[Callable[[], None]]) -> None:
+    for listener in listeners:
+        listener()
 
 
 def min_resources(group: Group | None) -> Amounts:

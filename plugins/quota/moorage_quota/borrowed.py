@@ -1,18 +1,14 @@
 """Which running work is within its queue's guarantee, and which is borrowed."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
 from moorage import Handle, Pod
 from moorage_quota.book import Book, Job
-from moorage_quota.queues import KOORDINATOR
 from moorage_quota.tree import Branch, Tree
-from moorage_quota.units import Amounts, add, amounts_of, needed, quorum_of, total
+from moorage_quota.units import Amounts, add, amounts_of, may_go, needed, quorum_of, total
 from moorage_quota.usage import governed
-
-_PREEMPTABLE = "volcano.sh/preemptable"
 
 
 class Unit(NamedTuple):
@@ -22,11 +18,17 @@ class Unit(NamedTuple):
     may_go: bool
     started: float
     placed_at: tuple[float, int]
+    is_spare: bool
+    """Whether it is a member above its group's quorum."""
     pods: Sequence[Pod]
     amounts: Amounts
     leaf: Branch
-    quorum: "Unit | None" = None
-    """For a member above the quorum, the unit without which it cannot run."""
+    job: Job
+
+    @property
+    def taken_along(self) -> Sequence[Pod]:
+        """Its pods, and those that cannot run without it."""
+        return self.pods if self.is_spare else list(self.job.pods.values())
 
     @property
     def since(self) -> float:
@@ -63,45 +65,41 @@ class Borrowed:
         units = sorted([*self.units_in(branch), *(unit for each in lent for unit in self.of(each))])
         for name in room:
             room[name] += sum([unit.amounts.get(name, 0) for unit in units])
-        borrowed: dict[tuple[float, int], Unit] = {}
+        borrowed: list[Unit] = []
+        borrowed_quorums: set[Job] = set()
         for unit in units:
             wanted = [(name, unit.amounts[name]) for name in room if unit.amounts.get(name)]
-            is_orphan = unit.quorum and unit.quorum.placed_at in borrowed
+            is_orphan = unit.job in borrowed_quorums
             if unit.is_leaving or is_orphan or any(n > room[name] for name, n in wanted):
-                borrowed[unit.placed_at] = unit
+                borrowed.append(unit)
+                if not unit.is_spare:
+                    borrowed_quorums.add(unit.job)
             else:
                 room.update((name, room[name] - n) for name, n in wanted)
-        return list(borrowed.values())
+        return borrowed
 
     def _forget(self, leaf: Branch) -> None:
         for branch in leaf.path if self._known else ():
             self._known.pop(branch, None)
 
 
-def may_go(pod: Pod) -> bool:
-    """Work that cannot be evicted gets the guarantee first, so that the rest can be reclaimed."""
-    refusals = (pod.labels.get(key) for key in (_PREEMPTABLE, KOORDINATOR + "preemptible"))
-    opts_out = "false" in (*refusals, pod.annotations.get(_PREEMPTABLE))
-    return not (opts_out or pod.static or pod.is_hold)
-
-
 def _units(job: Job, leaf: Branch) -> list[Unit]:
-    def unit(pods: Sequence[Pod], amounts: Amounts, quorum: Unit | None = None) -> Unit:
-        started = max(inf if pod.started_at is None else pod.started_at for pod in pods)
-        placed_at = max(job.placed_at[pod.uid] for pod in pods)
-        is_free = all(pod.derived(may_go) for pod in pods) and (not quorum or quorum.may_go)
-        return Unit(pods[0].terminating, is_free, started, placed_at, pods, amounts, leaf, quorum)
+    def alone(pod: Pod) -> Unit:
+        started = inf if pod.started_at is None else pod.started_at
+        order = pod.terminating, pod.derived(may_go), started, job.placed_at[pod.uid]
+        return Unit(*order, job.group is not None, [pod], amounts_of(pod), leaf, job)
 
-    staying = [pod for pod in job.pods.values() if not pod.terminating]
-    whole: Unit | None = None
-    if job.group and staying:
-        quorum = quorum_of(job.group)
-        staying.sort(key=lambda pod: job.placed_at[pod.uid])
-        core = staying if quorum and quorum.disruption == "all" else needed(job.group, staying)
-        if core:
-            amounts: Counter[str] = total(core)
-            add(amounts, job.unspent)
-            whole = unit(core, amounts)
-    taken = set(whole.pods if whole else ())
-    singles = [unit([pod], amounts_of(pod), whole) for pod in job.pods.values() if pod not in taken]
-    return [whole, *singles] if whole else singles
+    singles = sorted(map(alone, job.pods.values()))
+    if job.group is None:
+        return singles
+    staying = [unit for unit in singles if not unit.is_leaving]
+    core, quorum = [unit.pods[0] for unit in staying], quorum_of(job.group)
+    if not (quorum and quorum.disruption == "all"):
+        core = needed(job.group, core)
+    if not core:
+        return singles
+    amounts, taken = total(core), set(core)
+    add(amounts, job.unspent)
+    # It stands where its first member would, so it keeps its age when another is replaced.
+    whole = staying[0]._replace(is_spare=False, pods=core, amounts=amounts)
+    return [whole, *(unit for unit in singles if unit.pods[0] not in taken)]

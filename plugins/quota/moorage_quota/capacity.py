@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Set
 from dataclasses import replace
+from functools import cache
 from math import inf
 
 import numpy as np
@@ -23,15 +24,18 @@ from moorage import (
 from moorage_quota.args import CapacitySchedulingArgs
 from moorage_quota.book import Book
 from moorage_quota.order import first_of
-from moorage_quota.reclaim import Reclaim
+from moorage_quota.reclaim import TOO_LITTLE, Reclaim
 from moorage_quota.status import StatusWriter
 from moorage_quota.teams import Teams
 from moorage_quota.tree import Branch
+from moorage_quota.units import Amounts, amounts_of, at_least
 from moorage_quota.usage import Usage
 
 _NEVER = Status.unschedulable("preemption: not eligible due to preemptionPolicy=Never.")
 _VICTIMS_LEAVING = Status.pending("preemption: its victims are still leaving.")
 _ENOUGH_PLANS = 100
+# Room that is nominated for a borrower can be reclaimed once that has bound.
+_BEHIND_A_NOMINEE_SECONDS = 10
 
 
 class CapacityScheduling(Plugin):
@@ -42,7 +46,11 @@ class CapacityScheduling(Plugin):
 
     def __init__(self) -> None:
         self._book = self.handle.shared(Book)
-        self._book.lends_unassigned = self.args.lend_unassigned
+        self._book.lends_unassigned &= self.args.lend_unassigned
+        self._book.is_fair |= self.args.reclaim_for_fairness
+        self._book.profiles.add(self.handle.profile)
+        self._book.on_chance.append(lambda: self._rechecks.add(None))
+        self._rechecks: WorkQueue[None] = WorkQueue(self.handle, self._recheck, interval=1)
         self._book.on_new_queues.append(lambda: self._retries.add(None))
         self._retries: WorkQueue[str | None] = WorkQueue(self.handle, self._retry)
         self.handle.shared(Teams).book = self._book
@@ -63,14 +71,21 @@ class CapacityScheduling(Plugin):
         if why := leaf.problem or _closed(leaf, pod):
             return Status.unresolvable(why)
         names = self._node_groups(leaf)
-        if state.what_if and state.what_if.notes.get(self) == pod.uid:
+        if state.what_if and self in state.what_if.notes:
+            state.what_if.notes[self] = state.holds  # For `_holds_for`.
+            return None
+        if not self._book.may_refuse(leaf):
             return names
-        if self._book.may_refuse(leaf) and (
-            over := Usage(self.handle, pod, state.what_if).excess()
-        ):
-            refusal = Status(Code.UNSCHEDULABLE, (over.why,), until=self._is_worth_a_try)
-            return self._node_with_its_hold(pod, leaf) or refusal
-        return names
+        if (over := Usage(self.handle, pod, state.what_if).excess()) is None:
+            return names
+        holds = self._holds_for(pod, leaf)
+        if held := self._admitted_on(state, pod, holds):
+            return held if names is None else held & names
+        self._reclaim(state, pod).spares_all = True
+        # Pods of one size share the answer to `until`, and an owner's is its own.
+        return Status(
+            Code.UNSCHEDULABLE, (over.why,), until=None if holds else self._is_worth_a_try
+        )
 
     @hookimpl
     def offer_victims(self, state: CycleState, pod: Pod) -> Mapping[str, float]:
@@ -93,12 +108,22 @@ class CapacityScheduling(Plugin):
             return _VICTIMS_LEAVING
         if pod.spec.get("preemptionPolicy") == "Never":
             return _NEVER
+        leaf, reclaim = self._book.leaf_of(pod), self._reclaim(state, pod)
+        rivals = (self._book.leaf_of(other) is not leaf for other in self.handle.nominees.values())
+        if any(rivals) and self._book.may_be_guaranteed(pod):
+            self._retries.add(pod.uid, after=_BEHIND_A_NOMINEE_SECONDS)
+        is_over, reclaim.spares_all = reclaim.spares_all, False
+        if not is_over:
+            return self.handle.find_victims(state, pod, nodes, _ENOUGH_PLANS)
+        if not reclaim.could_make_room():
+            return TOO_LITTLE
+        if (names := self._node_groups(leaf)) is not None:
+            nodes = nodes.take(np.array([name in names for name in nodes.names], bool))
         found = self.handle.find_victims(state, pod, nodes, _ENOUGH_PLANS)
-        if not (self._is_over(state, pod) and self._reclaim(state, pod).could_make_room()):
-            return found
         # `review_preemption` finds the victims that these need in the quota.
         verdicts = zip(nodes.names, self.handle.run_filters(pod, nodes, state), strict=True)
-        return [Preemption(name) for name, verdict in verdicts if verdict is None] or found
+        free = [Preemption(name) for name, verdict in verdicts if verdict is None]
+        return (free or found) if isinstance(found, Status) else free + found
 
     @hookimpl
     def review_preemption(
@@ -124,32 +149,49 @@ class CapacityScheduling(Plugin):
         reclaim = state[self] = state.get(self) or Reclaim(self.handle, self.args, state, pod)
         return reclaim
 
-    def _is_over(self, state: CycleState, pod: Pod) -> bool:
-        may_be = self._book.may_refuse(self._book.leaf_of(pod))
-        return may_be and Usage(self.handle, pod, state.what_if).excess() is not None
-
     def _is_worth_a_try(self, pod: Pod) -> bool:
-        state = CycleState()
-        if not self._is_over(state, pod) or self._has_holds(self._book.leaf_of(pod)):
+        state, leaf = CycleState(), self._book.leaf_of(pod)
+        if not Usage(self.handle, pod).excess() or self._holds_for(pod, leaf):
             return True
-        may_preempt = pod.spec.get("preemptionPolicy") != "Never"
-        return may_preempt and self._reclaim(state, pod).could_make_room()
+        if pod.spec.get("preemptionPolicy") == "Never":
+            return False
+        could = (reclaim := self._reclaim(state, pod)).could_make_room()
+        self._retry_when_ripe(pod, reclaim)
+        return could
 
-    def _has_holds(self, leaf: Branch) -> bool:
-        return any(self._book.leaf_of(hold.pod) is leaf for hold in self._book.holds[True])
-
-    def _node_with_its_hold(self, pod: Pod, leaf: Branch) -> Set[str] | None:
-        """A pod that draws on a Reservation takes room that its queue is already charged for."""
-        if pod.placeholder or not self._has_holds(leaf):
-            return None
+    def _holds_for(self, pod: Pod, leaf: Branch) -> dict[str, Amounts]:
+        """By node, what the pod would draw from a hold that its queue is already charged for."""
+        leaf_of = self._book.leaf_of
+        if pod.placeholder or all(leaf_of(hold.pod) is not leaf for hold in self._book.holds[True]):
+            return {}
+        # Holds are offered in PreFilter, perhaps after ours, so all of it is run once more.
         trial = self.handle.what_if()
-        trial.notes[self] = pod.uid
-        if node_name := trial.place(pod):
-            trial.remove([pod])
-            # A group's quorum draws on several holds, so each member is judged by itself.
-            if not Usage(self.handle, pod, trial, alone=True).excess():
-                return {node_name}
-        return None
+        trial.notes[self] = {}
+        trial.place(pod, within=())
+        wanted, drawn = amounts_of(pod), dict[str, Amounts]()
+        for node_name, holds in trial.notes[self].items():
+            for hold in (
+                hold for hold in holds if leaf_of(hold) is leaf and self._keeps_room(hold)
+            ):
+                part = {name: min(n, amounts_of(hold).get(name, 0)) for name, n in wanted.items()}
+                drawn[node_name] = at_least(part, drawn.get(node_name, {}))
+        return drawn
+
+    def _keeps_room(self, hold: Pod) -> bool:
+        """A pause pod that a consumer or a placeholder has replaced is offered to everyone."""
+        node, ledger = self.handle.node(hold.node_name), self.handle.ledger
+        if hold.placeholder or node is None:
+            return hold.placeholder
+        others = [ledger[pod.uid] for pod in node.pods if pod.uid != hold.uid]
+        heirs = (each for other in others for each in (other.pod, *other.holds))
+        return not hold.terminating and all(each.key != hold.key for each in heirs)
+
+    def _admitted_on(self, state: CycleState, pod: Pod, holds: Mapping[str, Amounts]) -> set[str]:
+        @cache
+        def admits(drawn: frozenset[tuple[str, int]]) -> bool:
+            return not Usage(self.handle, pod, state.what_if, drawn=dict(drawn)).excess()
+
+        return {name for name, drawn in holds.items() if admits(frozenset(drawn.items()))}
 
     def _node_groups(self, leaf: Branch) -> Set[str] | None:
         selectors = [each.queue.node_groups for each in leaf.path if each.queue.node_groups]
@@ -179,6 +221,11 @@ class CapacityScheduling(Plugin):
         ]
         self.handle.resort(waiting)
         self.handle.activate(waiting)
+        if not waiting:  # Those in line behind it have no alarm of their own.
+            self._rechecks.add(None)
+
+    async def _recheck(self, _: None) -> None:
+        self.handle.retry_rejected()
 
 
 def _closed(leaf: Branch, pod: Pod) -> str:

@@ -29,6 +29,8 @@ NAMESPACES = "scheduling.moorage.dev/namespaces"
 MIN_RUNTIME = "scheduling.moorage.dev/min-runtime"
 _NODE_GROUP = "volcano.sh/nodegroup-name"
 ROOTS = ("", "root", "koordinator-root-quota")
+# Kubernetes has no larger quantity, and shares and metrics must fit in a float.
+_MOST = 2**63 - 1
 
 _Quantities = dict[str, str | int | float]
 
@@ -117,7 +119,7 @@ def parse_queue(obj: Obj) -> Queue:
     uid, created = metadata.get("uid", ""), metadata.get("creationTimestamp") or ""
     queue = Queue(kind, metadata["name"], namespace, uid, created)
     try:
-        for read in (_place, _volcano if kind == VOLCANO_QUEUE else _elastic_quota, _ours):
+        for read in (_place, _covers, _volcano if kind == VOLCANO_QUEUE else _elastic_quota, _ours):
             queue = read(queue, obj)
     except ValueError as error:
         return replace(queue, problem=f"{queue.title} is malformed: {error}")
@@ -130,14 +132,17 @@ def _place(queue: Queue, obj: Obj) -> Queue:
         parent = obj["spec"].get("parent") if isinstance(obj.get("spec"), dict) else None
         return replace(queue, parent=str(parent or ""))
     labels = obj["metadata"].get("labels") or {}
-    covers = _annotation(obj, KOORDINATOR + "namespaces", _json_names)
     return replace(
         queue,
         parent=labels.get(KOORDINATOR + "parent", ""),
         is_parent=labels.get(KOORDINATOR + "is-parent") == "true",
         is_koordinators=queue.kind == KOORDINATOR_QUOTA or KOORDINATOR + "parent" in labels,
-        covers=covers or frozenset(),
     )
+
+
+def _covers(queue: Queue, obj: Obj) -> Queue:
+    covers = _annotation(obj, KOORDINATOR + "namespaces", _json_names)
+    return replace(queue, covers=covers or frozenset())
 
 
 def _elastic_quota(queue: Queue, obj: Obj) -> Queue:
@@ -186,7 +191,7 @@ def _amounts(path: str, listed: _Quantities | None) -> dict[str, int]:
     amounts: dict[str, int] = {}
     for name, quantity in (listed or {}).items():
         try:
-            amounts |= parse_resources({name: quantity})
+            amounts[name] = min(parse_resources({name: quantity})[name], _MOST)
         except ValueError as error:
             raise ValueError(f"{path}[{name!r}]: {error}") from None
         if amounts[name] < 0:
@@ -217,7 +222,7 @@ def _weight(text: str) -> Fraction | None:
     weight = parse_quantity(weights[order[0]]) if order else None
     if weight is not None and weight <= 0:
         raise ValueError(f"{order[0]} is {weight}; a weight must be above zero")
-    return weight
+    return weight and min(max(weight, Fraction(1, 1000)), Fraction(_MOST))
 
 
 def _node_groups(affinity: _Affinity) -> Selector | None:

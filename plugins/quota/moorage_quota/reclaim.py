@@ -6,20 +6,20 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
-from moorage import CycleState, Handle, Pod, Preemption, Status
+from moorage import CycleState, Handle, Pod, Preemption, Status, WhatIf
 from moorage_quota.args import CapacitySchedulingArgs
 from moorage_quota.book import Book
-from moorage_quota.borrowed import Borrowed, Unit, may_go
+from moorage_quota.borrowed import Borrowed, Unit
 from moorage_quota.tree import Branch
+from moorage_quota.units import may_go
 from moorage_quota.usage import Excess, Usage, governed
 
 # An eviction loses this much besides the time that was run, so that new work has a cost too.
 _RESTART_SECONDS = 60
 
-_NOT_WHOLE = Status.unschedulable("preemption: a victim's group cannot be reclaimed whole")
 _NOT_BORROWED = Status.unschedulable("preemption: a victim is within its queue's guarantee")
 _UNFAIR = Status.unschedulable("preemption: a victim's queue would be left with the smaller share")
-_TOO_LITTLE = Status.unresolvable("preemption: too little may be evicted to make room in the quota")
+TOO_LITTLE = Status.unresolvable("preemption: too little may be evicted to make room in the quota")
 
 
 class Offer(NamedTuple):
@@ -40,6 +40,8 @@ class Reclaim:
         self._book, self._borrowed = handle.shared(Book), handle.shared(Borrowed)
         self._leaf, self._now = self._book.leaf_of(pod), handle.now()
         self.ripe_at = inf
+        self.spares_all = False
+        """Set while another plugin might clear a node for a pod that lacks room in the quota."""
 
     def __deepcopy__(self, _: object) -> "Reclaim":
         return self
@@ -69,6 +71,8 @@ class Reclaim:
         return offers
 
     def spares(self, victim: Pod) -> bool:
+        if self.spares_all or self._leaf is self._book.tree.system:
+            return self.spares_all
         if self._book.leaf_of(victim) is not self._leaf:
             return victim.uid not in self._book.job_of or victim.uid not in self.offers
         job = self._book.job_of.get(victim.uid)
@@ -78,26 +82,28 @@ class Reclaim:
         return not ((victim.is_hold or victim.derived(may_go)) and self._is_ripe(self._leaf, since))
 
     def could_make_room(self) -> bool:
-        """Whether there is anyone at all to evict."""
-        return bool(self.offers) or any(self._lesser())
+        """Whether evictions could get the unit admitted."""
+        return bool(self._candidates) and not self._excess(_pods_of(self._candidates))
 
     def review(self, plan: Preemption) -> Preemption | Status:
-        """The plan with whole groups and room in the quota, if its final victims may all go."""
-        victims = self._whole(plan.victims)
+        """The plan with room in the quota, if its final victims may all go."""
+        if self._leaf is self._book.tree.system:
+            return plan
+        victims = list(plan.victims)
         if self._excess(victims):
             if (more := self._room_in_quota(victims)) is None:
-                return _TOO_LITTLE
-            victims = more
+                return TOO_LITTLE
+            victims = list(dict.fromkeys([*victims, *more]))
+            violations = self._without(victims).budget_violations
+            plan = replace(plan, victims=tuple(victims), budget_violations=violations)
         strangers = [pod for pod in victims if self._book.leaf_of(pod) is not self._leaf]
-        if refused := [pod for pod in strangers if pod.uid not in self.offers]:
-            return _NOT_BORROWED if refused[0] in plan.victims else _NOT_WHOLE
+        if any(pod.uid not in self.offers for pod in strangers):
+            return _NOT_BORROWED
         if rivals := {pair for pod in strangers if (pair := self.offers[pod.uid].rivals)}:
-            usage = self._usage_without(victims, largest=True)
+            usage = Usage(self._handle, self._pod, self._without(victims), largest=True)
             if any(usage.share(own) > usage.share(other) for own, other in rivals):
                 return _UNFAIR
-        if len(self._handle.evictable(self._state, self._pod, victims)) < len(victims):
-            return _NOT_WHOLE if len(victims) > len(plan.victims) else plan
-        return replace(plan, victims=tuple(victims))
+        return plan
 
     def _of(self, other: Branch, usage: Usage, own: Branch | None) -> Iterator[tuple[str, Offer]]:
         """A unit costs the work that it would lose, and less the more that its branch borrows."""
@@ -110,13 +116,22 @@ class Reclaim:
             if not unit.is_leaving:
                 if own and (not ours or ours > usage.share(other, unit.amounts)):
                     continue
-                if not (unit.may_go and self._is_ripe(unit.leaf, unit.since)):
+                if not unit.may_go or self._would_come_back(unit.pods[0]):
+                    continue
+                if not self._is_ripe(unit.leaf, unit.since):
                     continue
                 part = max([unit.amounts.get(name, 0) / (capacity[name] or 1) for name in names])
                 cost = part * (max(self._now - unit.since, 0) + _RESTART_SECONDS) / theirs
             offer = Offer(unit, cost / len(unit.pods), (own, other) if own else None)
             for pod in unit.pods:
                 yield pod.uid, offer
+
+    def _would_come_back(self, victim: Pod) -> bool:
+        """Whether its replacement would go by priority alone, and so take the room again."""
+        if victim.priority <= self._pod.priority:
+            return False
+        profile = self._handle.profile_of(victim)
+        return profile not in self._book.profiles and bool(profile or victim.controller)
 
     def _is_ripe(self, leaf: Branch, since: float) -> bool:
         seconds: float = self._args.min_runtime_seconds
@@ -132,51 +147,63 @@ class Reclaim:
         jobs = self._book.jobs_in.get(self._leaf, ())
         if any(pod.priority < priority for job in jobs for pod in job.pods.values()):
             for unit in self._borrowed.units_in(self._leaf):
-                if all(pod.priority < priority for pod in unit.pods):
+                if all(pod.priority < priority for pod in unit.taken_along):
                     yield unit
 
-    def _whole(self, pods: Iterable[Pod]) -> list[Pod]:
-        """With all of each group whose quorum is reclaimed."""
-        whole = {pod.uid: pod for pod in pods}
-        offers = (self.offers.get(uid) for uid in whole) if whole else ()
-        units = {offer.unit.pods[0].uid: offer.unit for offer in offers if offer}
-        for uid, unit in units.items():
-            if not (unit.quorum or unit.is_leaving):
-                whole = self._book.job_of[uid].pods | whole
-        gone = self._state.what_if.removed if self._state.what_if else ()
-        return [pod for uid, pod in whole.items() if uid not in gone]
+    @cached_property
+    def _candidates(self) -> list[Unit]:
+        """What may go to make room in the quota, in order: cheap borrowed work, then its own."""
+        offers = self.offers
+
+        def cost(unit: Unit) -> float:
+            return sum(offers[pod.uid].cost for pod in unit.taken_along if pod.uid in offers)
+
+        borrowed = {offer.unit.pods[0].uid: offer.unit for offer in offers.values()}
+        lesser = sorted(self._lesser(), reverse=True)
+        lesser.sort(key=lambda unit: (not unit.is_leaving, unit.pods[0].priority))
+        units = [*sorted(borrowed.values(), key=cost), *lesser]
+        if not units:
+            return []
+        allowed = set(self._handle.evictable(self._state, self._pod, _pods_of(units)))
+        return [unit for unit in units if allowed.issuperset(unit.taken_along)]
 
     def _room_in_quota(self, victims: list[Pod]) -> list[Pod] | None:
         """More victims, on any node, until the unit is admitted. Needless ones are put back."""
-        offers = sorted(self.offers.values(), key=lambda offer: offer.cost * len(offer.unit.pods))
-        lesser = sorted(self._lesser(), reverse=True)
-        lesser.sort(key=lambda unit: (not unit.is_leaving, unit.pods[0].priority))
-        left = {unit.placed_at: unit for unit in (*(offer.unit for offer in offers), *lesser)}
-        taken: list[Unit] = []
-
-        def with_units(units: Iterable[Unit]) -> list[Pod]:
-            return self._whole([*victims, *(pod for unit in units for pod in unit.pods)])
-
-        while excess := self._excess(with_units(taken)):
-            if (unit := next((u for u in left.values() if self._helps(u, excess)), None)) is None:
+        left, taken, trial = dict(enumerate(self._candidates)), [], self._without(victims)
+        while excess := Usage(self._handle, self._pod, trial).excess():
+            helpful = [at for at, unit in left.items() if _helps(unit, excess)]
+            if not helpful:
                 return None
-            taken.append(left.pop(unit.placed_at))
+            harmless = (at for at in helpful if not _breaks_a_budget(trial, left[at]))
+            taken.append(left.pop(next(harmless, helpful[0])))
+            trial.remove(taken[-1].taken_along)
         for unit in taken[-2::-1]:
-            if not self._excess(with_units(others := [u for u in taken if u is not unit])):
+            others = [other for other in taken if other is not unit]
+            if not self._excess([*victims, *_pods_of(others)]):
                 taken = others
-        return with_units(taken)
-
-    def _helps(self, unit: Unit, excess: Excess) -> bool:
-        return (
-            bool(unit.amounts.get(excess.resource))
-            and (excess.branch is None or excess.branch in unit.leaf.path)
-            and len(self._handle.evictable(self._state, self._pod, unit.pods)) == len(unit.pods)
-        )
+        return _pods_of(taken)
 
     def _excess(self, victims: Collection[Pod]) -> Excess | None:
-        return self._usage_without(victims).excess() if self._book.may_refuse(self._leaf) else None
+        if not self._book.may_refuse(self._leaf):
+            return None
+        return Usage(self._handle, self._pod, self._without(victims)).excess()
 
-    def _usage_without(self, victims: Collection[Pod], *, largest: bool = False) -> Usage:
+    def _without(self, victims: Collection[Pod]) -> WhatIf:
         trial = self._handle.what_if()
         trial.remove(victims)
-        return Usage(self._handle, self._pod, trial, largest=largest)
+        return trial
+
+
+def _pods_of(units: Iterable[Unit]) -> list[Pod]:
+    return list(dict.fromkeys(pod for unit in units for pod in unit.taken_along))
+
+
+def _helps(unit: Unit, excess: Excess) -> bool:
+    is_inside = excess.branch is None or excess.branch in unit.leaf.path
+    return is_inside and bool(unit.amounts.get(excess.resource))
+
+
+def _breaks_a_budget(trial: WhatIf, unit: Unit) -> bool:
+    without = trial.fork()
+    without.remove(unit.taken_along)
+    return without.budget_violations > trial.budget_violations

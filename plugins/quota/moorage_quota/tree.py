@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from moorage_quota.queues import NAMESPACES, ROOTS, VOLCANO_QUEUE, Queue
 
 _DEFAULT = "default"
 _KOORDINATOR_DEFAULT = "koordinator-default-quota"
+_MOST_LEVELS = 32
+_NO_QUEUE = Queue(VOLCANO_QUEUE, "")
 
 
 class Branch:
@@ -22,14 +24,18 @@ class Branch:
         self.problem: str = problem or queue.problem or (parent.problem if parent else "")
         """Why its pods cannot be judged. They stay pending, and those that run are left alone."""
         self.is_limited = any(branch.queue.limit for branch in self.path)
+        self.holds = False
+        """Whether it, or a queue below it, holds anything."""
         self.used: Counter[str] = Counter()
-        if parent:
-            parent.children.append(self)
 
-    def __iter__(self) -> Iterator[Branch]:
-        yield self
-        for child in self.children:
-            yield from child
+    def add_child(self, queue: Queue) -> Branch:
+        if len(self.path) > _MOST_LEVELS or (self.problem and not self.parent):
+            why = f"{queue.title} is more than {_MOST_LEVELS} levels deep; name a higher parent"
+            return Branch(queue, problem=why)
+        self.children.append(child := Branch(queue, self))
+        for branch in child.path if queue.held else ():
+            branch.holds = True
+        return child
 
 
 class Tree:
@@ -41,17 +47,16 @@ class Tree:
         others = [queue for queue in oldest_first if not _is_root(queue)]
         # Volcano's controller gives its root the whole cluster, which is no team's guarantee.
         root = replace(given or Queue(VOLCANO_QUEUE, "root"), guaranteed={}, held={}, problem="")
-        if not lends_unassigned:
-            assigned: Counter[str] = Counter()
-            for queue in others:
-                assigned.update(queue.guaranteed if queue.parent in ROOTS else {})
-            root = replace(root, limit=assigned)
-        self.root = Branch(root)
-        self.no_queue = Branch(Queue(VOLCANO_QUEUE, ""))
+        self.assigned: Counter[str] = Counter()
+        for queue in () if lends_unassigned else others:
+            self.assigned.update(queue.guaranteed if queue.parent in ROOTS else {})
+        lower = {name: n for name, n in self.assigned.items() if n < root.limit.get(name, n + 1)}
+        self.root = Branch(replace(root, limit={**root.limit, **lower}))
+        self.no_queue, self.system = Branch(_NO_QUEUE), Branch(_NO_QUEUE)
         self.branches = self._grow(others)
-        self.governed = frozenset(name for each in self.root for name in each.queue.guaranteed)
+        inside = [branch for branch in self.branches if branch.parent]
+        self.governed = frozenset(name for each in inside for name in each.queue.guaranteed)
         """Only these resources count as borrowed."""
-        self.holds = any(each.queue.held for each in self.root)
         self._named = {(True, "root"): self.root}
         self._of_namespace: dict[str, Branch] = {}
         for branch in self.branches:
@@ -63,11 +68,13 @@ class Tree:
             *((b.queue.namespace, b) for b in quotas),
         ):
             self._of_namespace.setdefault(namespace, branch)
-        self._found: dict[tuple[str, str, str], Branch] = {}
+        self._found: dict[tuple[str, str, str, bool], Branch] = {}
 
-    def leaf(self, namespace: str, volcano_name: str, koordinator_name: str) -> Branch:
+    def leaf(
+        self, namespace: str, volcano_name: str, koordinator_name: str, *, critical: bool
+    ) -> Branch:
         """For a pod that names these queues, or none. One outside the tree may have a problem."""
-        asked = namespace, volcano_name, koordinator_name
+        asked = namespace, volcano_name, koordinator_name, critical
         if asked not in self._found:
             self._found[asked] = self._checked(self._find(*asked), namespace)
         return self._found[asked]
@@ -78,28 +85,31 @@ class Tree:
         for queue in queues:
             key = None if queue.parent in ROOTS else (_is_volcanos(queue), queue.parent)
             children.setdefault(key, []).append(queue)
-        grown = [Branch(queue, self.root) for queue in children.pop(None, ())]
+        grown = [self.root.add_child(queue) for queue in children.pop(None, ())]
         for parent in grown:  # It grows as this goes.
             key = _is_volcanos(parent.queue), parent.queue.name
-            grown += [Branch(queue, parent) for queue in children.pop(key, ())]
+            grown += [parent.add_child(queue) for queue in children.pop(key, ())]
         for queue in (queue for strays in children.values() for queue in strays):
             why = f"{queue.title} has the parent {queue.parent!r}, which does not lead to the root"
             grown.append(Branch(queue, problem=f"{why}; create it, or name another"))
         return grown
 
-    def _find(self, namespace: str, volcano_name: str, koordinator_name: str) -> Branch:
+    def _find(
+        self, namespace: str, volcano_name: str, koordinator_name: str, critical: bool
+    ) -> Branch:
         if volcano_name not in ("", _DEFAULT):
             missing = f"Queue {volcano_name} not found"
-            return self._named.get((True, volcano_name)) or self._refusal(missing)
+            return self._named.get((True, volcano_name)) or _refusal(missing)
         if koordinator_name:
             named = self._named.get((False, koordinator_name))
             # Else a label would let any pod spend another namespace's quota.
             if named and (named.queue.is_koordinators or named.queue.namespace == namespace):
                 return named
             if koordinator_name != _KOORDINATOR_DEFAULT:
-                return self._refusal(f"ElasticQuota {koordinator_name} not found")
+                return _refusal(f"ElasticQuota {koordinator_name} not found")
         return (
             self._of_namespace.get(namespace)
+            or (self.system if critical else None)
             or self._named.get((True, _DEFAULT))
             or self._named.get((False, _KOORDINATOR_DEFAULT))
             or self.no_queue
@@ -109,13 +119,16 @@ class Tree:
         for queue in (each.queue for each in branch.path):
             if queue.confined_to is not None and namespace not in queue.confined_to:
                 why = f"{queue.title} is not open to the namespace {namespace}"
-                return self._refusal(f"{why}; see its annotation {NAMESPACES}")
+                return _refusal(f"{why}; see its annotation {NAMESPACES}")
         if _is_parent(branch):
-            return self._refusal(f"{branch.queue.title} is a parent; name one of its leaves")
+            # Pods that ran in it before it had children are still charged to it.
+            why = f"{branch.queue.title} is a parent; name one of its leaves"
+            return Branch(_NO_QUEUE, branch, why)
         return branch
 
-    def _refusal(self, why: str) -> Branch:
-        return Branch(self.no_queue.queue, problem=why)
+
+def _refusal(why: str) -> Branch:
+    return Branch(_NO_QUEUE, problem=why)
 
 
 def _is_root(queue: Queue) -> bool:

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from moorage import Group, Handle, Pod, Quorum, is_extended_resource
+from moorage_quota.queues import KOORDINATOR
 
 Amounts = Mapping[str, int]
 JobKey = Group | str
 """A group, or the UID of a pod that is in none."""
+
+_PREEMPTABLE = "volcano.sh/preemptable"
 
 
 def amounts_of(pod: Pod) -> Amounts:
@@ -63,6 +66,14 @@ def needed(group: Group, pods: Sequence[Pod], present: Iterable[Pod] = ()) -> li
 def still_needed(group: Group, *, largest: bool = False) -> list[Pod]:
     """The smallest, or the largest, of the pending members that would start the group."""
     return needed(group, sorted(group.pending, key=size, reverse=largest), group.placed)
+
+
+def may_go(pod: Pod) -> bool:
+    """Work that cannot be evicted gets the guarantee first, so that the rest can be reclaimed."""
+    labels = pod.labels
+    refusals = labels.get(_PREEMPTABLE), labels.get(KOORDINATOR + "preemptible")
+    opts_out = "false" in refusals or pod.annotations.get(_PREEMPTABLE) == "false"
+    return not (opts_out or pod.static or pod.is_hold)
 
 
 def size(pod: Pod) -> tuple[int, int, int]:

@@ -23,7 +23,8 @@ class Usage:
     """The book as changed by a what-if and by nominations, and then by the `pod` and its unit.
 
     Where a group could start with different members, the unit is the `largest` or the smallest.
-    With `alone`, the members that are yet to come are left out.
+    A pod that has `drawn` on a hold is charged the rest. Its siblings may have holds of their own,
+    so those that are yet to come are left out.
     """
 
     def __init__(
@@ -33,7 +34,7 @@ class Usage:
         what_if: WhatIf | None = None,
         *,
         largest: bool = False,
-        alone: bool = False,
+        drawn: Amounts | None = None,
     ) -> None:
         self._book = book = handle.shared(Book)
         self._handle, self._what_if = handle, what_if
@@ -42,13 +43,13 @@ class Usage:
         self._unplaced: Counter[str] = Counter()
         """How much more than in the book is charged and not on a node."""
         key = handle.group_of(pod) or pod.uid
-        jobs = self._changed_jobs(but=key)
+        jobs = self._changed_jobs(pod, key)
         own = jobs.pop(key, None) or _Change(book, key, pod)
         for job in jobs.values():
             self._apply(job.leaf, job.before, job.charge(), job.newly_placed)
         without = own.charge()
         own.take(pod, 1, on_a_node=False)
-        if not alone and (group := waiting_group(handle, pod)):
+        if drawn is None and (group := waiting_group(handle, pod)):
             demand = book.demand_of(group)
             own.floor = demand.most if largest else demand.least
         charge = own.charge()
@@ -56,6 +57,9 @@ class Usage:
         self._requested = [name for name, amount in charge.items() if amount]
         self._more = {name: n - without.get(name, 0) for name, n in charge.items()}
         self._own_unplaced = {name: n - own.placed[name] for name, n in charge.items()}
+        if drawn:
+            self._apply(own.leaf, drawn, {}, {})
+            self._more = {name: n - drawn.get(name, 0) for name, n in self._more.items()}
 
     def used(self, branch: Branch, resource: str) -> int:
         change = self._changes.get(branch)
@@ -83,11 +87,11 @@ class Usage:
 
     def _takes_held_room(self, resource: str, more: int) -> bool:
         tree = self._book.tree
-        held = self._unused(tree.root, resource) if tree.holds else 0
+        held = self._unused(tree.root, resource)
         promised = held + self._book.unspent[resource] + self._unplaced[resource]
         if not (held or self._book.unspent[resource]) or promised <= self._own_unplaced[resource]:
             return False
-        if tree.holds and self._unused(tree.root, resource, more) - held >= more:
+        if self._unused(tree.root, resource, more) - held >= more:
             return False  # It takes only what its own queue holds.
         nodes = self._what_if.nodes if self._what_if else self._handle.nodes
         free = (nodes.allocatable(resource) - nodes.requested(resource)).clip(0)
@@ -95,6 +99,8 @@ class Usage:
 
     def _unused(self, branch: Branch, resource: str, less: int = 0) -> int:
         """What is held in the branch and not used, were the unit's leaf to use so much `less`."""
+        if not branch.holds:
+            return 0
         used = self.used(branch, resource) - (less if branch in self.leaf.path else 0)
         below = sum(self._unused(child, resource, less) for child in branch.children)
         return max(branch.queue.held.get(resource, 0) - used, below)
@@ -102,13 +108,16 @@ class Usage:
     def _over_limit(self, branch: Branch, resource: str) -> str:
         queue = branch.queue
         limit = f"{format_quantity(resource, queue.limit[resource])} {resource}"
-        if branch.parent is None and not self._book.lends_unassigned:
+        if (
+            branch.parent is None
+            and self._book.tree.assigned.get(resource) == queue.limit[resource]
+        ):
             return f"total ElasticQuota used is more than min: all guarantees come to {limit}"
         if queue.kind == VOLCANO_QUEUE:
             return f"queue resource quota insufficient: {queue.title} has a capability of {limit}"
         return f"with it, {queue.title} is more than Max, which is {limit}"
 
-    def _changed_jobs(self, but: JobKey) -> dict[JobKey, "_Change"]:
+    def _changed_jobs(self, asker: Pod, but: JobKey) -> dict[JobKey, "_Change"]:
         jobs: dict[JobKey, _Change] = {}
 
         def note(pods: Iterable[Pod], sign: int, *, on_a_node: bool) -> None:
@@ -122,9 +131,11 @@ class Usage:
         if self._what_if:
             note(self._what_if.removed.values(), -1, on_a_node=True)
             note(self._what_if.added.values(), 1, on_a_node=True)
-        nominees = self._handle.nominees.values()
-        placed = self._book.job_of
-        note((n for n in nominees if not (n.uid in added or n.uid in placed)), 1, on_a_node=False)
+        for nominee in self._handle.nominees.values():
+            is_placed = nominee.uid in added or nominee.uid in self._book.job_of
+            is_lesser = nominee.priority < asker.priority
+            if not (is_placed or (is_lesser and self._book.leaf_of(nominee) is self.leaf)):
+                note([nominee], 1, on_a_node=False)
         return jobs
 
     def _apply(self, leaf: Branch, before: Amounts, after: Amounts, newly_placed: Amounts) -> None:

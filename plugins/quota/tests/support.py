@@ -65,6 +65,16 @@ def gang(name, count, size=1, least=None, within=None, **more):
     return pods(name, count, size, annotations=notes, **more)
 
 
+def pod_group(name, least, api="scheduling.volcano.sh/v1beta1", **spec):
+    metadata = {"name": name, "namespace": name.split("-")[0]}
+    return {
+        "apiVersion": api,
+        "kind": "PodGroup",
+        "metadata": metadata,
+        "spec": {"minMember": least, **spec},
+    }
+
+
 class Shared(Harness):
     """`evicted` has the name of each pod that was, as often as it was."""
 

@@ -2,120 +2,180 @@
 
 import asyncio
 from collections import Counter
+from itertools import count
+from math import inf
+from random import Random
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moorage import Plugin, hookimpl
-from plugins.quota.tests.support import BOTH, GPU, QUEUE_NAME, Shared, gang, nodes, pod, queue
+from plugins.quota.tests.support import BOTH, GPU, Shared, gang, nodes, pods, queue
 
-RESOURCES = (GPU, "cpu")
 LEAVES = "abcd"
-PARENTS = {"p": "", "q": "p"}
-AMOUNTS = st.fixed_dictionaries({GPU: st.integers(0, 8), "cpu": st.sampled_from([0, 128, 256])})
-LIMITS = st.dictionaries(st.just(GPU), st.integers(2, 12), max_size=1)
-QUEUES = st.tuples(AMOUNTS, LIMITS, st.integers(1, 3), st.sampled_from(["", "", "p", "q"]))
-JOBS = st.fixed_dictionaries(
-    {
-        "queue": st.sampled_from(LEAVES),
-        "count": st.sampled_from([1, 1, 2, 3]),
-        "spare": st.sampled_from([0, 0, 1]),
-        "size": st.fixed_dictionaries({GPU: st.integers(1, 4), "cpu": st.sampled_from([8, 64])}),
-        "priority": st.sampled_from([0, 0, 5, 9]),
-        "within": st.sampled_from([None, "rack"]),
-        "hours": st.sampled_from([None, 50, 99]),
-    }
-)
-STEPS = st.lists(
-    st.one_of(JOBS, JOBS, JOBS, st.sampled_from(["end", "wait", "restart"])),
-    min_size=8,
-    max_size=16,
-)
+NEEDED = ("PrioritySort", "NodeResourcesFit", "DefaultPreemption", "DefaultBinder")
+PLUGINS = {"disabled": [{"name": "*"}], "enabled": [{"name": name} for name in NEEDED]}
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(
-    queues=st.fixed_dictionaries(dict.fromkeys([*LEAVES, *PARENTS], QUEUES)),
-    steps=STEPS,
-    fair=st.booleans(),
-    grace=st.sampled_from([0, 10]),
-)
-def test_sharing_keeps_its_promises(queues, steps, fair, grace):
-    asyncio.run(play(queues, steps, fair, grace))
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(seed=st.integers(0, 2**32))
+def test_sharing_keeps_its_promises(seed):
+    asyncio.run(play(Random(seed)))
 
 
-async def play(queues, steps, fair, grace):
-    parents = {name: PARENTS.get(name, queues[name][3]) for name in queues}
-    faults = []
+class Rules:
+    """A random tree, and the promises worked out afresh. A pod's namespace is its queue."""
 
-    def path(name):
-        return [name, *path(parents[name])] if name else []
+    def __init__(self, random):
+        pick = random.choice
+        self.parents = {"p": "", "q": pick(["", "p"])} | {n: pick(["", *"pq"]) for n in LEAVES}
+        self.guarantees = {
+            name: {GPU: pick([0, 2, 3, 4, 6, 8]), "cpu": pick([32, 128, 256, 256]) * 1000}
+            for name in self.parents
+        }
+        self.limits = {name: pick([3, 6, 9]) for name in self.parents if random.random() < 0.3}
+        self.is_fair = random.random() < 0.4
+        self.quorums = {}
 
-    def use(placed):
+    def queues(self, random):
+        for name, parent in self.parents.items():
+            least = self.guarantees[name] | {"cpu": self.guarantees[name]["cpu"] // 1000}
+            yield queue(
+                name, least, self.limits.get(name), weight=random.randint(1, 3), parent=parent
+            )
+
+    def path(self, name):
+        return [name, *self.path(self.parents[name])] if name else []
+
+    def use(self, name, placed):
+        inside = (pod for pod in placed if name in self.path(pod.namespace))
         used = Counter()
-        for each in placed:
-            for name in path(each.annotations[QUEUE_NAME]):
-                used.update(
-                    {(name, r): each.requests[r] // (1000 if r == "cpu" else 1) for r in RESOURCES}
-                )
+        for pod in inside:
+            used.update(pod.requests)
         return used
 
-    class Witness(Plugin):
-        """It has the last word on each plan, and sees each pod take its room."""
+    def fits(self, name, placed):
+        used = self.use(name, placed)
+        return all(used[r] <= most for r, most in self.guarantees[name].items())
 
-        def placed(self):
-            return [each.pod for each in self.handle.ledger.values()]
+    def covered(self, name, oldest_first):
+        """The pods that the guarantees of this queue and of those below it cover."""
+        children = (child for child, parent in self.parents.items() if parent == name)
+        covered = [pod for child in children for pod in self.covered(child, oldest_first)]
+        for pod in (pod for pod in oldest_first if name in self.path(pod.namespace)):
+            members = [other for other in oldest_first if job_of(other) == job_of(pod)]
+            quorum = members[: self.quorums[job_of(pod)]]
+            unit = quorum if pod is quorum[0] else [pod]
+            is_its_turn = pod is quorum[0] or quorum[0] in covered
+            if pod not in covered and is_its_turn and self.fits(name, covered + unit):
+                covered += unit
+        return covered
+
+    def broken_by(self, claimants, victims, oldest_first):
+        own, uids = self.path(claimants[0].namespace), {victim.uid for victim in victims}
+        after = [pod for pod in oldest_first if pod.uid not in uids] + claimants
+        for victim in (pod for pod in oldest_first if pod.uid in uids):
+            theirs = self.path(victim.namespace)
+            if theirs == own:
+                if victim.priority >= claimants[0].priority:
+                    yield f"{victim.name} is no less urgent than {claimants[0].name}"
+                continue
+            if victim in self.covered(
+                [name for name in theirs if name not in own][-1], oldest_first
+            ):
+                yield f"{victim.name} is within a guarantee"
+            if not (self.is_fair or any(self.fits(n, after) for n in own if n not in theirs)):
+                yield f"{claimants[0].name} is within no guarantee"
+
+
+def job_of(pod):
+    return pod.name.rsplit("-", 1)[0]
+
+
+def witness(rules, faults):
+    class Witness(Plugin):
+        """It sees each pod take its room, and each plan that is carried out."""
+
+        def __init__(self):
+            self.real, self.places, self.before, places = {}, {}, {}, count()
+
+            def note(old, new):
+                if new:
+                    self.real[new.pod.uid] = new.pod
+                    self.places.setdefault(new.pod.uid, next(places))
+                else:
+                    del self.real[old.pod.uid], self.places[old.pod.uid]
+
+            self.handle.ledger.subscribe(note)
 
         @hookimpl
         def reserve(self):
-            used = use(self.placed())
-            for name, (_, limit, *_) in queues.items():
-                faults.extend(f"{name} is over" for r in limit if used[name, r] > limit[r])
+            for name, limit in rules.limits.items():
+                if rules.use(name, self.real.values())[GPU] > limit:
+                    faults.append(f"{name} is over its limit")
 
         @hookimpl
-        def review_preemption(self, state, pod, plan):
-            gone = state.what_if.removed.values() if state.what_if else ()
-            used = use(p for p in (*self.placed(), *gone) if not p.terminating)
-            own = path(pod.annotations[QUEUE_NAME])
-            for victim in (victim for victim in plan.victims if not victim.terminating):
-                theirs = path(victim.annotations[QUEUE_NAME])
-                if theirs == own and victim.priority >= pod.priority:
-                    faults.append(f"{victim.name} is no less urgent than {pod.name}")
-                for name in set(theirs) - set(own):
-                    if all(used[name, r] <= queues[name][0][r] for r in RESOURCES):
-                        faults.append(f"{victim.name} is within the guarantee of {name}")
+        def review_preemption(self, pod):
+            staying = (each for each in self.real.values() if not each.terminating)
+            self.before[job_of(pod)] = sorted(
+                staying, key=lambda each: (each.started_at or inf, self.places[each.uid])
+            )
 
-    objects = [
-        queue(name, least, limit, weight=weight, parent=parents[name])
-        for name, (least, limit, weight, _) in queues.items()
-    ]
-    # A parent with no child would be a leaf, which no job here names.
+        @hookimpl
+        def post_preemption(self, pod, plan):
+            claimants = [nominee for nominee, _ in plan.nominations]
+            faults.extend(rules.broken_by(claimants, plan.victims, self.before[job_of(pod)]))
+
+    return Witness
+
+
+def random_job(random, name, rules, racked):
+    pick = random.choice
+    least, spare, within = pick([1, 1, 2, 3]), pick([0, 0, 1, 2]), pick([None, "rack"])
+    spec = {
+        "size": {GPU: pick([1, 1, 2, 2, 3, 4]), "cpu": pick([8, 8, 64])},
+        "queue": name[0],
+        "priority": pick([0, 0, 5, 9]),
+        "hours": pick([None, 50, 99]),
+    }
+    rules.quorums[name] = least
+    if least + spare == 1:
+        return pods(name, 1, **spec)
+    racked += [name] if within else []
+    return gang(name, least + spare, least=least, within=within, **spec)
+
+
+async def play(random):
+    rules, faults, racked = Rules(random), [], []
+    backfills = random.random() < 0.3
     h = Shared(
-        nodes(4, 4, 4, 4, rack=2), *objects, plugins=(*BOTH, Witness), reclaimForFairness=fair
+        nodes(4, 4, 4, 4, rack=2),
+        *rules.queues(random),
+        plugins=(*BOTH[: 2 + backfills], witness(rules, faults)),
+        config={"profiles": [{"plugins": {"multiPoint": PLUGINS}}]},
+        reclaimForFairness=rules.is_fair,
     )
-    h.cluster.termination_seconds = grace
-    jobs = {}
-    for number, step in enumerate(steps):
-        if step == "end" and h.running():
-            await h.end(min(h.running()).rsplit("-", 1)[0] + "-")
-        elif step == "restart":
-            await h.restart()
-        elif isinstance(step, dict):
-            name, spec = f"{step['queue']}-{number}", dict(step)
-            count, spare, within = spec.pop("count"), spec.pop("spare"), spec.pop("within")
-            if count + spare > 1:
-                jobs[f"{name}-"] = count, within
-                await h.run(*gang(name, count + spare, least=count, within=within, **spec))
-            else:
-                await h.run(pod(f"{name}-0", **spec))
-        await h.run(seconds=400 if step == "wait" else 30)
+    h.cluster.termination_seconds = random.choice([0, 10])
+    for number in range(12):
+        if random.random() < 0.15 and h.running():
+            await h.end(random.choice(sorted(h.running())).rsplit("-", 1)[0] + "-")
+        members = random_job(random, f"{random.choice(LEAVES)}-{number}", rules, racked)
+        for member in members:
+            # These are replaced while the other victims are still leaving.
+            if random.random() < 0.3:
+                member["spec"]["terminationGracePeriodSeconds"] = 0
+        await h.run(*members)
         assert not faults
-        for name, (count, within) in jobs.items():
-            seats = list(h.running(name).values())
-            assert not 0 < len(seats) < count
-            assert not within or len({int(node[1]) // 2 for node in seats}) <= 1
-    evictions = len(h.evicted)
+        for name, least in rules.quorums.items():
+            seats = list(h.running(f"{name}-").values())
+            assert not 0 < len(seats) < least
+            assert name not in racked or len({int(node[1]) // 2 for node in seats}) <= 1
+
+    # At rest: time changes nothing, and a new scheduler finds nothing that this one missed.
+    await h.run(seconds=400)
+    rest = h.running(), list(h.evicted)
     await h.run(seconds=900)
-    await h.run(seconds=900)
-    assert not faults
-    assert len(h.evicted) - evictions <= len(h.wanted)
+    if not backfills:
+        await h.restart()
+        await h.run()
+    assert (h.running(), h.evicted, faults) == (*rest, [])

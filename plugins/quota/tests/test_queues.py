@@ -1,7 +1,10 @@
 """Which queue a pod is in, what it may use there, and what a faulty queue does."""
 
+import json
+
 import pytest
 
+from moorage import Plugin, hookimpl
 from moorage.testing import make_node
 from plugins.quota.tests.support import (
     GPU,
@@ -12,20 +15,12 @@ from plugins.quota.tests.support import (
     gang,
     nodes,
     pod,
+    pod_group,
     pods,
     queue,
     quota,
 )
-
-
-def pod_group(name, least, api="scheduling.volcano.sh/v1beta1", **spec):
-    metadata = {"name": name, "namespace": name.split("-")[0]}
-    return {
-        "apiVersion": api,
-        "kind": "PodGroup",
-        "metadata": metadata,
-        "spec": {"minMember": least, **spec},
-    }
+from plugins.reservation.tests.support import reservation, task
 
 
 def member(name, group, size=1, **more):
@@ -225,3 +220,95 @@ async def test_status_follows_what_is_charged():
     assert status("Queue", "p")["allocated"][GPU] == "2"
     await h.end("a")
     assert status("ElasticQuota", "a", "a")["used"][GPU] == "0"
+
+
+async def test_status_comes_right_whatever_another_writer_left():
+    left = {"status": {"used": {GPU: "7", "example.com/gone": "1"}}}
+    want = {"used": {GPU: "0", "cpu": "0", "memory": "0"}}
+    h = Shared(nodes(8), quota("a", 2) | left)
+    await h.run()
+    assert h.cluster.find("ElasticQuota", "a", "a")["status"] == want
+    await h.run(quota("a", 2) | left)
+    assert h.cluster.find("ElasticQuota", "a", "a")["status"] == want
+
+
+async def test_pods_stay_charged_when_their_queue_becomes_a_parent():
+    h = Shared(nodes(8), queue("p", capability=4))
+    await h.run(pod("a-0", 3, "p"))
+    await h.run(queue("b", parent="p"), *pods("b", 2, queue="b"), pod("a-1", queue="p"))
+    assert h.use() == {"a": 3, "b": 1}
+
+
+async def test_the_roots_own_limit_holds_beside_the_sum_of_the_guarantees():
+    h = Shared(nodes(8), queue("root", capability=2), queue("a", 4), lendUnassigned=False)
+    await h.run(*pods("a", 4, queue="a"))
+    assert h.use() == {"a": 2}
+    assert "Queue root has a capability of 2" in h.why("a-3")
+
+
+async def test_a_tree_may_be_deep_but_not_bottomless():
+    chain = [queue(f"q{i}", held=1, parent=f"q{i - 1}" if i else "") for i in range(1100)]
+    h = Shared(nodes(8), *chain, queue("b", parent="q30"))
+    await h.run(pod("a-0", queue="q1099"), pod("b-0", queue="b"))
+    assert list(h.running()) == ["b-0"]
+    assert "Queue q1099 is more than 32 levels" in h.why("a-0")
+
+
+@pytest.mark.parametrize("amount", ["1e-400", "1n", "9Ei", "1e400", "1e999999999", 1e308])
+async def test_no_quantity_troubles_another_queue(amount):
+    weight = {KOORDINATOR + "shared-weight": json.dumps({"cpu": amount})}
+    odd = [quota("a", 0, annotations=weight), quota("c", {GPU: amount}, {"cpu": amount})]
+    h = Shared(nodes(2), *odd, quota("b", 2), reclaimForFairness=True)
+    await h.run(*pods("a", 2), pod("c-0", {"cpu": 1}))
+    await h.run(*pods("b", 2))
+    assert h.use() == {"b": 2}
+
+
+async def test_a_faulty_list_of_namespaces_leaves_a_quota_in_its_place():
+    labels, notes = {KOORDINATOR + "parent": "p"}, {KOORDINATOR + "namespaces": "a, b"}
+    faulty = quota("system", name="c", labels=labels, annotations=notes)
+    h = Shared(nodes(8), quota("system", name="p"), faulty)
+    await h.run(pod("a-0", labels={KOORDINATOR + "name": "c"}))
+    assert f"system/c is malformed: annotation {KOORDINATOR}namespaces" in h.why("a-0")
+
+
+async def test_a_pod_that_waits_for_held_room_starts_when_a_node_is_uncordoned():
+    first, second = nodes(2, 2)
+    h = Shared([first, second | {"spec": {"unschedulable": True}}], queue("a", held=2))
+    await h.run(pod("b-0"))
+    assert "is held for other queues" in h.why("b-0")
+    await h.run(second)
+    assert h.use() == {"b": 1}
+
+
+@pytest.mark.parametrize("edit", [{"queue": "a"}, {"queue": "b", "minResources": {GPU: 4}}])
+async def test_a_pod_starts_when_a_running_group_is_charged_less(edit):
+    group = pod_group("a-job", 1, queue="a", minResources={GPU: 4})
+    h = Shared(nodes(16), queue("a", capability=4), queue("b"), group)
+    await h.run(member("a-0", "a-job"))
+    await h.run(pod("a-1", queue="a"))
+    assert h.use() == {"a": 1}
+    await h.run(pod_group("a-job", 1, **edit))
+    assert h.use() == {"a": 2}
+
+
+@pytest.mark.parametrize("beside", ["nothing", "a lesser pod", "a hold"])
+async def test_pods_at_their_limit_get_no_cycle_until_one_can_start(beside):
+    class Counting(Plugin):
+        @hookimpl
+        def attempt_failed(self, pod):
+            failed.append(pod.name)
+
+    failed, plugins = [], ("CapacityScheduling", "Reservation", Counting)
+    third = {
+        "nothing": pod("a-third", priority=1),
+        "a lesser pod": pod("a-third"),
+        "a hold": reservation(task(cpu=None, resources={GPU: 1}), namespace="a"),
+    }
+    h = Shared(nodes(16), quota("a", 0, 3), plugins=plugins)
+    await h.run(third[beside], pod("b-0"), *pods("a", 20, 2, priority=1))
+    failed.clear()
+    await h.end("b-0")
+    await h.end("a-0")
+    await h.run(seconds=900)
+    assert (failed, h.use()) == ([], {"a": 3})

@@ -2,6 +2,7 @@
 
 import pytest
 
+from moorage.testing import make_node
 from plugins.quota.tests.support import (
     GPU,
     HOUR,
@@ -14,6 +15,8 @@ from plugins.quota.tests.support import (
     queue,
     quota,
 )
+
+WEB = {"app": "web"}
 
 
 async def test_borrowed_work_goes_whatever_its_priority_and_guaranteed_work_never():
@@ -163,3 +166,151 @@ async def test_a_guarantee_is_in_every_resource_that_some_quota_names():
     assert h.evicted == []
     await h.run(pod("b-modest", {GPU: 1, "cpu": 4}))
     assert h.evicted == ["a-0"]
+
+
+async def test_an_elastic_gang_loses_only_the_members_that_are_in_the_way():
+    h = Shared(nodes(2, 2, 2), quota("a", 0), quota("b", 2))
+    await h.run(*gang("a-job", 3, 2, least=2))
+    await h.run(pod("b-0", 2, nodeSelector={"kubernetes.io/hostname": h.running()["a-job-0"]}))
+    assert h.evicted == ["a-job-0"]
+
+
+async def test_a_gang_whose_quorum_has_finished_goes_a_member_at_a_time():
+    h = Shared(nodes(1, 1, 1), quota("a", 0), quota("b", 2))
+    await h.run(*gang("a-job", 3, least=1))
+    await h.submit(h.find("a-job-0") | {"status": {"phase": "Succeeded"}})
+    await h.run(*pods("b", 2))
+    assert (h.use(), len(h.evicted)) == ({"a": 1, "b": 2}, 1)
+
+
+async def test_a_gang_keeps_its_age_when_a_member_is_replaced():
+    h = Shared(nodes(1, 1, 2), quota("a", 2), quota("b", 2))
+    await h.run(pod("c-0", 2), *gang("a-job", 2), seconds=HOUR)
+    await h.end("c")
+    await h.run(pod("a-later", 2))
+    await h.end("a-job-1")
+    await h.run(gang("a-job", 2)[1])
+    await h.run(*pods("b", 2))
+    assert h.evicted == ["a-later"]
+
+
+async def test_a_quorum_gets_the_guarantee_before_a_member_that_happened_to_start_sooner():
+    h = Shared(nodes(1, 1, 1), quota("a", 2), quota("b", 1))
+    await h.run(*gang("a-job", 3, least=2))
+    await h.submit(
+        h.find("a-job-2") | {"status": {"phase": "Running", "startTime": h.in_hours(-1)}}
+    )
+    await h.run(pod("b-0"))
+    assert (h.use(), len(h.evicted)) == ({"a": 2, "b": 1}, 1)
+
+
+async def test_a_driver_that_opts_out_does_not_shield_the_members_above_the_quorum():
+    driver, *workers = gang("a-job", 3, least=1)
+    driver["metadata"]["labels"] = {"volcano.sh/preemptable": "false"}
+    h = Shared(nodes(3), quota("a", 0), quota("b", 3))
+    await h.run(driver, *workers)
+    await h.run(*pods("b", 3))
+    assert sorted(h.evicted) == ["a-job-1", "a-job-2"]
+
+
+def budget(namespace):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": "web", "namespace": namespace},
+        "spec": {"selector": {"matchLabels": WEB}},
+        "status": {"disruptionsAllowed": 0},
+    }
+
+
+async def test_a_budget_is_broken_last_for_a_limit_too():
+    h = Shared(nodes(8), quota("a", 0, 2), budget("a"))
+    await h.run(pod("a-web", labels=WEB), pod("a-batch", priority=1, preemptionPolicy="Never"))
+    await h.run(pod("a-u", priority=9))
+    assert h.evicted == ["a-batch"]
+    await h.run(pod("a-v", priority=9))
+    assert h.evicted == ["a-batch", "a-web"]
+
+
+@pytest.mark.parametrize("guarded", [False, True], ids=["loses more", "breaks a budget"])
+async def test_a_reclaimed_gang_counts_whole_when_plans_are_compared(guarded):
+    whole = {"Coscheduling": {"evictWholeGangs": guarded}}
+    config = {"profiles": [{"pluginConfig": [{"name": n, "args": a} for n, a in whole.items()]}]}
+    h = Shared(nodes(*[2] * 4), quota("a", 0), quota("b", 2), budget("a"), config=config)
+    await h.run(pod("a-0", 2), seconds=HOUR if guarded else 30)
+    members = gang("a-job", 3, 2)
+    members[0]["metadata"]["labels"] = WEB if guarded else {}
+    await h.run(*members)
+    await h.run(pod("b-0", 2))
+    assert h.evicted == ["a-0"]
+
+
+@pytest.mark.parametrize("claimant", [[pod("b-0", 2, "b")], gang("b-job", 2, queue="b")])
+async def test_no_node_is_cleared_where_only_the_quota_lacks_room(claimant):
+    tree = [queue("p", 7, 7), queue("a", parent="p"), queue("b", 2, parent="p")]
+    h = Shared(nodes(6, 1, 4), *tree)
+    await h.run(pod("a-large", 6, "a", node="n0"), pod("a-small", 1, "a", node="n1"))
+    await h.run(queue("p", 8, 8), *claimant)
+    assert h.evicted == ["a-small"]
+
+
+async def test_nobody_is_evicted_for_a_node_outside_the_queues_groups():
+    affinity = {"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": ["x"]}}
+    grouped = make_node("x", resources={GPU: 1}, labels={"volcano.sh/nodegroup-name": "x"})
+    h = Shared([*nodes(8), grouped], queue("a", capability=2, affinity=affinity))
+    await h.run(pod("a-0", 1, "a"))
+    await h.run(pod("a-u", 2, "a", priority=9))
+    assert h.evicted == []
+
+
+async def test_a_more_urgent_pod_takes_the_quota_that_was_kept_for_another():
+    h = Shared(nodes(8), quota("a", 0, 1))
+    h.cluster.termination_seconds = 20
+    await h.run(pod("a-0"))
+    await h.submit(pod("a-soon", priority=1))
+    await h.run(pod("a-u", priority=9))
+    assert (list(h.running()), h.evicted) == (["a-u"], ["a-0"])
+
+
+async def test_a_guarantee_does_not_wait_long_behind_a_borrowers_nomination():
+    h = Shared(nodes(1), quota("a", 0), quota("b", 1))
+    h.cluster.termination_seconds = 20
+    await h.run(pod("a-0"))
+    await h.submit(pod("a-u", priority=9))
+    await h.run(pod("b-0"), seconds=60)
+    assert list(h.running()) == ["b-0"]
+
+
+async def test_the_clusters_own_critical_pods_are_never_reclaimed_and_preempt_anyone():
+    critical = {"priorityClassName": "system-cluster-critical"}
+    h = Shared(nodes(1, 1), queue("default"), queue("a", held=2))
+    await h.run(pod("system-0", node="n0", **critical), *pods("a", 2, queue="a"))
+    assert h.evicted == []
+    await h.run(pod("system-1", **critical))
+    assert sorted(h.running()) == ["system-0", "system-1"]
+
+
+async def test_a_team_gains_nothing_by_calling_its_pods_critical():
+    h = Shared(nodes(1), quota("a", 0), quota("b", 1))
+    await h.run(pod("a-0", priorityClassName="system-cluster-critical"))
+    await h.run(pod("b-0"))
+    assert (list(h.running()), h.evicted) == (["b-0"], ["a-0"])
+
+
+async def test_a_pod_reclaims_as_soon_as_that_has_become_fair():
+    h = Shared(nodes(2, 1, 1), quota("a", 0), quota("b", 0), reclaimForFairness=True)
+    await h.run(pod("a-0", 2))
+    await h.run(pod("b-0", 2))
+    await h.run(*pods("a-more", 2))
+    assert h.use() == {"a": 2, "b": 2}
+
+
+async def test_the_minimum_run_time_is_awaited_under_a_parents_limit_too():
+    tree = [queue("p", capability=4), queue("a", parent="p"), queue("b", 2, parent="p")]
+    h = Shared(nodes(8), *tree, minRuntimeSeconds=HOUR)
+    await h.run(pod("a-0", 3, "a"), pod("b-0", 1, "b"))
+    await h.run(*pods("b-next", 2, 2, queue="b"))
+    await h.end("b-0")
+    await h.end("b-next-0")
+    await h.run(seconds=HOUR)
+    assert list(h.running()) == ["b-next-1"]

@@ -15,6 +15,8 @@ from moorage_reservation.template import Template, container_for
 
 _SCHEDULING_FIELDS = ("nodeSelector", "affinity", "tolerations")
 _MAIN_CONTAINER = "kubernetes.io/main-container-name"
+# So that the room stays charged to the queue that the template names.
+_QUEUE = ("scheduling.volcano.sh/queue-name",)
 _NOBODY = 65535
 
 
@@ -40,6 +42,7 @@ def pause_pod(hold: Hold, args: ReservationArgs) -> Obj:
             "namespace": stored.namespace,
             "labels": _only(args.pause_labels, labels) | {PAUSE_FOR: stored.uid},
             "annotations": _copied_annotations(hold, args)
+            | _only(_QUEUE, template.annotations if template else {})
             | marks
             | hold.annotations
             | {PAUSE_KEEPS: keeps},

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
 
-from moorage.cache.groups import GroupInfo, shortfall
+from moorage.cache.groups import GroupInfo, missing, shortfall
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.plugin.groups import Quorum
@@ -77,12 +77,12 @@ def with_whole_groups(cycle: Cycle, plan: Preemption) -> Preemption:
     break a budget.
     """
     budgets = cycle.cache.budgets
-    for group, rest in _broken_groups(cycle, plan):
+    for rest, is_indivisible in _broken_groups(cycle, plan):
         if len(outranked(cycle, rest)) == len(rest):
             spent = dict(cycle.shown.spent)
             budgets.charge(plan.victims, spent)
             violations = len(budgets.charge(rest, spent))
-            if not violations or _is_indivisible(group):
+            if not violations or is_indivisible:
                 violations += plan.budget_violations
                 plan = replace(plan, victims=(*plan.victims, *rest), budget_violations=violations)
     return plan
@@ -90,11 +90,11 @@ def with_whole_groups(cycle: Cycle, plan: Preemption) -> Preemption:
 
 def divides_a_group(cycle: Cycle, plan: Preemption) -> bool:
     """Whether the plan evicts only a part of an indivisible group."""
-    return any(rest and _is_indivisible(group) for group, rest in _broken_groups(cycle, plan))
+    return any(rest and is_indivisible for rest, is_indivisible in _broken_groups(cycle, plan))
 
 
-def _broken_groups(cycle: Cycle, plan: Preemption) -> Iterator[tuple[GroupInfo, list[Pod]]]:
-    """Each group that the plan's victims take down, and its members that are not among them."""
+def _broken_groups(cycle: Cycle, plan: Preemption) -> Iterator[tuple[list[Pod], bool]]:
+    """Of each group that the victims take down, the other members, and whether they have to go."""
     groups, losses = cycle.cache.groups.by_member, dict[GroupInfo, list[Pod]]()
     for victim in plan.victims if groups else ():
         if group := groups.get(victim.uid):
@@ -103,7 +103,8 @@ def _broken_groups(cycle: Cycle, plan: Preemption) -> Iterator[tuple[GroupInfo, 
         if _breaks(cycle, group, lost):
             gone = {victim.uid for victim in lost}
             staying = (cycle.table.pod(pod.uid) for pod in group.placed if pod.uid not in gone)
-            yield group, list(filter(None, staying))
+            is_indivisible = _is_indivisible(group) or lost[0].uid in cycle.offered
+            yield list(filter(None, staying)), is_indivisible
 
 
 def _is_indivisible(group: GroupInfo) -> bool:
@@ -115,12 +116,15 @@ def _breaks(cycle: Cycle, group: GroupInfo, lost: Sequence[Pod]) -> bool:
     quorum = group.quorum
     if _is_indivisible(group):
         return any(group.is_placed(pod.uid) for pod in lost)
-    if not (isinstance(quorum, Quorum) and quorum.disruption == "quorum"):
+    is_offered = lost[0].uid in cycle.offered
+    if not (isinstance(quorum, Quorum) and (quorum.disruption == "quorum" or is_offered)):
         return False
     counts = group.counts(quorum)
     if earlier := cycle.shown.lost.get(group):
         counts -= Counter(earlier)
     losses = Counter(group.task_of(pod) for pod in lost if group.is_placed(pod.uid))
+    if is_offered:
+        return missing(quorum, counts - losses) > max(missing(quorum, counts), 0)
     return not shortfall(quorum, counts) and bool(shortfall(quorum, counts - losses))
 
 

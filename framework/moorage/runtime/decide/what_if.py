@@ -75,6 +75,10 @@ class ForkedCluster:
     def why_not(self) -> str:
         return miss if isinstance(miss := self._last_miss, str) else miss.message()
 
+    @property
+    def budget_violations(self) -> int:
+        return self._violations
+
     def fork(self) -> ForkedCluster:
         other = copy(self)
         for name, value in vars(self).items():
