@@ -19,6 +19,7 @@ from moorage.model.taints import Taint, Toleration
 
 T = TypeVar("T")
 
+_OF_A_NODE = ("Node", "DaemonSet")
 _FINISHED = ("Succeeded", "Failed")
 _OUR_GROUP = "scheduling.moorage.dev/"
 
@@ -62,10 +63,13 @@ class Pod(ApiObject):
         self.nominated_node_name: str = status.get("nominatedNodeName") or ""
         self.placeholder: bool = placeholder
         self.static: bool = False
+        self.stays_with_node: bool = False
+        """It is static or a DaemonSet's, so it does not end and cannot move."""
         self.is_hold: bool = placeholder
         """Whether it only keeps room: a placeholder, or a pod that one of moorage's kinds owns."""
         for owner in metadata.get("ownerReferences") or ():
             self.static |= owner.get("kind") == "Node"
+            self.stays_with_node |= owner.get("kind") in _OF_A_NODE
             self.is_hold |= str(owner.get("apiVersion")).startswith(_OUR_GROUP)
         self.requests, self.nonzero_requests, self.nonzero_container_requests = pod_requests(
             spec, status

@@ -29,6 +29,5 @@ def _may_move(obj: Obj) -> bool:
     if not obj["spec"].get("nodeName"):
         return False
     pod = Pod(obj | {"metadata": {"name": "", **obj["metadata"]}})  # It may have a generateName.
-    owners = {owner.get("kind") for owner in pod.metadata.get("ownerReferences") or ()}
-    is_the_nodes = pod.static or _MIRROR in pod.annotations or "DaemonSet" in owners
+    is_the_nodes = pod.stays_with_node or _MIRROR in pod.annotations
     return not (is_the_nodes or pod.finished or pod.terminating or pod.is_hold)

@@ -50,7 +50,7 @@ def whole(node: NodeInfo) -> Amounts:
 
 def stays(pod: Pod) -> bool:
     """Whether the pod's room is not to be waited for."""
-    return pod.static or pod.is_hold or pod.derived(_controller) == "DaemonSet"
+    return pod.stays_with_node or pod.is_hold
 
 
 class Forecast:
@@ -131,7 +131,3 @@ def _by_end(node: NodeInfo, now: float) -> list[tuple[float, float, str, Pod]]:
 
 def _frees(pod: Pod, resource: str) -> bool:
     return resource in amounts_of(pod) and not stays(pod)
-
-
-def _controller(pod: Pod) -> str:
-    return str((pod.controller or {}).get("kind"))

@@ -4,6 +4,13 @@ import pytest
 
 from moorage import Plugin, Status, hookimpl
 from moorage.testing import make_node
+from plugins.builtin.tests.devices.builders import (
+    device_class,
+    pod_claiming,
+    resource_claim,
+    resource_slice,
+)
+from plugins.numa.tests.topologies import cnr, exclusive
 from plugins.quota.tests.support import BOTH, GPU, HOUR, Shared, gang, nodes, pod, pods, quota
 
 ALONE = ("Coscheduling", "Backfill")
@@ -217,3 +224,30 @@ async def test_a_job_that_does_not_take_its_free_room_gives_it_up():
     await h.end("a-old")
     await h.run(seconds=120)
     assert list(h.running()) == ["a-long"]
+
+
+async def test_a_job_that_waits_for_a_numa_zone_claims_the_node():
+    def zoned(name):
+        made = exclusive(name, 1)
+        made["metadata"]["namespace"] = "a"
+        return made
+
+    h = Shared([make_node(cpu=8), cnr(4, 4)], plugins=(*ALONE, "NodeResourceTopologyMatch"))
+    await h.run(zoned("a-0"), zoned("a-1"))
+    await h.run(zoned("a-next"), seconds=301)
+    await h.run(pod("a-long", {"cpu": 1}))
+    assert CLAIMED in h.why("a-long")
+    await h.end("a-0")
+    assert sorted(h.running()) == ["a-1", "a-long", "a-next"]
+
+
+@pytest.mark.parametrize(("devices", "claims"), [(2, True), (1, False)])
+async def test_a_job_claims_only_where_its_claimed_devices_are_free(devices, claims):
+    wishes = [resource_claim(name, namespace="a") for name in ("a-old", "a-big")]
+    h = Shared(
+        [make_node(cpu=8)], device_class(), resource_slice("n1", devices), *wishes, plugins=ALONE
+    )
+    await h.run(pod_claiming("a-old", namespace="a", cpu=2))
+    await h.run(pod_claiming("a-big", namespace="a", cpu=8), seconds=301)
+    await h.run(pod("a-long", {"cpu": 1}))
+    assert ("a-long" not in h.running()) == claims

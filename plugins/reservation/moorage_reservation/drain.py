@@ -13,7 +13,7 @@ from itertools import groupby
 
 from moorage import Handle, NodeInfo, Pod, WorkQueue
 from moorage_reservation.hold import Hold
-from moorage_reservation.lending import Lending, stays_with_its_node
+from moorage_reservation.lending import Lending
 from moorage_reservation.room import Amounts
 from moorage_reservation.stored import Slot
 
@@ -95,7 +95,7 @@ class Drain:
                     return None
                 if node is None:
                     continue
-                trial.remove(p for p in node.pods if not (p.is_hold or stays_with_its_node(p)))
+                trial.remove(p for p in node.pods if not (p.is_hold or p.stays_with_node))
                 if trial.place(pods[hold], within=[node.name]):
                     chosen[hold.task, left.pop().index] = node.name
                     needed[node.name].update(room)

@@ -206,15 +206,6 @@ class Lending:
         return amounts
 
 
-def stays_with_its_node(pod: Pod) -> bool:
-    """Whether it is a DaemonSet's or a static pod, which no drain gets rid of."""
-    return pod.static or pod.derived(_is_daemon)
-
-
-def _is_daemon(pod: Pod) -> bool:
-    return (pod.controller or {}).get("kind") == "DaemonSet"
-
-
 def _total(pods: Iterable[Pod]) -> Counter[str]:
     total: Counter[str] = Counter()
     for pod in pods:

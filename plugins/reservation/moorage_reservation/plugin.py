@@ -27,7 +27,6 @@ from moorage import (
 from moorage_reservation.args import ReservationArgs
 from moorage_reservation.controller import Controller
 from moorage_reservation.hold import Phase
-from moorage_reservation.lending import stays_with_its_node
 from moorage_reservation.names import GROUP_KIND, REQUIRES, TOOK
 from moorage_reservation.offers import (
     could_take_if_empty,
@@ -119,7 +118,7 @@ class Reservation(Plugin):
         rejections = Rejections.where(elsewhere, ELSEWHERE)
         rejections.otherwise(full, HOLD_IS_FULL).otherwise(closed, CLOSED)
         if self._lending:
-            has_a_claim = options.holds or options.crowded or stays_with_its_node(pod)
+            has_a_claim = options.holds or options.crowded or pod.stays_with_node
             self._lending.reject(rejections, pod, options.end, nodes, minds_drains=not has_a_claim)
         return rejections
 
