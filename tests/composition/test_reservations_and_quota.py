@@ -73,3 +73,38 @@ async def test_a_waiting_job_does_not_claim_a_lent_hold():
         {"b-short": "n0"},
         "Lending",
     )
+
+
+@either_way
+@pytest.mark.parametrize("replicas", [1, 2])
+async def test_owners_take_holds_that_fill_their_queues_limit(hold_with, replicas):
+    h = Shared(nodes(8, 8, 8), quota("a", 0, 8 * replicas), plugins=PLUGINS)
+    await h.run(booking(replicas, holdWith=hold_with))
+    await h.run(*gang("a-launch", replicas, 8, labels=OWNED), pod("a-more"))
+    assert (len(h.running("a-launch")), h.use()) == (replicas, {"a": 8 * replicas})
+
+
+@either_way
+@pytest.mark.parametrize("lent", [4, 8])
+async def test_a_lent_hold_still_counts_against_its_queues_limit(hold_with, lent):
+    h = Shared(nodes(8, 8), quota("a", 8, 8), plugins=PLUGINS)
+    await h.run(pod("b-short", lent, hours=0.1, node="n0"), pod("b-long", node="n1"))
+    await h.run(booking(startTime=at(60), holdWith=hold_with))
+    await h.run(pod("a-more", 4))
+    assert (reason(h), h.running("a-")) == ("Lending", {})
+
+
+async def test_no_claim_is_made_beside_a_timed_reservations_drain():
+    h = Shared(nodes(8, 8), plugins=PLUGINS)
+    await h.run(pod("b-big", 7, node="n0"), *pods("b-small", 2, node="n1"))
+    await h.run(booking(startTime=at(60)), seconds=400)
+    await h.run(pod("c-long"), pod("c-short", 6, hours=0.1))
+    assert h.running("c-") == {"c-long": "n0", "c-short": "n1"}
+
+
+async def test_an_older_claim_does_not_keep_a_timed_reservation_out():
+    h = Shared(nodes(8), plugins=PLUGINS)
+    await h.run(pod("b-short", hours=0.5, node="n0"), pod("c-big", 8), seconds=400)
+    await h.run(booking(startTime=at(60)))
+    await h.end("b-short")
+    assert (reason(h), h.running("c-")) == ("Lending", {})

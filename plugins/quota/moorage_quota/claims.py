@@ -42,7 +42,7 @@ class Claims:
 
     def note_failure(self, pod: Pod) -> None:
         waiter = self._lines.waiter_for(pod)
-        if _can_start(waiter):
+        if _can_start(waiter) and not _is_booked(pod):
             if self._lines.join(waiter):
                 self._review_in(waiter.since + self.wait_seconds - self._handle.now())
             if not any(claim.waiter is waiter for claim in self.held):
@@ -50,7 +50,7 @@ class Claims:
 
     def binding(self, pod: Pod) -> list[Claim]:
         """The claims that the pod has to respect."""
-        if not self.held or self._handle.nominated_node(pod):
+        if not self.held or self._handle.nominated_node(pod) or _is_booked(pod):
             return []
         waiter, claims = self._lines.waiter_for(pod), []
         for claim in self.held:
@@ -217,6 +217,11 @@ class Claims:
 
 def _can_start(waiter: Waiter) -> bool:
     return not (waiter.group and waiter.group.shortfall(waiter.group.pending))
+
+
+def _is_booked(pod: Pod) -> bool:
+    """A timed Reservation drains its own nodes, and no claim may make it late."""
+    return pod.placeholder and "scheduling.moorage.dev/start-time" in pod.annotations
 
 
 def _essence(node: NodeInfo) -> object:

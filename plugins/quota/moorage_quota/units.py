@@ -1,20 +1,23 @@
 """What starts and is reclaimed as one: a pod, a group's quorum, or a member above it."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
-from moorage import Group, Handle, Pod, Quorum, is_extended_resource
+from moorage import Group, Handle, Pod, Quorum, is_extended_resource, parse_resources
 from moorage_quota.queues import KOORDINATOR
 
 Amounts = Mapping[str, int]
 JobKey = Group | str
 """A group, or the UID of a pod that is in none."""
 
+_LENT = "scheduling.moorage.dev/lent"
 _PREEMPTABLE = "volcano.sh/preemptable"
 
 
 def amounts_of(pod: Pod) -> Amounts:
-    """Its requests, and one of `pods`."""
+    """Its requests, one of `pods`, and what a Reservation's hold has lent."""
     return pod.derived(_amounts)
 
 
@@ -83,4 +86,9 @@ def size(pod: Pod) -> tuple[int, int, int]:
 
 
 def _amounts(pod: Pod) -> Amounts:
-    return {name: amount for name, amount in pod.requests.items() if amount} | {"pods": 1}
+    amounts = {name: amount for name, amount in pod.requests.items() if amount} | {"pods": 1}
+    if pod.is_hold and (lent := pod.annotations.get(_LENT)):
+        with suppress(ValueError, AttributeError):  # Anyone can write an annotation.
+            for name, amount in parse_resources(json.loads(lent)).items():
+                amounts[name] = amounts.get(name, 0) + max(amount, 0)
+    return amounts

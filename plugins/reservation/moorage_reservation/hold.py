@@ -1,14 +1,15 @@
 """One replica's room, and the single ledger entry that stands for what is left of it."""
 
+import json
 from collections.abc import Mapping
 from enum import Enum, auto
 from itertools import count
 from typing import NamedTuple
 from uuid import NAMESPACE_URL, uuid5
 
-from moorage import Handle, Obj, Placement, Pod, parse_resources
-from moorage_reservation.names import REMAINDER, TOOK, hold_name
-from moorage_reservation.room import Amounts, Room, positive
+from moorage import Handle, Obj, Placement, Pod, format_time, parse_resources
+from moorage_reservation.names import LENT, REMAINDER, STARTS, TOOK, hold_name
+from moorage_reservation.room import Amounts, Room, as_quantities, positive
 from moorage_reservation.stored import HoldRecord, Slot, Stored
 from moorage_reservation.template import Template, container_for
 
@@ -41,6 +42,10 @@ class Loan(NamedTuple):
     """A pod that is yet to be bound needs the pause pod gone."""
     is_overbooked: bool = False
     """The pods that will stay leave the hold too little."""
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return {LENT: json.dumps(as_quantities(self.amounts))} if self.amounts else {}
 
 
 NO_LOAN = Loan({})
@@ -94,6 +99,7 @@ class Hold:
         self.phase, self.node, self.draining = Phase.LANDED, placeholder.node_name, ""
         self.capacity, self.template_hash = template.room.capacity, template.hash
         self.annotations = dict(placeholder.annotations.items() - template.annotations.items())
+        self.annotations.pop(STARTS, None)
         self._placeholder = self.placeholder({})
 
     def restore(self, record: HoldRecord) -> None:
@@ -209,7 +215,7 @@ class Hold:
             room = self.whole.without(consumers.values()).less(self.loan.amounts)
             labels, status = {}, {}
             spec = {"containers": [container_for(room.left, template, room.ports)]}
-            annotations[REMAINDER] = "true"
+            annotations |= {REMAINDER: "true"} | self.loan.annotations
             if template and not consumers and self.loan.amounts:
                 labels = template.labels
                 spec |= {field: template.spec.get(field) for field in _KEPT_WHILE_LENT}
@@ -220,7 +226,9 @@ class Hold:
         """The placeholder that looks for a node."""
         template = self.template
         assert template
-        metadata = {"uid": self.uid, "labels": template.labels, "annotations": template.annotations}
+        starts = {STARTS: format_time(self.spec.start)} if self.spec.is_timed else {}
+        annotations = template.annotations | starts
+        metadata = {"uid": self.uid, "labels": template.labels, "annotations": annotations}
         return self._as_pod(metadata, template.spec, template.status)
 
     def _as_pod(self, metadata: Obj, spec: Obj, status: Obj) -> Obj:

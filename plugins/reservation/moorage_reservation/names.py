@@ -19,6 +19,12 @@ TOOK = "scheduling.moorage.dev/hold"
 REMAINDER = "scheduling.moorage.dev/remainder"
 """Tells other plugins that a placeholder is what its consumers have left, and stays beside them."""
 
+STARTS = "scheduling.moorage.dev/start-time"
+"""Tells other plugins that a queued placeholder has a booking, and drains nodes by itself."""
+
+LENT = "scheduling.moorage.dev/lent"
+"""Tells them, as a JSON resource list, what a hold will take back beyond what it requests."""
+
 PAUSE_FOR = "scheduling.moorage.dev/reservation-uid"
 """A pause pod's label."""
 

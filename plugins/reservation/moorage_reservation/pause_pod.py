@@ -45,6 +45,7 @@ def pause_pod(hold: Hold, args: ReservationArgs) -> Obj:
             | _only(_QUEUE, template.annotations if template else {})
             | marks
             | hold.annotations
+            | hold.loan.annotations
             | {PAUSE_KEEPS: keeps},
             "ownerReferences": [stored.reference],
         },
