@@ -82,6 +82,7 @@ class Tables:
 
     def __init__(self) -> None:
         self._tables: dict[GroupKind, Table] = {}
+        self._by_name: dict[str, list[Table]] = {}
         self._version = 0
         self._undelivered: deque[tuple[Callable[[Obj], None], Obj]] = deque()
         self._delivering = False
@@ -91,6 +92,7 @@ class Tables:
             group, name = kind
             namespaced = name not in _CLUSTER_SCOPED.get(group, "").split()
             self._tables[kind] = Table(group, name, namespaced if is_built_in(group) else None)
+            self._by_name[name] = [*self._by_name.get(name, ()), self._tables[kind]]
         return self._tables[kind]
 
     def of(self, kind: Kind) -> Table:
@@ -104,7 +106,7 @@ class Tables:
     def named(self, kind: Kind | str) -> list[Table]:
         if isinstance(kind, Kind):
             return [self.of(kind)]
-        return [table for table in self._tables.values() if table.name == kind]
+        return self._by_name.get(kind, [])
 
     def watch(self, kind: Kind, sink: Sink) -> None:
         table = self.of(kind)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from moorage.model.errors import MisuseError
@@ -136,4 +137,9 @@ def parse_time(text: str) -> float:
 
 def format_time(seconds: float) -> str:
     """Seconds since the epoch as the API server writes them."""
+    return _formatted(seconds)
+
+
+@lru_cache(maxsize=8)  # On a virtual clock, many writes share a moment.
+def _formatted(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat()[:19] + "Z"

@@ -1,7 +1,6 @@
 """Small values that hooks and the handle exchange."""
 
 from collections.abc import Callable, Hashable, Iterable
-from copy import copy
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, NamedTuple, cast
 
@@ -41,7 +40,7 @@ class QueuedPod(Pod):
 
 
 def queued(pod: Pod, queued_at: float, first_queued_at: float, attempts: int) -> QueuedPod:
-    with_history = cast(QueuedPod, copy(pod))
+    with_history = cast(QueuedPod, pod.__copy__())
     with_history.__class__ = QueuedPod
     with_history.queued_at, with_history.first_queued_at = queued_at, first_queued_at
     with_history.attempts = attempts

@@ -51,6 +51,7 @@ class _Alarm:
             self.timer.cancel()
 
     def ring(self) -> None:
+        self.timer = None  # The two refer to each other, which only the collector would undo.
         if self.alarms.pop(self, self) is None:
             try:
                 self.callback()

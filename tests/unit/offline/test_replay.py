@@ -1,7 +1,14 @@
+import json
+from copy import deepcopy
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from moorage.config import load_config
+from moorage.offline.manifests import Manifests
+from moorage.offline.simulate.simulation import simulate
+from moorage.plugin.discovery import Registry
 from moorage.testing import make_node, make_pod
 from tests.unit.offline.support import GPU, refusal, run, simulated, timing, workload
 
@@ -107,3 +114,16 @@ def test_every_pod_runs_and_no_node_is_ever_overcommitted(jobs):
             if other["node"] == entry["node"] and 0 <= entry["boundAt"] - other["boundAt"] < runs
         ]
         assert sum(beside) <= {"a": 4, "b": 3}[entry["node"]]
+
+
+async def test_a_replay_leaves_a_jobs_manifest_as_it_was_for_the_next(tmp_path):
+    job = workload("Job", pod=make_pod(cpu="1", annotations=timing(runs="1h")), completions=2)
+    (tmp_path / "in.json").write_text(json.dumps([make_node(cpu="4"), job]))
+    manifests = Manifests()
+    manifests.read([tmp_path / "in.json"])
+    before = deepcopy([manifest.obj for manifest in manifests.all()])
+
+    outcome = await simulate(manifests, load_config(None, Registry()), replay=True)
+
+    assert [life.ended for life in outcome.placements] == [3600, 7200]
+    assert [manifest.obj for manifest in manifests.all()] == before

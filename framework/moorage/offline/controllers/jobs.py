@@ -39,7 +39,8 @@ class Job(Workload):
         self._done = indexes_in(status.get("completedIndexes"), self._completions or 0)
         self._given_up = indexes_in(status.get("failedIndexes"), self._completions or 0)
         self._succeeded = self._failed = self._failures_in_a_row = self._overruns = 0
-        self._counted, self._ignored = defaultdict[int, int](int), defaultdict[int, int](int)
+        self._counted: dict[int, int] = defaultdict(int)
+        self._ignored: dict[int, int] = defaultdict(int)
         self._not_before = 0.0
         self._verdict: tuple[str, str] | None = None
         self._alarms: list[Action] = []
@@ -56,8 +57,7 @@ class Job(Workload):
         self._fresh = itertools.filterfalse(taken.__contains__, itertools.count())
         self._to_retry: list[int] = []
         self._resting = 0
-        conditions = conditions_of(self.obj)
-        if spec.get("suspend") or "True" in map(conditions.get, _OVER):
+        if spec.get("suspend") or (status and "True" in map(conditions_of(self.obj).get, _OVER)):
             self.acts = False
         elif self.context.replay and (seconds := spec.get("activeDeadlineSeconds")):
             now = self.context.agenda.now()

@@ -61,9 +61,9 @@ class Replay:
 
     def _start(self, pod: Obj) -> None:
         started, now = (pod.get("status") or EMPTY).get("startTime"), self._agenda.now()
-        since, ends = parse_time(started) if started else now, []
-        if since >= now // 1:  # A startTime has no fractions of a second.
-            since = now
+        # A startTime has no fractions of a second.
+        is_new = started in (None, "", format_time(now))
+        since, ends = now if is_new else min(parse_time(str(started)), now), []
         if runs_for := annotations_of(pod).get(RUNS_FOR):
             ends.append((since + parse_duration(runs_for), _SUCCEEDED))
         if deadline := pod["spec"].get("activeDeadlineSeconds"):
