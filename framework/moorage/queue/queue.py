@@ -261,6 +261,11 @@ class SchedulingQueue:
             if not nested:
                 self._activate_all()
 
+    def ask_gates_again(self, entry: Entry) -> None:
+        """Unlike `activate`, this can also take a pod out of the active queue."""
+        if entry.queue not in (QueueName.NEW, QueueName.IN_FLIGHT):
+            self._enqueue(entry, Wake.NOW, "ForceActivate")
+
     def _activate_all(self) -> None:
         done = 0
         try:

@@ -1,5 +1,7 @@
 """The engine, over any backend. `scheduler` builds it, and `loop` shows what it does."""
 
+from moorage.runtime.commit.at_work import pod_at_work
+from moorage.runtime.commit.stalls import stalled_condition
 from moorage.runtime.decide.explain import Explanation, GroupExplanation
 from moorage.runtime.decide.verdict import Verdict
 from moorage.runtime.driver import Driver
@@ -14,5 +16,7 @@ __all__ = [
     "GroupExplanation",
     "Scheduler",
     "Verdict",
+    "pod_at_work",
     "running_hook",
+    "stalled_condition",
 ]

@@ -28,6 +28,7 @@ from moorage.runtime.commit.nominator import Nominator
 from moorage.runtime.commit.outcomes import Outcomes
 from moorage.runtime.commit.pacing import Pacing
 from moorage.runtime.commit.reporting import Reporter
+from moorage.runtime.commit.stalls import STALLED, Stalls
 from moorage.runtime.decide.decider import Decider
 from moorage.runtime.decide.explain import Explainer, Explanation
 from moorage.runtime.decide.failure import Failure
@@ -93,6 +94,7 @@ class Scheduler:
         hooks = EnqueueHooks(
             config,
             profiles,
+            lambda entry: stalls.gate(entry),
             prefetches.gate,
             lambda entry, why: outcomes.tell(entry, Failure(Status.error(why))),
         )
@@ -103,6 +105,7 @@ class Scheduler:
         outcomes: Outcomes = Outcomes(
             queue, cache.nominations, nominator, reporter, observer, nodes.reported_missing
         )
+        stalls: Stalls = Stalls(cache, queue, nominator, outcomes, background)
         binder = Binder(
             cluster,
             extenders,
@@ -182,6 +185,7 @@ class Scheduler:
 
         profiles.start(self.handle_for, observer, on_stale)
         for profile in profiles.values():
+            queue.hints.declare(profile.name, STALLED, ())
             for plugin, triggers in profile.triggers.items():
                 queue.hints.declare(profile.name, plugin, triggers)
         patience = inf if cluster.live else _OFFLINE_PATIENCE_SECONDS

@@ -10,6 +10,7 @@ import threading
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, redirect_stdout, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ from moorage.service.election import Election, LeaseLostError
 from moorage.service.gauges import register_gauges
 from moorage.service.https.options import HttpsOptions
 from moorage.service.rights import warn_of_missing_rights
+from moorage.service.stalls import record_stall
 from moorage.service.watchdog import Watchdog
 from moorage.telemetry.recorder import Recorder
 
@@ -99,6 +101,8 @@ async def _serve(config: Config, options: Options) -> None:
             config, cluster, WallClock(), extenders=extenders, observer=recorder, dry_run=dry_run
         )
         register_gauges(scheduler, recorder)
+        if not dry_run:
+            watchdog.record = partial(record_stall, cluster, scheduler.profile_of)
         if options.https.port:
             from moorage.service.https.server import serve  # Only now is the import worth its time.
 

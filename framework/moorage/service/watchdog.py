@@ -1,4 +1,4 @@
-"""Notices when the scheduler's thread stops turning, and says which plugin holds it."""
+"""Notices when the scheduler's thread stops turning, and says which plugin and pod hold it."""
 
 import asyncio
 import logging
@@ -6,25 +6,33 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from types import FrameType
 from typing import Self
 
 from cachetools import TTLCache
 
+from moorage.model.pod import Pod
 from moorage.plugin.base import Plugin
+from moorage.runtime import pod_at_work
 
 log = logging.getLogger("moorage")
 
 _PING_SECONDS = 0.25
 _SLOW_SECONDS = 1
 _REPEAT_SECONDS = 30
+# A process that was paused wakes up in some pod's cycle, so one look proves nothing.
+_LOOKS_TO_BLAME = 4
 
 
 class Watchdog:
     """A context manager that watches the running event loop from another thread."""
 
     def __init__(self, stall_seconds: float) -> None:
+        self.record: Callable[[Pod, str], bool] | None = None
+        """Hears which pod the loop is stuck on, and where, until it returns True."""
         self._stall_seconds = stall_seconds
+        self._suspect, self._looks, self._recorded = "", 0, False
         self._pinged_at: float | None = None  # None once the loop has answered
         self._stopped = threading.Event()
         self._named: TTLCache[str, bool] = TTLCache(100, _REPEAT_SECONDS)
@@ -53,10 +61,21 @@ class Watchdog:
         while not self._stopped.wait(_PING_SECONDS):
             if self._pinged_at is None:
                 self._pinged_at, reported_stuck = time.monotonic(), False
+                self._suspect = ""
                 loop.call_soon_threadsafe(self._answer)
-            elif (seconds := self._blocked_seconds()) >= _SLOW_SECONDS and not reported_stuck:
+                continue
+            frame = sys._current_frames()[thread]  # noqa: SLF001
+            if (seconds := self._blocked_seconds()) >= _SLOW_SECONDS and not reported_stuck:
                 reported_stuck = not self.alive()
-                self._report(sys._current_frames()[thread], seconds, stuck=reported_stuck)  # noqa: SLF001
+                self._report(frame, seconds, stuck=reported_stuck)
+            if self.record and (pod := pod_at_work(frame)) and self._is_to_blame(pod):
+                self._recorded = self.record(pod, _running_hook(frame) or "the scheduler")
+
+    def _is_to_blame(self, pod: Pod) -> bool:
+        if pod.uid != self._suspect:
+            self._suspect, self._looks, self._recorded = pod.uid, 0, False
+        self._looks += 1
+        return self._looks >= _LOOKS_TO_BLAME and not (self._recorded or self.alive())
 
     def _report(self, frame: FrameType, seconds: float, *, stuck: bool) -> None:
         culprit = _running_hook(frame)

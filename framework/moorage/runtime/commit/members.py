@@ -11,6 +11,7 @@ from moorage.queue.queue import SchedulingQueue
 from moorage.runtime.commit.nominator import Nominator
 from moorage.runtime.commit.outcomes import Outcomes
 from moorage.runtime.commit.reporting import Reporter
+from moorage.runtime.commit.stalls import is_kept_out
 from moorage.runtime.decide.failure import Failure
 
 # These have a message and a way back of their own.
@@ -36,7 +37,9 @@ class Members:
         """The members that hold no room, those of some UIDs first; and the UIDs of the gated."""
         ledger, turn = self._cache.ledger.placements, {uid: at for at, uid in enumerate(first)}
         entries = [
-            entry for entry in self._queue.entries_of(group.pending) if entry.pod.uid not in ledger
+            entry
+            for entry in self._queue.entries_of(group.pending)
+            if entry.pod.uid not in ledger and not is_kept_out(entry)
         ]
         entries.sort(key=lambda entry: (turn.get(entry.pod.uid, len(turn)), entry.sequence))
         gated = {entry.pod.uid for entry in entries if entry.queue is QueueName.GATED}

@@ -32,16 +32,20 @@ class EnqueueHooks:
         self,
         config: Config,
         profiles: Profiles,
+        first_gate: Callable[[Entry], tuple[str, str] | None],
         last_gate: Callable[[Entry], tuple[str, str] | None],
         on_error: Callable[[Entry, str], None],
     ) -> None:
         sorters = (name for profile in config.profiles for name in profile.points["queueSort"])
         self.sorter = ", ".join(dict.fromkeys(sorters))
         self._profiles = profiles
+        self._first_gate = first_gate
         self._last_gate = last_gate
         self._on_error = on_error
 
     def gate(self, entry: Entry) -> tuple[str, str] | None:
+        if kept_out := self._first_gate(entry):
+            return kept_out
         try:
             gate = gate_of(self._profiles[entry.profile], entry.pod)
             return (gate[0], gate[1].message) if gate else self._last_gate(entry)
