@@ -41,6 +41,8 @@ class Cache:
         self.groups = Groups()
         self.waiting: dict[str, Pod] = {}
         """By UID, the pods that wait at Permit."""
+        self.evicting: dict[str, Pod] = {}
+        """By UID, the victims of plans under way, until they are seen leaving."""
         self.budgets = Budgets(Store())
         """Empty unless some plugin can preempt, since nothing else reads them."""
         self.real = self.shown = Shown(self.table, {}, {}, {}, None)

@@ -185,6 +185,10 @@ class Handle(Protocol):
     def nominees(self) -> Mapping[str, Pod]:
         """By UID, every pending pod for which room is being kept, as it would be once bound."""
 
+    @property
+    def evicting(self) -> Mapping[str, Pod]:
+        """By UID, the victims of plans under way, which may not show as terminating yet."""
+
     def nominate(self, pod: Pod, node_name: str | None) -> None:
         """Keep room for a pending pod from pods of no higher priority. None gives it up."""
 

@@ -191,6 +191,10 @@ class PluginHandle:
     def nominees(self) -> Mapping[str, Pod]:
         return self._cache.nominations.by_uid
 
+    @property
+    def evicting(self) -> Mapping[str, Pod]:
+        return self._cache.evicting
+
     def nominate(self, pod: Pod, node_name: str | None) -> None:
         if self.leading and pod.uid not in self.ledger:
             self._nominator.nominate(pod, node_name)

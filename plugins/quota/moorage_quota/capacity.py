@@ -24,7 +24,7 @@ from moorage import (
 from moorage_quota.args import CapacitySchedulingArgs
 from moorage_quota.book import Book
 from moorage_quota.order import first_of
-from moorage_quota.reclaim import TOO_LITTLE, Reclaim
+from moorage_quota.reclaim import Reclaim
 from moorage_quota.status import StatusWriter
 from moorage_quota.teams import Teams
 from moorage_quota.tree import Branch
@@ -116,7 +116,7 @@ class CapacityScheduling(Plugin):
         if not is_over:
             return self.handle.find_victims(state, pod, nodes, _ENOUGH_PLANS)
         if not reclaim.could_make_room():
-            return TOO_LITTLE
+            return Status.unresolvable()
         if (names := self._node_groups(leaf)) is not None:
             nodes = nodes.take(np.array([name in names for name in nodes.names], bool))
         found = self.handle.find_victims(state, pod, nodes, _ENOUGH_PLANS)

@@ -17,9 +17,11 @@ from moorage_quota.usage import Excess, Usage, governed
 # An eviction loses this much besides the time that was run, so that new work has a cost too.
 _RESTART_SECONDS = 60
 
-_NOT_BORROWED = Status.unschedulable("preemption: a victim is within its queue's guarantee")
-_UNFAIR = Status.unschedulable("preemption: a victim's queue would be left with the smaller share")
-TOO_LITTLE = Status.unresolvable("preemption: too little may be evicted to make room in the quota")
+_NOT_BORROWED = Status.unschedulable("preemption: a victim is within its queue's guarantee.")
+_UNFAIR = Status.unschedulable("preemption: a victim's queue would be left with the smaller share.")
+_TOO_LITTLE = Status.unresolvable(
+    "preemption: too little may be evicted to make room in the quota."
+)
 
 
 class Offer(NamedTuple):
@@ -92,7 +94,7 @@ class Reclaim:
         victims = list(plan.victims)
         if self._excess(victims):
             if (more := self._room_in_quota(victims)) is None:
-                return TOO_LITTLE
+                return _TOO_LITTLE
             victims = list(dict.fromkeys([*victims, *more]))
             violations = self._without(victims).budget_violations
             plan = replace(plan, victims=tuple(victims), budget_violations=violations)
@@ -100,7 +102,10 @@ class Reclaim:
         if any(pod.uid not in self.offers for pod in strangers):
             return _NOT_BORROWED
         if rivals := {pair for pod in strangers if (pair := self.offers[pod.uid].rivals)}:
-            usage = Usage(self._handle, self._pod, self._without(victims), largest=True)
+            # Else each of many claimants would find the share as large as the first one did.
+            leaving = [each.unit.pods[0] for each in self.offers.values() if each.unit.is_leaving]
+            trial = self._without([*victims, *leaving, *self._handle.evicting.values()])
+            usage = Usage(self._handle, self._pod, trial, largest=True)
             if any(usage.share(own) > usage.share(other) for own, other in rivals):
                 return _UNFAIR
         return plan

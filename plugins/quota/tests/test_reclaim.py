@@ -314,3 +314,20 @@ async def test_the_minimum_run_time_is_awaited_under_a_parents_limit_too():
     await h.end("b-next-0")
     await h.run(seconds=HOUR)
     assert list(h.running()) == ["b-next-1"]
+
+
+@pytest.mark.parametrize("grace", [0, 20])
+async def test_victims_that_have_yet_to_leave_are_no_part_of_a_share(grace):
+    h = Shared(nodes(*[1] * 10), quota("a", 0), quota("b", 0), reclaimForFairness=True)
+    h.cluster.termination_seconds = grace
+    await h.run(*pods("a", 10))
+    await h.run(*pods("b", 10))
+    assert (h.use(), len(h.evicted)) == ({"a": 5, "b": 5}, 5)
+
+
+@pytest.mark.parametrize("claimants", [pods("b", 3), pods("a-u", 3, priority=9)])
+async def test_evictions_in_quick_succession_leave_no_gang_short_of_its_quorum(claimants):
+    h = Shared(nodes(*[1] * 4), quota("a", 0), quota("b", 4))
+    await h.run(*gang("a-job", 4, least=2))
+    await h.run(*claimants)
+    assert (len(h.running()), h.running("a-job")) == (3, {})

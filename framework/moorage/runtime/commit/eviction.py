@@ -65,6 +65,7 @@ class Evictor:
         # Waiters go now: a moment later they may be past Permit, and have to be deleted.
         running = [victim for victim in plan.victims if not self._reject_waiter(victim)]
         if running:
+            self._cache.evicting.update((victim.uid, victim) for victim in running)
             self._background.spawn(partial(self._evict_all, cycle, plan, running, on_done))
         else:
             _finish(cycle, plan, None, on_done)
@@ -126,6 +127,8 @@ class Evictor:
         }
         evictions = (self._evict_and_see(pod, cycle.pod, pod in along) for pod in victims)
         errors = [e for e in await asyncio.gather(*evictions, return_exceptions=True) if e]
+        for victim in victims:
+            self._cache.evicting.pop(victim.uid, None)
         status = None
         if errors:
             key = cycle.pod.key

@@ -122,6 +122,10 @@ def _breaks(cycle: Cycle, group: GroupInfo, lost: Sequence[Pod]) -> bool:
     counts = group.counts(quorum)
     if earlier := cycle.shown.lost.get(group):
         counts -= Counter(earlier)
+    if evicting := cycle.cache.evicting:  # The watch has yet to show that these are leaving.
+        doomed = (pod for pod in group.placed if pod.uid in evicting and cycle.table.pod(pod.uid))
+        gone = {pod.uid for pod in lost}
+        counts -= Counter(group.task_of(pod) for pod in doomed if pod.uid not in gone)
     losses = Counter(group.task_of(pod) for pod in lost if group.is_placed(pod.uid))
     if is_offered:
         return missing(quorum, counts - losses) > max(missing(quorum, counts), 0)
