@@ -54,7 +54,8 @@ class CapacityScheduling(Plugin):
         self._book.on_new_queues.append(lambda: self._retries.add(None))
         self._retries: WorkQueue[str | None] = WorkQueue(self.handle, self._retry)
         self.handle.shared(Teams).book = self._book
-        self.handle.shared(StatusWriter).start(writes=self.args.write_status)
+        writes = self.args.write_status and not self.handle.dry_run
+        self.handle.shared(StatusWriter).start(writes=writes)
 
     @hookimpl
     def sub_queue(self, pod: Pod) -> Hashable:

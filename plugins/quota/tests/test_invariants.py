@@ -6,7 +6,7 @@ from itertools import count
 from math import inf
 from random import Random
 
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from moorage import Plugin, hookimpl
@@ -17,7 +17,7 @@ NEEDED = ("PrioritySort", "NodeResourcesFit", "DefaultPreemption", "DefaultBinde
 PLUGINS = {"disabled": [{"name": "*"}], "enabled": [{"name": name} for name in NEEDED]}
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(seed=st.integers(0, 2**32))
 def test_sharing_keeps_its_promises(seed):
     asyncio.run(play(Random(seed)))

@@ -11,6 +11,7 @@ from plugins.quota.tests.support import (
     gang,
     nodes,
     pod,
+    pod_group,
     pods,
     queue,
     quota,
@@ -331,3 +332,26 @@ async def test_evictions_in_quick_succession_leave_no_gang_short_of_its_quorum(c
     await h.run(*gang("a-job", 4, least=2))
     await h.run(*claimants)
     assert (len(h.running()), h.running("a-job")) == (3, {})
+
+
+async def test_a_gang_of_several_tasks_is_judged_by_each_tasks_minimum():
+    def member(name, task, size):
+        notes = {"scheduling.k8s.io/group-name": "a-job", "volcano.sh/task-spec": task}
+        return pod(name, size, annotations=notes)
+
+    group = pod_group("a-job", 2, minTaskMember={"worker": 1, "server": 1})
+    h = Shared(nodes(2, 2, 2, 1), quota("a", 3), quota("b", 7), group)
+    await h.run(*(member(f"a-{i}", "worker", 2) for i in range(3)), member("a-ps", "server", 1))
+    await h.run(*pods("b", 7))
+    assert (h.use(), len(h.evicted), "a-ps" in h.running()) == ({"a": 3, "b": 4}, 2, True)
+
+
+async def test_a_gang_of_mixed_sizes_is_charged_for_each_member():
+    members = gang("b-job", 3, 1)
+    members[0] = gang("b-job", 3, 4)[0]
+    h = Shared(nodes(4, 4), quota("a", 0), quota("b", 5))
+    await h.run(*pods("a", 8))
+    await h.run(*members)
+    assert h.evicted == []
+    await h.run(quota("b", 6, 6))
+    assert (h.use(), len(h.evicted)) == ({"a": 2, "b": 6}, 6)
