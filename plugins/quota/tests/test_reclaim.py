@@ -340,7 +340,7 @@ async def test_a_gang_of_several_tasks_is_judged_by_each_tasks_minimum():
         return pod(name, size, annotations=notes)
 
     group = pod_group("a-job", 2, minTaskMember={"worker": 1, "server": 1})
-    h = Shared(nodes(2, 2, 2, 1), quota("a", 3), quota("b", 7), group)
+    h = Shared(nodes(7), quota("a", 3), quota("b", 7), group)
     await h.run(*(member(f"a-{i}", "worker", 2) for i in range(3)), member("a-ps", "server", 1))
     await h.run(*pods("b", 7))
     assert (h.use(), len(h.evicted), "a-ps" in h.running()) == ({"a": 3, "b": 4}, 2, True)
