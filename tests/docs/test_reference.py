@@ -30,6 +30,10 @@ def public(thing):
     return {name for name in dir(thing) if not name.startswith("_")}
 
 
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == REFERENCE, "run `make reference`"
+
+
 def test_every_hook_is_listed_with_its_arguments():
     hooks = [spec for spec in vars(specs).values() if hasattr(spec, "moorage_spec")]
     assert specs.filter in hooks
