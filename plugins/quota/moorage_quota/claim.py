@@ -1,5 +1,6 @@
 """The room that one waiting job has claimed, and the search for it."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from math import inf
@@ -81,8 +82,19 @@ class Claim:
             return
         if options and options[0][1] != self._tried:
             self._tried = options[0][1]
-            if not any(self._take(names, taken) for _, names in options) and not self.room:
+            if any(self._take(names, taken) for _, names in options):
+                return
+            if self._quorum and self._quorum.topology:
+                self._take_enough(forecast.in_order(self.moment, self._domains, taken), taken)
+            if not self.room:
                 self._take_whole_nodes(taken)
+
+    def _take_enough(self, names: list[str], taken: set[str]) -> None:
+        """Wait for as few of these openings as will do. No one domain may hold slices or roles."""
+        if self._take(names, taken):
+            # Each success replaces the room, and is followed only by tries with fewer.
+            counts = range(self._wanted[1] + 1, len(names))
+            bisect_left(counts, True, key=lambda count: self._take(names[:count], taken))
 
     def _take(self, names: list[str], taken: set[str]) -> bool:
         """Amounts only find the candidates. Every filter has to agree."""

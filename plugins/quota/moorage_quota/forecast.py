@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from moorage import Column, Handle, NodeInfo, Pod
+from moorage import Column, Handle, Mask, NodeInfo, Pod
 from moorage_quota.units import Amounts, amounts_of, total
 
 UNDECLARED = 2.0**35
@@ -74,11 +74,7 @@ class Forecast:
         self, than: float, domains: Column, taken: set[str]
     ) -> list[tuple[float, list[str]]]:
         """For each domain with room before then, soonest first: when, and a node for each pod."""
-        usable = domains >= 0
-        usable[[self._row_of[name] for name in taken if name in self._row_of]] = False
-        for row in (self._is_stale & usable).nonzero()[0].tolist():
-            self._refresh(row)
-        in_time = (self._moments < than) & usable[:, None]
+        in_time = self._in_time(than, domains, taken)
         rows, found = in_time.nonzero()[0], []
         codes = domains[rows]
         for code in (np.bincount(codes) >= self._count).nonzero()[0].tolist():
@@ -86,6 +82,19 @@ class Forecast:
             first = moments.argsort(kind="stable")[: self._count]
             found.append((moments[first[-1]], [self._names[row] for row in theirs[first].tolist()]))
         return sorted(found, key=lambda option: option[0])
+
+    def in_order(self, than: float, domains: Column, taken: set[str]) -> list[str]:
+        """The node of each opening before then, soonest first."""
+        in_time = self._in_time(than, domains, taken)
+        rows = in_time.nonzero()[0][self._moments[in_time].argsort(kind="stable")]
+        return [self._names[row] for row in rows.tolist()]
+
+    def _in_time(self, than: float, domains: Column, taken: set[str]) -> Mask:
+        usable = domains >= 0
+        usable[[self._row_of[name] for name in taken if name in self._row_of]] = False
+        for row in (self._is_stale & usable).nonzero()[0].tolist():
+            self._refresh(row)
+        return (self._moments < than) & usable[:, None]
 
     def _refresh(self, row: int) -> None:
         moments = [moment for moment, _ in islice(self._openings(self._names[row]), self._count)]
