@@ -169,3 +169,11 @@ async def test_the_rack_is_kept_by_nomination_across_a_restart():
     await h.advance(40)
     assert h.bindings == {"a-0": "r1-0", "a-1": "r1-1"}
     assert {"on-r2-0", "on-r2-1"} <= names(h)
+
+
+async def test_replacements_in_two_slices_each_preempt_in_their_own_rack():
+    members = job(4, slices(2, "rack"), priority=10)
+    members[0]["spec"]["nodeName"], members[2]["spec"]["nodeName"] = "r1-0", "r2-0"
+    h = harness(nodes=racks(2, 2, 2), objects=[busy("r1-1"), busy("r2-1"), *members])
+    await h.advance(60)
+    assert (h.bindings.get("a-1"), h.bindings.get("a-3")) == ("r1-1", "r2-1")

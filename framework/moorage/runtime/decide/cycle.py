@@ -10,6 +10,7 @@ from moorage.model.pod import Pod
 from moorage.model.status import Status
 from moorage.plugin.state import CycleState
 from moorage.plugin.topology import Topology
+from moorage.runtime.profile.calls import Call
 from moorage.runtime.profile.hooks import Hooks, Site, guarded
 from moorage.runtime.profile.profile import Profile
 from moorage.table.nodes import Nodes
@@ -60,6 +61,7 @@ class Cycle(CycleState):
         "still_rejected",
         "table",
         "timings",
+        "topology_filter",
     )
 
     def __init__(
@@ -80,9 +82,12 @@ class Cycle(CycleState):
         self.profile = profile
         self.pod = pod
         self.hooks = hooks or (profile.timed_hooks if timed else profile.hooks)
+        self.topology_filter: Call | None = None
+        """The first filter. It goes by the name of the group's plugin, and is never skipped."""
         if (own := cache.groups.by_member.get(pod.uid)) and (topology := own.topology):
             site = Site("filter", own.plugin, profile.observer)
-            first = own.plugin, guarded(site, partial(_filter, topology))
+            self.topology_filter = guarded(site, partial(_filter, topology))
+            first = own.plugin, self.topology_filter
             self.hooks = self.hooks._replace(filter=[first, *self.hooks.filter])
         self.timings = Timings() if timed else None
         self.skipped: set[str] = set()

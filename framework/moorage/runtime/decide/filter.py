@@ -113,9 +113,11 @@ def filter_once(cycle: Cycle, nodes: Nodes) -> Filtered:
     """The rows just as they are given."""
     positions: Rows | None = None
     parts = []
-    skipped, pod = cycle.skipped, cycle.pod
+    skipped, hard, pod = cycle.skipped, cycle.topology_filter, cycle.pod
     for plugin, call in cycle.hooks.filter if len(nodes) else ():
-        if plugin not in skipped and (rejections := call(cycle, pod, nodes)) is not None:
+        if plugin in skipped and call is not hard:
+            continue
+        if (rejections := call(cycle, pod, nodes)) is not None:
             parts.append((plugin, positions, rejections))
             kept = (~rejections.mask).nonzero()[0]
             nodes, positions = nodes.take(kept), kept if positions is None else positions[kept]

@@ -99,7 +99,10 @@ class Packer:
         # The largest first pack best. If some can be left out, the smallest cost least to seat.
         smallest_first = sorted(members, key=_size)
         largest_first = sorted(members, key=_size, reverse=True)
-        yield doubtful_last(smallest_first if evict and self._spare else largest_first)
+        best = smallest_first if evict and self._spare else largest_first
+        if layout:  # One that may go anywhere must not take the seat of one that may not.
+            yield doubtful_last(sorted(best, key=lambda pod: len(layout.within[pod.uid])))
+        yield doubtful_last(best)
         yield doubtful_last(largest_first)
         yield sorted(
             largest_first, key=lambda pod: pod.derived(shape_of) not in self.diagnosis.by_shape

@@ -113,7 +113,11 @@ def comes_true(plan: Preemption, cluster: ForkedCluster, trusted: str = "") -> b
         cycle = cluster.cycle_for(pod)
         if trusted:
             cycle.hooks = cycle.hooks._replace(
-                filter=[hook for hook in cycle.hooks.filter if hook[0] != trusted],
+                filter=[
+                    (name, call)
+                    for name, call in cycle.hooks.filter
+                    if name != trusted or call is cycle.topology_filter
+                ],
                 pre_filter=[
                     (name, partial(_never_rejecting, call) if name == trusted else call)
                     for name, call in cycle.hooks.pre_filter

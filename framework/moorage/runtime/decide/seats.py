@@ -12,6 +12,7 @@ from moorage.runtime.decide.seating import shape_of
 from moorage.runtime.decide.survey import Survey
 from moorage.runtime.decide.what_if import ForkedCluster
 from moorage.table.arrays import Column
+from moorage.table.nodes import Nodes
 
 
 class CountedSeats:
@@ -28,6 +29,7 @@ class CountedSeats:
     ) -> None:
         self.nodes, self.evicting = cluster.nodes, evicting
         self.surveys: dict[Hashable, Survey] = {}
+        self._survey_of: dict[str, Survey] = {}
         self._cluster, self._usable, self._most, self._choosy = cluster, usable, most, choosy
         self.taken: dict[Hashable, tuple[Pod, Column]] = {}
 
@@ -55,13 +57,19 @@ class CountedSeats:
         return survey.harm(rows, gone, gone + left, count)
 
     def _survey(self, pod: Pod) -> Survey:
-        if (shape := pod.derived(shape_of)) not in self.surveys:
+        """Members of one shape share it, unless the topology bars them from different nodes."""
+        if pod.uid not in self._survey_of:
             cycle = self._cluster.cycle_for(pod)
             with cycle.cache.showing(cycle.shown):
-                self.surveys[shape] = Survey(
-                    cycle, self._usable, evicting=self.evicting, choosy=self._choosy
-                )
-        return self.surveys[shape]
+                rule = cycle.topology_filter
+                barred = rule(cycle, pod, Nodes(cycle.table)) if rule else None
+                key = pod.derived(shape_of), None if barred is None else barred.mask.tobytes()
+                if key not in self.surveys:
+                    self.surveys[key] = Survey(
+                        cycle, self._usable, evicting=self.evicting, choosy=self._choosy
+                    )
+            self._survey_of[pod.uid] = self.surveys[key]
+        return self._survey_of[pod.uid]
 
     def _amount_taken(self, resource: str) -> Column:
         amounts = [taken * amount_of(pod, resource) for pod, taken in self.taken.values()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Set
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -52,10 +53,18 @@ class Demand:
         )
 
     def seats(self, seats: Seats, like: Pod | None = None) -> Column:
-        """By position."""
-        tree = self.tree
-        counts: Column = seats.count(like or self.like)[tree.rows] * tree.having(self._required)
-        return counts
+        """By position, for pods of that shape in any of its parts."""
+        tree, like = self.tree, like or self.like
+        if not self.lots:
+            counts: Column = seats.count(like)[tree.rows] * tree.having(self._required)
+            return counts
+        alike = [
+            lot[0].seats(seats, pods[0])
+            for lot in self.lots
+            for pods in lot[0].shapes
+            if shape_of(pods[0]) == shape_of(like)
+        ]
+        return reduce(np.maximum, alike)
 
     def room(self, seats: Column, depth: int) -> Column:
         """By domain at a depth, how many of those seats can be used, given its slices."""
