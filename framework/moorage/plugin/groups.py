@@ -49,6 +49,9 @@ class Quorum:
     """The queue that the group is declared to be in, for a plugin that has queues."""
     topology: Topology | None = field(default=None, compare=False)
     """Where its members may go, as seen from each other."""
+    landed: Collection[Pod] = field(default=(), compare=False)
+    """For a topology: those of `done` that are members no more and still keep a node, each as a
+    pod with its `node_name`."""
 
 
 class Group(Protocol):

@@ -18,6 +18,7 @@ from moorage.model.status import Status
 from moorage.plugin.groups import Group, Membership, Quorum
 from moorage.plugin.records import QueuedPod, Signature
 from moorage.plugin.state import CycleState
+from moorage.plugin.topology import Topology
 from moorage.plugin.triggers import Trigger
 from moorage.plugin.what_if import WhatIf
 from moorage.table.arrays import Column, Mask
@@ -156,6 +157,14 @@ def quorum(group: Group) -> Quorum | Status:
     A Quorum is kept until a member joins, leaves, ends or is edited, or `handle.regroup` is
     called. A rejection keeps the members pending until then, or until one of this plugin's
     triggers fires.
+    """
+
+
+@hookspec
+def group_topology(group: Group, quorum: Quorum) -> Topology | Status | None:
+    """Give a topology to another plugin's group whose `quorum` has none. The first answer counts.
+
+    It is asked in the same profile, whenever `quorum` is, and a rejection counts as that hook's.
     """
 
 

@@ -1,6 +1,8 @@
 """Coscheduling: it says who is in a gang and what that needs. The framework does the rest."""
 
 from collections import Counter
+from collections.abc import Collection
+from itertools import chain
 
 from moorage import (
     Change,
@@ -75,8 +77,8 @@ class Coscheduling(Plugin):
         title = f"{_TITLES.get(group.kind, 'gang')} {group.key}"
         done = _done(group)
         topology = self._topology(group, rules, done, title)
-        if isinstance(topology, str):
-            return Status.pending(topology)
+        if isinstance(topology, Status):
+            return topology
         return Quorum(
             rules.min_members,
             min_per_task=rules.min_per_task,
@@ -90,6 +92,13 @@ class Coscheduling(Plugin):
             queue=rules.queue,
             topology=topology,
         )
+
+    @hookimpl
+    def group_topology(self, group: Group, quorum: Quorum) -> GangTopology | Status | None:
+        """The annotations hold in any group, such as a Reservation's replicas."""
+        rules = Rules(quorum.min_members, quorum.min_per_task)
+        title = quorum.title or f"group {group.key}"
+        return self._topology(group, rules, Counter(quorum.done), title, quorum.landed)
 
     @hookimpl
     def queue_sort(self, pod: QueuedPod) -> tuple[int, bool, float, str]:
@@ -128,20 +137,28 @@ class Coscheduling(Plugin):
         return bool(group and isinstance(quorum := group.quorum, Quorum) and quorum.topology)
 
     def _topology(
-        self, group: Group, rules: Rules, done: Counter[str], title: str
-    ) -> GangTopology | str | None:
-        """None if the gang asks for none; a string says what is wrong with a member."""
+        self,
+        group: Group,
+        rules: Rules,
+        done: Counter[str],
+        title: str,
+        landed: Collection[Pod] = (),
+    ) -> GangTopology | Status | None:
+        """None if the gang asks for none; a Status says what is wrong with a member."""
         wishes = set()
-        for pod in group.members.values():
+        for pod in chain(group.members.values(), landed):
             if not (pod.finished or pod.terminating) and (wish := pod.derived(wish_of)):
                 if isinstance(wish, Wish):
                     wishes.add(wish)
                 elif not pod.node_name:
-                    return f"pod {pod.key}: {wish}"
+                    whose = "its template" if pod.placeholder else f"pod {pod.key}"
+                    return Status.pending(f"{whose}: {wish}")
         if not (wishes or rules.levels.named or rules.sub_groups):
             return None
         self._trees.learn(sorted(rules.levels.named))
-        gang = Gang(group, title, rules, wishes, done)
+        # Those that have landed count as members that hold room, and so not as done too.
+        done -= Counter(map(group.task_of, landed))
+        gang = Gang(group, title, rules, wishes, done, {pod.uid: pod for pod in landed})
         return GangTopology(self.handle, gang, self.args.topology_levels)
 
     def _rules(self, group: Group) -> Rules | str:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from moorage import Plugin, Status, hookimpl
+from moorage import Membership, Plugin, Quorum, Status, hookimpl
 from moorage.testing import Harness, make_node, make_pod
 from plugins.gang.tests.gangs import GANG, SIZE, harness, holding, native_group, set_phase
 from plugins.gang.tests.racks import (
@@ -440,3 +440,41 @@ async def test_other_plugins_see_the_domains_and_can_place_the_gang():
     await h.delete(fillers[0])
     await h.advance(3)
     assert group.domains(h.handle.nodes).tolist() == [0, 0, -1, -1, -1]
+
+
+@pytest.mark.parametrize("launchers", [1, 2])
+@pytest.mark.parametrize("labels", [{"rack": "r9"}, {}], ids=["another rack", "no rack"])
+@pytest.mark.parametrize("name", ["0", "z"])
+async def test_a_launcher_like_the_workers_leaves_them_their_rack(launchers, labels, name):
+    spare = gpu_node("spare", launchers, **labels)
+    spare["status"]["allocatable"]["cpu"] = "1"  # The scores like it least.
+    others = [worker(name, i, {GANG: "a", SIZE: str(3 + launchers)}) for i in range(launchers)]
+    workers = job(3 + launchers, required("rack"), count=3)
+    members = [*others, *workers] if name == "0" else [*workers, *others]
+    h = harness(nodes=[*racks(3), spare], objects=members)
+    await h.advance(3)
+    assert (per_rack(h), by_rank(h, name)) == ({"r1": 3}, ["spare"] * launchers)
+
+
+class Pairs(Plugin):
+    @hookimpl
+    def membership(self, pod):
+        return Membership("pair", "default/pair")
+
+    @hookimpl
+    def quorum(self):
+        return Quorum(2)
+
+    @hookimpl
+    def pre_filter(self):
+        return Status.skip()
+
+
+async def test_the_annotations_hold_in_another_plugins_group_though_it_skips_its_filter():
+    pods = [worker("a", i, required("rack")) for i in range(3)]
+    h = Harness(Pairs, "Coscheduling", nodes=racks(1, 2), objects=pods)
+    await h.advance(3)
+    assert per_rack(h) == {"r2": 2}
+    waiting = next(pod for pod in h.handle.pods.values() if not pod.node_name)
+    verdicts = h.handle.run_filters(waiting, h.handle.nodes)
+    assert verdicts[0].message == "node(s) were outside the group's rack, r2"

@@ -6,12 +6,12 @@ are let in, and the placeholders, which stay in the queue, take whichever nodes 
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from heapq import heapify, heappop, heappush
 from itertools import groupby
 
-from moorage import Handle, NodeInfo, Pod, WorkQueue
+from moorage import Group, Handle, NodeInfo, Pod, Quorum, WorkQueue
 from moorage_reservation.hold import Hold
 from moorage_reservation.lending import Lending
 from moorage_reservation.room import Amounts
@@ -20,6 +20,9 @@ from moorage_reservation.stored import Slot
 # The least and the most time between two choices of the nodes.
 _INTERVAL_SECONDS, _REVIEW_SECONDS = 60, 300
 _STEPS_PER_TURN = 32
+
+_Entry = tuple[float, bool, str]
+"""The share of a node that is taken, whether it has yet to be drained, and its name."""
 
 
 def drain_queue(handle: Handle) -> WorkQueue[Drain]:
@@ -78,10 +81,14 @@ class Drain:
         needed = {node.name: self._lending.needed(node, holds[0]) for node in handle.nodes}
         pods = {hold: Pod(hold.queued(), placeholder=True) for hold in holds}
 
-        def entry(node: NodeInfo, room: Amounts) -> tuple[float, bool, str]:
+        def entry(node: NodeInfo, room: Amounts) -> _Entry:
             return _share_taken(node, needed[node.name], room), node.name not in drained, node.name
 
         holds.sort(key=lambda hold: (-sum(hold.whole.left.values()), hold.task))
+        group = handle.group_of(pods[holds[0]])
+        if group and isinstance(quorum := group.quorum, Quorum) and quorum.topology:
+            entries = [entry(node, holds[0].whole.left) for node in handle.nodes]
+            return await _by_topology(handle, group, holds, entries)
         for _, alike in groupby(holds, key=lambda hold: hold.task):
             left = list(alike)
             room = left[0].whole.left
@@ -95,12 +102,46 @@ class Drain:
                     return None
                 if node is None:
                     continue
-                trial.remove(p for p in node.pods if not (p.is_hold or p.stays_with_node))
+                trial.remove(_leaving(node))
                 if trial.place(pods[hold], within=[node.name]):
                     chosen[hold.task, left.pop().index] = node.name
                     needed[node.name].update(room)
                     heappush(heap, entry(node, room))
         return chosen
+
+
+async def _by_topology(
+    handle: Handle, group: Group, holds: list[Hold], entries: list[_Entry]
+) -> dict[Slot, str] | None:
+    """Empty the fewest nodes that seat the group, in the least taken domains first."""
+    domains = defaultdict(list)
+    for code, entry in zip(group.domains(handle.nodes).tolist(), entries, strict=True):
+        if code >= 0:
+            domains[code].append(entry)
+    ranked = sorted(
+        map(sorted, domains.values()),
+        key=lambda own: (sum(e[0] for e in own[: len(holds)]), min(e[1] for e in own)),
+    )
+    names, slots = [e[-1] for own in ranked for e in own], {h.uid: (h.task, h.index) for h in holds}
+    best, too_few, enough, count = dict[Slot, str](), 0, len(names), len(names)
+    while count > too_few:
+        trial, nodes = handle.what_if(), filter(None, map(handle.node, names[:count]))
+        trial.remove(pod for node in nodes for pod in _leaving(node))
+        trial.place_group(group, within=names[:count])
+        seats = {slots[uid]: pod.node_name for uid, pod in trial.added.items() if uid in slots}
+        if seats and len(seats) >= len(best):
+            best, enough = seats, count
+        else:
+            too_few = count
+        count = (too_few + enough) // 2
+        await handle.sleep(0)
+        if any(hold.uid in handle.ledger for hold in holds):
+            return None
+    return best
+
+
+def _leaving(node: NodeInfo) -> list[Pod]:
+    return [pod for pod in node.pods if not (pod.is_hold or pod.stays_with_node)]
 
 
 def _share_taken(node: NodeInfo, needed: Counter[str], room: Amounts) -> float:

@@ -75,11 +75,13 @@ class Hold:
         """There is no template while the spec is invalid. It `is_early` before its `startTime`."""
         self.stored, self.spec, self.is_early = stored, stored.spec, is_early
         self.profile, self.template = profile, template
+        self._stand_in: Pod | None = None
 
     # Getting and losing a node
 
     def vacate(self) -> None:
         self.phase, self.node, self.overrun = Phase.UNPLACED, "", False
+        self._stand_in = None
         self.draining = ""
         """While it has no node, the one that is being drained for it."""
         self.capacity: Amounts = {}
@@ -230,6 +232,14 @@ class Hold:
         annotations = template.annotations | starts
         metadata = {"uid": self.uid, "labels": template.labels, "annotations": annotations}
         return self._as_pod(metadata, template.spec, template.status)
+
+    def stand_in(self) -> Pod | None:
+        """The template on its node, whoever has the room now. The other holds keep close to it."""
+        if self.template and not self._stand_in:
+            raw = self.queued()
+            raw["spec"]["nodeName"] = self.node
+            self._stand_in = Pod(raw, placeholder=True)
+        return self._stand_in
 
     def _as_pod(self, metadata: Obj, spec: Obj, status: Obj) -> Obj:
         own = {

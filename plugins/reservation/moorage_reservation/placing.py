@@ -56,6 +56,7 @@ class Placing:
             timeout=_TIMEOUT_SECONDS,
             disruption="single",
             title=str(self._stored),
+            landed=[pod for hold in self._placed if (pod := hold.stand_in())],
         )
 
     def start(self) -> None:
@@ -112,4 +113,6 @@ class Placing:
             return group.message
         placeholder, why = group.misfit
         task = next((hold.task for hold in self._holds if hold.uid == placeholder.uid), "")
+        if isinstance(quorum := group.quorum, Quorum) and quorum.topology:  # It names the domain.
+            return group.message.replace(f"; pod {placeholder.name}:", f'; task "{task}":')
         return f'task "{task}": {why}'

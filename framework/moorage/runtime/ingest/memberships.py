@@ -1,5 +1,6 @@
 """Each pod, filed in the group that a plugin says it is in."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 
 from moorage.cache.cache import Cache
@@ -7,9 +8,8 @@ from moorage.model.pod import Pod
 from moorage.model.status import Status
 from moorage.plugin.groups import Group, Membership, Quorum
 from moorage.runtime.background import Background
-from moorage.runtime.profile.calls import Call
 from moorage.runtime.profile.faults import BadResultError, PluginError, log_fault
-from moorage.runtime.profile.profile import Profiles
+from moorage.runtime.profile.profile import Profile, Profiles
 
 _GANGS = "Coscheduling"
 
@@ -39,7 +39,7 @@ class Memberships:
             for profile in [own] if own and is_ours_to_place else self._profiles.values():
                 for plugin, call in profile.hooks.membership:
                     if joins := call(pod):
-                        ask = partial(_quorum, dict(profile.hooks.quorum)[plugin], plugin)
+                        ask = partial(_quorum, profile, plugin)
                         groups.put(pod, joins, plugin, ask, ours=own is not None)
                         return
         except PluginError as error:
@@ -75,9 +75,13 @@ def _unread_group(pod: Pod) -> Status | None:
     return None
 
 
-def _quorum(call: Call, plugin: str, group: Group) -> Quorum | Status:
+def _quorum(profile: Profile, plugin: str, group: Group) -> Quorum | Status:
     try:
-        answer: Quorum | Status | None = call(group)
+        answer: Quorum | Status | None = dict(profile.hooks.quorum)[plugin](group)
+        if isinstance(answer, Quorum) and not answer.topology:
+            for other, call in profile.hooks.group_topology:
+                if other != plugin and (found := call(group, answer)) is not None:
+                    return found if isinstance(found, Status) else replace(answer, topology=found)
     except PluginError as error:
         log_fault(f"Group {group.key}", error, error)
         return Status.error(str(error))

@@ -39,6 +39,7 @@ class Hooks(NamedTuple):
     choose_sub_queue: list[Hook]
     membership: list[Hook]
     quorum: list[Hook]
+    group_topology: list[Hook]
     pre_filter: list[Hook]
     filter: list[Hook]
     post_filter: list[Hook]
@@ -94,6 +95,10 @@ def _is_hashable(result: Hashable, _: Pod) -> bool:
     return hash(result) is not None
 
 
+def _has_layouts(result: object, *_: object) -> bool:
+    return hasattr(result, "layouts")
+
+
 def _answers_all(result: Sized, pods: Sized) -> bool:
     return len(result) == len(pods)
 
@@ -115,6 +120,9 @@ _ALLOWED = {
     "choose_sub_queue": _Allowed("a key of heads", (), (object,), _is_a_head),
     "membership": _Allowed("a Membership, or None", (), (Membership,)),
     "quorum": _Allowed("a Quorum, or a rejection", _REJECT, (Quorum,)),
+    "group_topology": _Allowed(
+        "a Topology, a rejection, or None", _REJECT, (object,), _has_layouts
+    ),
     "pre_filter": _Allowed(
         f"a set of node names, Status.skip(), {_GO_ON}", (Code.SKIP, *_REJECT), (Set,)
     ),

@@ -66,7 +66,7 @@ class GangTopology:
         if not tree.names:
             return Status.pending("there are no nodes")
         placed = {pod.uid: at for pod in root.pods if (at := self._position(pod)) is not None}
-        holding = {pod.uid for pod in root.pods if pod.uid in self._handle.ledger}
+        holding = {pod.uid for pod in root.pods if self._node_of(pod)}
         selection = Selection(self._gang, root, members, holding, seats)
         if selection.obstacle:
             return Status.pending(f"{title} has {selection.obstacle}")
@@ -142,19 +142,23 @@ class GangTopology:
 
     @cached_property
     def _root(self) -> Part:
-        group, _, rules, _, done = self._gang
+        group, _, rules, _, done, landed = self._gang
         members = [
             pod
-            for pod in group.members.values()
+            for pod in {**group.members, **landed}.values()
             if (done and pod.phase == "Succeeded") or not (pod.finished or pod.terminating)
         ]
         divider = Divider(members, rules.min_members, self._domain_of)
         return divider.divide(rules.levels, rules.sub_groups)
 
-    def _position(self, pod: Pod) -> int | None:
+    def _node_of(self, pod: Pod) -> str:
         """Where the member holds room, if it does."""
-        placement = self._handle.ledger.get(pod.uid)
-        return self._tree.position_of.get(placement.pod.node_name) if placement else None
+        if placement := self._handle.ledger.get(pod.uid):
+            return placement.pod.node_name
+        return pod.node_name if pod.uid in self._gang.landed else ""
+
+    def _position(self, pod: Pod) -> int | None:
+        return self._tree.position_of.get(name) if (name := self._node_of(pod)) else None
 
     def _domain_of(self, pod: Pod, levels: Levels) -> int | None:
         # Slices outlast the what-if that may be showing, so the pod's own word comes first.

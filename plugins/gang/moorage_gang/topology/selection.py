@@ -1,7 +1,7 @@
 """Which members to seat: all that could start, or the fewest that would do."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import islice
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ class Gang(NamedTuple):
     rules: Rules
     wishes: Set[Wish]
     done: Counter[str]
+    landed: Mapping[str, Pod]
+    """By UID, `Quorum.landed`."""
 
 
 class Selection:
