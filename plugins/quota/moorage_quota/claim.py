@@ -26,6 +26,7 @@ class Claim:
         self.free_since: float | None = None
         self._moments: dict[str, float] = {}
         self._tried: list[str] = []
+        self._earliest_start = inf
         largest, nodes = max(self.pods, key=size), handle.nodes
         verdicts = handle.run_filters(largest, nodes)
         domains = waiter.group.domains(nodes) if waiter.group else np.zeros(len(nodes), int)
@@ -42,8 +43,9 @@ class Claim:
 
     @property
     def lent_until(self) -> float:
-        """The job cannot be counted on to start before this."""
-        return max(moment % UNDECLARED for moment in self._current_moments().values())
+        """The last declared end that it waits for. A pod that got in anyway does not extend it."""
+        moments = self._current_moments().values()
+        return min(max(moment % UNDECLARED for moment in moments), self._earliest_start)
 
     @property
     def is_crowded_out(self) -> bool:
@@ -75,12 +77,11 @@ class Claim:
         Room that is free already needs no claim, unless smaller `rivals` are waiting for it too.
         """
         if not taken.isdisjoint(self.room) or self.moment == inf:
-            self.room, self._moments, self._tried = {}, {}, []
+            self.room, self._moments, self._tried, self._earliest_start = {}, {}, [], inf
         forecast = self._forecasts.get(*self._wanted)
         options = forecast.sooner(self.moment, self._domains, taken)[:_MOST_DOMAINS]
-        if self.room and options and not (options[0][0] or has_rivals):
-            return
-        if options and options[0][1] != self._tried:
+        is_worth_it = options and (options[0][0] or has_rivals or not self.room)
+        if is_worth_it and options[0][1] != self._tried:
             self._tried = options[0][1]
             if any(self._take(names, taken) for _, names in options):
                 return
@@ -88,6 +89,8 @@ class Claim:
                 self._take_enough(forecast.in_order(self.moment, self._domains, taken), taken)
             if not self.room:
                 self._take_whole_nodes(taken)
+        if 0 < self.moment < UNDECLARED:
+            self._earliest_start = min(self._earliest_start, self.moment)
 
     def _take_enough(self, names: list[str], taken: set[str]) -> None:
         """Wait for as few of these openings as will do. No one domain may hold slices or roles."""

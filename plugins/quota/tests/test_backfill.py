@@ -251,3 +251,11 @@ async def test_a_job_claims_only_where_its_claimed_devices_are_free(devices, cla
     await h.run(pod_claiming("a-big", namespace="a", cpu=8), seconds=301)
     await h.run(pod("a-long", {"cpu": 1}))
     assert ("a-long" not in h.running()) == claims
+
+
+async def test_a_long_guaranteed_pod_on_claimed_room_does_not_open_it_to_long_borrowers():
+    queues = quota("a", 8), quota("b", 1)
+    h = await waiting(nodes(8), [pod("a-old", hours=2)], [pod("a-big", 8)], *queues)
+    await h.run(pod("b-guaranteed", hours=72))
+    await h.run(pod("b-long", hours=24), pod("b-short", hours=1))
+    assert sorted(h.running()) == ["a-old", "b-guaranteed", "b-short"]
