@@ -83,9 +83,8 @@ class Claim:
         is_worth_it = options and (options[0][0] or has_rivals or not self.room)
         if is_worth_it and options[0][1] != self._tried:
             self._tried = options[0][1]
-            if any(self._take(names, taken) for _, names in options):
-                return
-            if self._quorum and self._quorum.topology:
+            has_moved = any(self._take(names, taken) for _, names in options)
+            if not has_moved and self._quorum and self._quorum.topology:
                 self._take_enough(forecast.in_order(self.moment, self._domains, taken), taken)
             if not self.room:
                 self._take_whole_nodes(taken)
