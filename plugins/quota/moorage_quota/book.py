@@ -65,6 +65,8 @@ class Book:
         """Told of changes, other than a pod's end, that may let a waiting pod start or reclaim."""
         self.profiles: set[str | None] = set()
         """Those that enable CapacityScheduling."""
+        self.reclaimers: set[str] = set()
+        """The UIDs of pods whose room was taken from another queue."""
         self._tree: Tree | None = None
         self._is_nested = False
         self._changed: dict[Job, None] = {}

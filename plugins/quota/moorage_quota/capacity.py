@@ -34,7 +34,6 @@ from moorage_quota.usage import Usage
 _NEVER = Status.unschedulable("preemption: not eligible due to preemptionPolicy=Never.")
 _VICTIMS_LEAVING = Status.pending("preemption: its victims are still leaving.")
 _ENOUGH_PLANS = 100
-# Room that is nominated for a borrower can be reclaimed once that has bound.
 _BEHIND_A_NOMINEE_SECONDS = 10
 
 
@@ -110,8 +109,7 @@ class CapacityScheduling(Plugin):
         if pod.spec.get("preemptionPolicy") == "Never":
             return _NEVER
         leaf, reclaim = self._book.leaf_of(pod), self._reclaim(state, pod)
-        rivals = (self._book.leaf_of(other) is not leaf for other in self.handle.nominees.values())
-        if any(rivals) and self._book.may_be_guaranteed(pod):
+        if self._is_behind_a_nominee(pod, leaf):
             self._retries.add(pod.uid, after=_BEHIND_A_NOMINEE_SECONDS)
         is_over, reclaim.spares_all = reclaim.spares_all, False
         if not is_over:
@@ -135,6 +133,14 @@ class CapacityScheduling(Plugin):
         return self._reclaim(state, pod).review(plan)
 
     @hookimpl
+    def post_preemption(self, pod: Pod, plan: Preemption) -> None:
+        book, ledger, nominees = self._book, self.handle.ledger, self.handle.nominees
+        leaf = book.leaf_of(pod)
+        if any(v.uid in book.reclaimers or book.leaf_of(v) is not leaf for v in plan.victims):
+            book.reclaimers = {uid for uid in book.reclaimers if uid in ledger or uid in nominees}
+            book.reclaimers.update(nominee.uid for nominee, _ in plan.nominations)
+
+    @hookimpl
     def triggers(self) -> list[Trigger]:
         """A change to a queue has every pod tried again."""
         return [
@@ -149,6 +155,14 @@ class CapacityScheduling(Plugin):
     def _reclaim(self, state: CycleState, pod: Pod) -> Reclaim:
         reclaim = state[self] = state.get(self) or Reclaim(self.handle, self.args, state, pod)
         return reclaim
+
+    def _is_behind_a_nominee(self, pod: Pod, leaf: Branch) -> bool:
+        """Whether room is kept for a pod that it may be able to evict, once that has bound."""
+        book, nominees = self._book, self.handle.nominees.values()
+        if any(book.leaf_of(each) is leaf and each.priority < pod.priority for each in nominees):
+            return True
+        is_rivalled = any(book.leaf_of(each) is not leaf for each in nominees)
+        return is_rivalled and book.may_be_guaranteed(pod)
 
     def _is_worth_a_try(self, pod: Pod) -> bool:
         state, leaf = CycleState(), self._book.leaf_of(pod)

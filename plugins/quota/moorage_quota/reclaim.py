@@ -19,6 +19,7 @@ _RESTART_SECONDS = 60
 
 _NOT_BORROWED = Status.unschedulable("preemption: a victim is within its queue's guarantee.")
 _UNFAIR = Status.unschedulable("preemption: a victim's queue would be left with the smaller share.")
+_FOOTHOLD = Status.unschedulable("preemption: it would borrow on top of reclaimed room.")
 _TOO_LITTLE = Status.unresolvable(
     "preemption: too little may be evicted to make room in the quota."
 )
@@ -78,8 +79,10 @@ class Reclaim:
         if self._book.leaf_of(victim) is not self._leaf:
             return victim.uid not in self._book.job_of or victim.uid not in self.offers
         job = self._book.job_of.get(victim.uid)
-        if job is None or self._leaf.parent is None:
+        if self._leaf.parent is None:
             return False
+        if job is None:  # A nominee, whose plan may be too new to have been noted.
+            return victim.uid in self._book.reclaimers or bool(self._handle.evicting)
         since = job.placed_at[victim.uid][0] if victim.started_at is None else victim.started_at
         return not ((victim.is_hold or victim.derived(may_go)) and self._is_ripe(self._leaf, since))
 
@@ -98,6 +101,8 @@ class Reclaim:
             victims = list(dict.fromkeys([*victims, *more]))
             violations = self._without(victims).budget_violations
             plan = replace(plan, victims=tuple(victims), budget_violations=violations)
+        if self._borrows_on_reclaimed_room(victims):
+            return _FOOTHOLD
         strangers = [pod for pod in victims if self._book.leaf_of(pod) is not self._leaf]
         if any(pod.uid not in self.offers for pod in strangers):
             return _NOT_BORROWED
@@ -109,6 +114,15 @@ class Reclaim:
             if any(usage.share(own) > usage.share(other) for own, other in rivals):
                 return _UNFAIR
         return plan
+
+    def _borrows_on_reclaimed_room(self, victims: list[Pod]) -> bool:
+        """The other queue could then reclaim it in turn, and so on for ever."""
+        leaf, book = self._leaf, self._book
+        if not any(pod.uid in book.reclaimers and book.leaf_of(pod) is leaf for pod in victims):
+            return False
+        usage = Usage(self._handle, self._pod, self._without(victims), drawn={})
+        grows = any(usage.used(leaf, name) > leaf.used[name] for name in governed(book))
+        return grows and not usage.is_within_guarantee(leaf)
 
     def _of(self, other: Branch, usage: Usage, own: Branch | None) -> Iterator[tuple[str, Offer]]:
         """A unit costs the work that it would lose, and less the more that its branch borrows."""

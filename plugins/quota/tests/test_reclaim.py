@@ -355,3 +355,22 @@ async def test_a_gang_of_mixed_sizes_is_charged_for_each_member():
     assert h.evicted == []
     await h.run(quota("b", 6, 6))
     assert (h.use(), len(h.evicted)) == ({"a": 2, "b": 6}, 6)
+
+
+@pytest.mark.parametrize("grace", [0, 10])
+async def test_room_that_was_taken_back_is_no_foothold_for_borrowing_it_all(grace):
+    """Else each small pod would reclaim the node, and lose it to its own team's large one."""
+    h = Shared(nodes(4, 2), quota("a", 3), quota("b", 3))
+    h.cluster.termination_seconds = grace
+    await h.run(pod("a-large", 4, priority=9))
+    await h.run(pod("b-large", 4, priority=9), pod("a-small", 3), pod("b-small", 3))
+    assert (list(h.running()), h.evicted) == (["b-small"], ["a-large"])
+
+
+@pytest.mark.parametrize("urgent", [[pod("b-u", 4, priority=9)], gang("b-u", 4, priority=9)])
+async def test_priority_still_rules_in_room_that_was_taken_back(urgent):
+    h = Shared(nodes(4), quota("a", 0), quota("b", 4))
+    await h.run(pod("a-0", 4))
+    await h.run(*pods("b-low", 3))
+    await h.run(*urgent)
+    assert len(h.running("b-u")) == len(urgent)
