@@ -49,6 +49,8 @@ FULL = scene(*(make_pod(n, cpu=2, node=n) for n in ("n1", "n2")), make_pod(cpu=7
 PACKAGES = {
     "Coscheduling": "gang",
     "NodeResourceTopologyMatch": "numa",
+    "CapacityScheduling": "quota",
+    "Backfill": "quota",
     "Reservation": "reservation",
     "BatchSandbox": "sandbox",
 }
