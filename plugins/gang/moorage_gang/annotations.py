@@ -1,4 +1,4 @@
-"""Kueue's and KAI's annotations, and the labels that give a pod its set and its rank."""
+"""Kueue's, KAI's and Volcano's annotations, and the labels that give a pod its set and its rank."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,8 @@ from itertools import pairwise
 import msgspec
 
 from moorage import Pod, is_qualified_name
-from moorage_gang.wishes import Levels, Slices, Wish
+from moorage_gang.volcano import NetworkTopology, levels_of
+from moorage_gang.wishes import ANYWHERE, Levels, Slices, Wish
 
 _KUEUE, _KAI = "kueue.x-k8s.io/", "kai.scheduler/"
 REQUIRED = _KUEUE + "podset-required-topology"
@@ -25,10 +26,14 @@ SEGMENT_LEVELS = (
     _KAI + "segment-topology-required-placement",
     _KAI + "segment-topology-preferred-placement",
 )
+TIER_MODE = "volcano.sh/network-topology-mode"
+HIGHEST_TIER = "volcano.sh/network-topology-highest-tier"
 _ASKING = frozenset({REQUIRED, PREFERRED, UNCONSTRAINED, SLICE_LEVEL, SLICE_SIZE, SLICE_LAYERS}) | {
     *KAI_LEVELS,
     *SEGMENT_LEVELS,
     SEGMENT_SIZE,
+    TIER_MODE,
+    HIGHEST_TIER,
 }
 _READ = sorted({*_ASKING, SET_GROUP, KAI_TOPOLOGY})
 
@@ -96,8 +101,10 @@ def workload_of(pod: Pod) -> str | None:
         if all(key in pod.labels for key in keys):
             return "-".join(pod.labels[key] for key in keys)
     owner = pod.controller or {}
-    # As in Kueue, each replica of a Deployment is a workload by itself.
-    return None if owner.get("kind") in ("ReplicaSet", "DaemonSet") else owner.get("name")
+    # In Kueue, each replica of a Deployment is a workload by itself. Volcano keeps them together.
+    is_volcanos = TIER_MODE in pod.annotations or HIGHEST_TIER in pod.annotations
+    apart = ("DaemonSet",) if is_volcanos else ("ReplicaSet", "DaemonSet")
+    return None if owner.get("kind") in apart else owner.get("name")
 
 
 @lru_cache(maxsize=1024)
@@ -108,7 +115,7 @@ def _parsed(annotations: tuple[tuple[str, str], ...]) -> Wish | str:
             raise _wrong(UNCONSTRAINED, given[UNCONSTRAINED], 'write "true" or "false"')
         return Wish(
             _levels(given, *KAI_LEVELS),
-            _levels(given, REQUIRED, PREFERRED),
+            _levels(given, REQUIRED, PREFERRED) | _tiers(given),
             _slices(given),
             given.get(SET_GROUP, ""),
             given.get(UNCONSTRAINED, "").lower() == "true",
@@ -116,6 +123,17 @@ def _parsed(annotations: tuple[tuple[str, str], ...]) -> Wish | str:
         )
     except ValueError as error:
         return str(error)
+
+
+def _tiers(given: Mapping[str, str]) -> Levels:
+    if TIER_MODE not in given and HIGHEST_TIER not in given:
+        return ANYWHERE
+    mode, tier = given.get(TIER_MODE, "hard").lower(), given.get(HIGHEST_TIER, "1")
+    if mode not in ("hard", "soft"):
+        raise _wrong(TIER_MODE, given[TIER_MODE], 'write "hard" or "soft"')
+    if not _NUMBER.fullmatch(tier):
+        raise _wrong(HIGHEST_TIER, tier, 'write the number of a tier, such as "2"')
+    return levels_of(NetworkTopology("hard" if mode == "hard" else "soft", int(tier)))
 
 
 def _slices(given: Mapping[str, str]) -> tuple[Slices, ...]:

@@ -170,12 +170,17 @@ class Tiers:
         return min(higher, key=lambda each: (each.tier, each.name), default=None)
 
 
-def values_of_tier(level: str, known: Mapping[str, list[str | None]]) -> list[str | None] | None:
-    """A limit need not be a tier that exists. Above them all is the whole cluster."""
+def values_of_tier(
+    level: str, known: Mapping[str, list[str | None]], *, are_all: bool
+) -> list[str | None] | None:
+    """A limit need not be a tier that exists. Above them all is the whole cluster.
+
+    Unless those `known` `are_all`, since a malformed HyperNode may be of a higher tier.
+    """
     if level in known or not (number := level.removeprefix(TIER)).isdecimal():
         return known.get(level)
     tiers = [int(tier) for name in known if (tier := name.removeprefix(TIER)).isdecimal()]
     if not (lower := [tier for tier in tiers if tier < int(number)]):
         return None
     values = known[f"{TIER}{max(lower)}"]
-    return ["the cluster"] * len(values) if lower == tiers else values
+    return ["the cluster"] * len(values) if are_all and lower == tiers else values

@@ -404,6 +404,8 @@ async def test_pods_that_kueue_has_placed_follow_their_selectors():
         ),
         ({KAI + "segment-topology-required-placement": "rack"}, "needs kai.scheduler/segment-size"),
         ({KUEUE + "podset-unconstrained-topology": "yes"}, 'write "true" or "false"'),
+        ({"volcano.sh/network-topology-mode": "firm"}, 'write "hard" or "soft"'),
+        ({"volcano.sh/network-topology-highest-tier": "spine"}, "write the number of a tier"),
         ({LAYERS: "[{"}, "topology-constraints: "),
         ({LAYERS: "[]"}, "has 0 layers"),
         ({LAYERS: '[{"topology": "rack", "sizes": [1]}]'}, "unknown field `sizes`"),
@@ -478,3 +480,13 @@ async def test_the_annotations_hold_in_another_plugins_group_though_it_skips_its
     waiting = next(pod for pod in h.handle.pods.values() if not pod.node_name)
     verdicts = h.handle.run_filters(waiting, h.handle.nodes)
     assert verdicts[0].message == "node(s) were outside the group's rack, r2"
+
+
+async def test_a_gang_waits_while_the_topology_that_it_names_is_malformed():
+    nodes = [gpu_node(f"{b}-{i}", block=b, rack="r1") for b in "ab" for i in range(2 + (b == "b"))]
+    wish = {KAI + "topology": "default", KAI + "topology-required-placement": "rack"}
+    h = await started(nodes, topology() | {"spec": {"levels": ["block", "rack"]}}, *job(3, wish))
+    assert "names Topology default, which is malformed" in h.message("a-0")
+    await h.submit(topology("block", "rack"))
+    await h.advance(11)
+    assert per_rack(h) == {"b": 3}

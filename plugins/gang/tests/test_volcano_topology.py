@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.gang.tests.gangs import VOLCANO, harness, holding, pod_group
+from plugins.gang.tests.gangs import GANG, SIZE, VOLCANO, harness, holding, pod_group
 from plugins.gang.tests.racks import busy, hyper_node, per_rack, rack, racks, racks_of, worker
 
 PARTITION = "volcano.sh/partition-id"
@@ -133,3 +133,40 @@ async def test_policies_select_their_own_pods_and_leave_the_rest_free():
     h = await started(5, *pods, *rack("bare", 1), busy("r2-0"), subGroupPolicy=policies)
     assert racks_of(h)[:4] == ["r1", "r1", "r0", "r0"]
     assert len(h.bindings) == 5
+
+
+MODE, HIGHEST = "volcano.sh/network-topology-mode", "volcano.sh/network-topology-highest-tier"
+
+
+@pytest.mark.parametrize(
+    ("notes", "want"),
+    [
+        ({MODE: "hard"}, {}),
+        ({HIGHEST: "1"}, {}),
+        ({MODE: "Hard", HIGHEST: "2"}, {"r2": 2, "r3": 2}),
+        ({MODE: "soft", HIGHEST: "1"}, {"r2": 2, "r3": 2}),
+    ],
+)
+async def test_volcanos_pod_annotations(notes, want):
+    pods = [worker("a", i, notes | {GANG: "a", SIZE: "4"}) for i in range(4)]
+    h = harness(nodes=NODES, objects=[*TREE, busy("r0-0"), *pods])
+    await h.advance(3)
+    assert per_rack(h) == want
+
+
+async def test_volcanos_pod_annotations_keep_a_replica_set_together():
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "a", "uid": "a"}
+    metadata = {"ownerReferences": [owner | {"controller": True}]}
+    pods = [worker("a", i, {MODE: "hard"}, metadata=metadata) for i in range(3)]
+    h = harness(nodes=NODES, objects=[*TREE, *pods])
+    await h.advance(3)
+    assert list(per_rack(h).values()) == [2]
+
+
+async def test_a_malformed_spine_does_not_open_the_whole_cluster():
+    tree = [*TREE[:4], hyper_node("s4", 2, {"regexMatch": {"pattern": "("}})]
+    h = await started(3, *members(3), tree=tree, networkTopology={"highestTierAllowed": 2})
+    assert h.bindings == {}
+    await h.submit(TREE[4])
+    await h.advance(11)
+    assert per_rack(h).keys() == {"r0", "r1"}

@@ -59,6 +59,9 @@ class GangTopology:
 
     def layouts(self, members: Sequence[Pod], seats: Seats) -> Iterable[Layout] | Status:
         tree, root, title = self._tree, self._root, self._gang.title
+        name = self._choice.topology
+        if name and self._choice.required and (fault := self._trees.fault_of(name)):
+            return Status.pending(f"{title} names Topology {name}, which is malformed: {fault}")
         for level in self._choice.required:
             if not tree.having(frozenset([level])).any():
                 why = self._trees.why_none(level)

@@ -59,7 +59,7 @@ class Trees:
         self._topologies = [handle.watch(api, _parse_topology) for api in _TOPOLOGY_APIS]
         self._hyper_nodes = handle.watch(HYPER_NODE_API, parse_hyper_node)
         self._learnt: dict[str, None] = {}
-        self._trees: dict[Choice, Tree] = {}
+        self._trees: dict[tuple[Choice, bool], Tree] = {}
         self._tiers: Tiers | None = None
         self.are_in_use = False
         handle.node_store.subscribe(self._on_node)
@@ -76,11 +76,16 @@ class Trees:
                 self._trees.clear()
 
     def of(self, choice: Choice) -> Tree:
-        if (tree := self._trees.get(choice)) is None:
+        are_all = not self._hyper_nodes.malformed  # No subscriber hears of these.
+        if (tree := self._trees.get((choice, are_all))) is None:
             if len(self._trees) >= _MOST_TREES:
                 self._trees.clear()
-            tree = self._trees[choice] = self._build(choice)
+            tree = self._trees[choice, are_all] = self._build(choice, are_all=are_all)
         return tree
+
+    def fault_of(self, topology: str) -> str | None:
+        """What is wrong with the Topology of that name, if it is malformed."""
+        return next(filter(None, (each.malformed.get(topology) for each in self._topologies)), None)
 
     def why_none(self, level: str) -> str:
         """Why no node is in a domain of the level."""
@@ -93,7 +98,7 @@ class Trees:
         )
         return next(problems, "no node is in one")
 
-    def _build(self, choice: Choice) -> Tree:
+    def _build(self, choice: Choice, *, are_all: bool) -> Tree:
         nodes = list(self._handle.nodes)
         if self._tiers is None:
             self._tiers = Tiers(self._hyper_nodes.values())
@@ -101,7 +106,7 @@ class Trees:
 
         def values(levels: Iterable[str]) -> dict[str, Values]:
             return {
-                level: (values_of_tier(level, tiers) or [None] * len(nodes))
+                level: (values_of_tier(level, tiers, are_all=are_all) or [None] * len(nodes))
                 if is_tier(level)
                 else [node.labels.get(level) for node in nodes]
                 for level in levels
