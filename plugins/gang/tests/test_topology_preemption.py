@@ -177,3 +177,12 @@ async def test_replacements_in_two_slices_each_preempt_in_their_own_rack():
     h = harness(nodes=racks(2, 2, 2), objects=[busy("r1-1"), busy("r2-1"), *members])
     await h.advance(60)
     assert (h.bindings.get("a-1"), h.bindings.get("a-3")) == ("r1-1", "r2-1")
+
+
+async def test_a_bulkier_role_that_may_go_anywhere_leaves_the_workers_their_rack():
+    nodes = [*rack("r1", 3), *rack("r2", 3, 1), *rack("r3", 2)]
+    pods = [*job(5, required("rack"), count=3, **URGENT), *job(5, {}, "b", 2, gpus=2, **URGENT)]
+    for pod in pods:
+        pod["metadata"]["annotations"][GANG] = "a"
+    h, _ = await evicted(nodes, [busy(node["metadata"]["name"]) for node in nodes], pods)
+    assert (list(per_rack(h).values()), len(by_rank(h, "b"))) == ([3], 2)

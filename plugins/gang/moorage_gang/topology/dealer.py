@@ -76,7 +76,17 @@ class Dealer:
             yield from self._seat(lot, domain, deal)
             return
         inner = zip(*(part.lots for part in lot), strict=True)
-        first, *others = [[each for own in lots for each in own] for lots in inner]
+        lots = [[each for own in alike for each in own] for alike in inner]
+        is_dealt = False
+        for dealt in self._in_turn(lots, domain, deal):
+            is_dealt = True
+            yield dealt
+        if not is_dealt and len(lots) > 1:  # The bulkiest may have taken what another must have.
+            yield from self._in_turn(lots[::-1], domain, deal)
+
+    def _in_turn(self, lots: list[list[Demand]], domain: Domain, deal: Deal) -> Iterator[Deal]:
+        """Each way to seat the first lot, with the best way to seat each of the others."""
+        first, *others = lots
         for dealt in self.deals(first, domain, deal):
             for other in others:
                 if not (more := next(self.deals(other, domain, dealt), None)):
