@@ -3,6 +3,7 @@
 import pytest
 
 from moorage.testing import check_plugin, make_node
+from plugins.builtin.tests.devices import builders as devices
 from plugins.numa.tests.topologies import cnr, exclusive
 from plugins.quota.tests.support import (
     GPU,
@@ -127,3 +128,11 @@ def test_it_conforms():
     objects = [quota("a", 1, 2), queue("b", held=2), pod("a-runs", 2, node="n0")]
     samples = [pod("a-0"), pod("b-0", 2, "b"), pod("c-0", queue="missing"), pod("d-0")]
     check_plugin("CapacityScheduling", pods=samples, nodes=nodes(4, 4), objects=objects)
+
+
+async def test_a_device_that_is_asked_for_as_an_extended_resource_counts_against_a_limit():
+    served = devices.device_class(**devices.SERVES_GPU), devices.resource_slice("n0", 4)
+    h = Shared([make_node("n0")], *served, quota("default", most={devices.GPU: 2}))
+    await h.submit(*(devices.pod_wanting(f"p{i}") for i in range(3)))
+    await h.advance(30)
+    assert (len(h.bindings), "more than Max" in h.message("p2")) == (2, True)

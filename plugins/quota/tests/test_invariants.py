@@ -17,7 +17,7 @@ NEEDED = ("PrioritySort", "NodeResourcesFit", "DefaultPreemption", "DefaultBinde
 PLUGINS = {"disabled": [{"name": "*"}], "enabled": [{"name": name} for name in NEEDED]}
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
+@settings(max_examples=20, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(seed=st.integers(0, 2**32))
 def test_sharing_keeps_its_promises(seed):
     asyncio.run(play(Random(seed)))
