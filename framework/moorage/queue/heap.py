@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import logging
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from typing import Any
 
 from moorage.model.pod import Pod
@@ -35,6 +35,11 @@ class Heap:
 
     def __contains__(self, entry: Entry) -> bool:
         return entry in self._item_of
+
+    def keys_of(self, entries: Set[Entry]) -> Iterator[tuple[Entry, Any]]:
+        """Those of the entries that are here, in the order of their coming."""
+        items = [item for entry, item in self._item_of.items() if entry in entries]
+        return ((item[-1], item[0]) for item in sorted(items, key=lambda item: item[1]))
 
     def push(self, entry: Entry, key: Any) -> None:
         """Add an entry, or give it a new key and let it keep its turn among equals."""
@@ -79,6 +84,17 @@ class SubQueues:
 
     def __contains__(self, entry: Entry) -> bool:
         return entry in self._name_of
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self._name_of)
+
+    def only(self, entries: Set[Entry]) -> "SubQueues":
+        """A copy that has just these, in the same order."""
+        some = SubQueues(self._sorter, self._choose)
+        for name, heap in self._heaps.items():
+            for entry, key in heap.keys_of(entries):
+                some.push(entry, name, key)
+        return some
 
     def push(self, entry: Entry, name: Hashable, key: Any) -> None:
         if self._name_of.get(entry, name) != name:

@@ -133,8 +133,23 @@ class SchedulingQueue:
             if entry is None or entry.pod.priority <= front.pod.priority:
                 entry = front
             break
-        if entry is None:
-            return None
+        return self._take(entry) if entry else None
+
+    def active(self) -> list[Entry]:
+        return [*self._front, *self._active]
+
+    def pop_each(self, entries: Set[Entry]) -> Iterator[Entry]:
+        """Pop these ahead of the rest but in their own order, each if it is still active."""
+        line = self._active.only(entries)
+        for front in [entry for entry in self._front if entry in entries]:
+            if front in self._front:
+                yield self._take(front)
+        while entry := line.first():
+            line.discard(entry)
+            if entry in self._active:
+                yield self._take(entry)
+
+    def _take(self, entry: Entry) -> Entry:
         self._move(entry, QueueName.IN_FLIGHT)
         self.in_flight_log.begin(entry)
         entry.attempts += 1

@@ -6,10 +6,12 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 
-from moorage.backend.clock import Timer
+from moorage.backend.clock import Clock, Timer
 from moorage.cache.cache import Cache
+from moorage.model.pod import Pod
 from moorage.queue.entry import Entry, QueueName
 from moorage.queue.queue import SchedulingQueue
+from moorage.queue.turns import DEAR_SECONDS, Turns
 from moorage.runtime.background import Background
 from moorage.runtime.commit.attempt import Attempt
 from moorage.runtime.commit.attempts import Attempts
@@ -23,9 +25,10 @@ from moorage.runtime.decide.post_filter import nominations_of
 from moorage.runtime.profile.profile import Profiles
 from moorage.telemetry.observer import Observer
 
-# A group's search gives the event loop a turn after this many steps. Placing a member is one.
+# A group's search gives the event loop a turn after this many steps, or once it has been dear.
+# Placing a member is one step.
 _STEPS_PER_TURN = 64
-# Until it has had this many, no other pod can take the room that it is finding.
+# Until it has had this many, only pods that go ahead as cheaper can take the room it is finding.
 _STEPS_ALONE = 2048
 # After that, this many cycles run between two of its turns.
 _CYCLES_BETWEEN = 32
@@ -34,6 +37,7 @@ _IDLE_COUNT_SECONDS = 300
 
 @dataclass(slots=True)
 class _Search:
+    pod: Pod
     steps: Iterator[int]
     taken: int = 0
 
@@ -50,6 +54,7 @@ class Loop:
         evictor: Evictor,
         observer: Observer,
         background: Background,
+        clock: Clock,
     ) -> None:
         self._cache = cache
         self._profiles = profiles
@@ -60,6 +65,8 @@ class Loop:
         self._evictor = evictor
         self._observer = observer
         self._background = background
+        self._clock = clock
+        self._turns = Turns(queue, clock)
         self._count_sweep: Timer | None = None
         self._searches: deque[_Search] = deque()
         self._cycles_until_search = 0
@@ -74,8 +81,8 @@ class Loop:
             work.clear()
             slice_end = time.perf_counter() + pacing.slice_seconds
             while not pacing.paused and await self.schedule_one():
-                if time.perf_counter() >= slice_end:
-                    await asyncio.sleep(0)
+                if (rest := self._turns.take_rest()) or time.perf_counter() >= slice_end:
+                    await asyncio.sleep(rest)
                     break
             else:
                 await work.wait()
@@ -86,25 +93,34 @@ class Loop:
         self._groups.review()
         self._attempts.roll_back_rejected()  # A review may have turned a group's waiters away.
         is_a_searchs_turn = self._searches and self._cycles_until_search <= 0
-        if not is_a_searchs_turn and (entry := self._queue.pop()):
-            await self._schedule(entry)
+        began, goes_ahead = self._clock.now(), self._turns.is_cheaper_pods_turn
+        if goes_ahead:
+            if not (entry := self._turns.pop_cheaper()):
+                return True
+        else:
+            entry = None if is_a_searchs_turn else self._queue.pop()
+        if entry:
+            pod = entry.pod
+            await self._schedule(entry, goes_ahead=goes_ahead)
         elif self._searches:
-            self._cycles_until_search = _CYCLES_BETWEEN
+            self._cycles_until_search, pod = _CYCLES_BETWEEN, self._searches[0].pod
             self._give_turn(self._searches.popleft())
         else:
+            self._turns.idle()
             return False
+        self._turns.note(pod, self._clock.now() - began, went_ahead=goes_ahead)
         self._attempts.roll_back_rejected()
         self._arm_count_sweep()
         return True
 
-    async def _schedule(self, entry: Entry) -> None:
+    async def _schedule(self, entry: Entry, *, goes_ahead: bool) -> None:
         cache, timed = self._cache, self._observer.should_time()
         cycle = Cycle(cache, cache.real, self._profiles[entry.profile], entry.pod, timed=timed)
         assembly = self._groups.assembly_of(cycle.group) if cycle.group else None
         attempt = Attempt(entry, cycle, assembly)
         if cycle.group and not assembly:
-            search = _Search(self._groups.consider(attempt, cycle.group))
-            self._give_turn(search)
+            search = _Search(entry.pod, self._groups.consider(attempt, cycle.group))
+            self._give_turn(search, behind_others=goes_ahead and bool(self._searches))
             if search.taken:  # Else the member was only put back, which is no cycle's worth.
                 self._cycles_until_search -= 1
             return
@@ -130,13 +146,13 @@ class Loop:
             )
         self._attempts.fail(attempt, failure)
 
-    def _give_turn(self, search: _Search) -> None:
+    def _give_turn(self, search: _Search, *, behind_others: bool = False) -> None:
         """Give a search one turn, and put it in line for another unless it has ended."""
-        turn_ends = search.taken + _STEPS_PER_TURN
+        turn_ends, dear_at = search.taken + _STEPS_PER_TURN, self._clock.now() + DEAR_SECONDS
         for steps in search.steps:
             search.taken += steps
-            if search.taken >= turn_ends:
-                if search.taken < _STEPS_ALONE:
+            if search.taken >= turn_ends or self._clock.now() > dear_at:
+                if search.taken < _STEPS_ALONE and not behind_others:
                     self._searches.appendleft(search)
                     self._cycles_until_search = 0
                 else:

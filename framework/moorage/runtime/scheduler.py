@@ -140,7 +140,7 @@ class Scheduler:
         )
         decider = Decider(profiles, extenders, random)
         self._loop = Loop(
-            cache, profiles, queue, decider, attempts, groups, evictor, observer, background
+            cache, profiles, queue, decider, attempts, groups, evictor, observer, background, clock
         )
         self._watches = watches = Watches(
             cluster, queue, reporter, background, config.profiles[0].name
