@@ -5,7 +5,7 @@ import statistics
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import chart, cliffs, cycles, workloads
+from tests.benchmarks import bystanders, chart, cliffs, cycles, workloads
 from tests.benchmarks.race import Track
 
 SCHEDULERS = ("kube-scheduler", "moorage")
@@ -67,6 +67,9 @@ def benchmarks(args):
     def backlog(name):
         return race(workloads.backlog(name, *size), unsigned_too=name == "basic")
 
+    def beside(name):
+        return partial(bystanders.measure, name, args.nodes)
+
     def cliff(name):
         return partial(cliffs.measure, name, args.nodes)
 
@@ -82,6 +85,7 @@ def benchmarks(args):
         "many-nodes": lambda: cycles.many_nodes,
         "parked": lambda: cycles.parked,
         **{name: partial(cliff, name) for name in cliffs.WORKLOADS},
+        **{name: partial(beside, name) for name in bystanders.WORKLOADS},
     }
 
 
