@@ -101,8 +101,7 @@ def test_a_backlog_is_placed_by_outside_data_and_alike_in_every_command(
 
     service.reply, healthy = None, service.reply
     restarts = "scheduler_plugin_task_restarts"
-    live.until(lambda: restarts in https.metrics())
-    assert https.value(restarts, "_total", plugin="Counted") >= 1
+    live.until(lambda: https.value(restarts, "_total", plugin="Counted") >= 1)
     service.reply = healthy
     assert process.terminate() == 0
     assert process.log().count("Counted has stopped") == 1

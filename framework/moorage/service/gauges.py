@@ -14,6 +14,8 @@ def register_gauges(scheduler: Scheduler, recorder: Recorder) -> None:
     metrics, config = recorder.metrics, scheduler.config
     for profile in config.profiles:
         metrics.expect_profile(profile.name)
+        for plugin in profile.plugins:  # From zero, so that a rate shows the first restart too.
+            scheduler.lifecycle.restarts[plugin,] += 0
     metrics.gauge(
         "scheduler_pending_pods", "Pods in each queue.", lambda: _queue_lengths(scheduler), "queue"
     )
