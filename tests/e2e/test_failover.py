@@ -72,7 +72,9 @@ def test_sigterm_finishes_bindings_rolls_back_the_rest_and_releases(rig, live, p
 def test_sighup_releases_the_lease_however_often_it_comes(rig, live, proxy, lease):
     held = proxy.hold(BINDING)
     _, pod = live.create(make_node(), make_pod())
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
     leader = rig.start(leaderElection=PATIENT)
+    signal.signal(signal.SIGHUP, inherited)
     live.until(lambda: held.hits)
 
     leader.send_signal(signal.SIGHUP)
