@@ -5,7 +5,7 @@ import statistics
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import bystanders, chart, cliffs, cycles, workloads
+from tests.benchmarks import bystanders, chart, cliffs, cycles, managed, workloads
 from tests.benchmarks.race import Track
 
 SCHEDULERS = ("kube-scheduler", "moorage")
@@ -74,6 +74,7 @@ def benchmarks(args):
         return partial(cliffs.measure, name, args.nodes)
 
     return {
+        "real": lambda: race(managed.workload(*size)),
         **{name: partial(backlog, name) for name in BACKLOGS},
         "deployments": lambda: race(workloads.deployments(*size)),
         "preemption-small": lambda: race(workloads.preemption(args.nodes // 10, args.pods // 10)),

@@ -23,13 +23,14 @@ PODS = "/api/v1/namespaces/default/pods"
 METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
 CHANGE = re.compile(rb'{"type":"(\w+)".*?"resourceVersion":"(\d+)"')
 STALL_SECONDS = 120
+CHANGES_A_SECOND = 5
 
 
 class Track:
     """A workload, created once through the API server and copied to each contender's etcd."""
 
     def __init__(self, workload, crd=None):
-        self.pod_count = len(workload.pods)
+        self.pod_count, self._changes = len(workload.pods), workload.changes
         with ControlPlane() as plane:
             if crd:
                 Live(plane).create_from(crd)
@@ -55,10 +56,13 @@ class Track:
             started = time.monotonic()
             with _running(plane, scheduler, plugin) as process:
                 times, bound = [], 0
+                changing = asyncio.create_task(_keep_sending(http, self._changes()))
                 while bound < self.pod_count:
                     kind, _ = await anext(changes)
                     times.append(time.monotonic())
                     bound += kind == "ADDED"
+                if not changing.cancel():
+                    changing.result()
                 events = await _settled_events(http)
                 cpu, peak = _cpu_seconds(process.pid), _peak_mib(process.pid)
             problems = workloads.violations((await _get(http, PODS))["items"])
@@ -146,6 +150,13 @@ async def _post(http, obj):
     scope = "/namespaces/default" if "namespace" in obj["metadata"] else ""
     async with http.post(f"{root}{scope}/{kind.plural}", json=obj) as reply:
         await reply.read()
+
+
+async def _keep_sending(http, requests):
+    for method, path, body in requests:
+        async with http.request(method, path, json=body) as reply:
+            await reply.read()
+        await asyncio.sleep(1 / CHANGES_A_SECOND)
 
 
 async def _create(plane, objects):

@@ -1,6 +1,7 @@
 """The clusters that are raced, and a check of the placements that owes nothing to the scheduler."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
 
@@ -15,10 +16,14 @@ RULES = ("basic", "spread", "antiaffinity", "affinity", "pool")
 
 @dataclass
 class Workload:
-    """`objects` are created first, then `pods`, which are pending."""
+    """`objects` are created first, then `pods`, which are pending.
+
+    `changes` gives the requests to make during a race, each as a method, a path and a body.
+    """
 
     objects: list
     pods: list = field(default_factory=list)
+    changes: Callable = tuple
 
 
 def nodes(count):
@@ -137,7 +142,9 @@ def violations(pods):
     for each in pods:
         spec, labels = each["spec"], each["metadata"]["labels"]
         at = int(spec["nodeName"][1:])
-        used[at].update(parse_resources(spec["containers"][0]["resources"]["requests"]), pods=1)
+        used[at].update(pods=1)
+        for container in spec["containers"]:
+            used[at].update(parse_resources(container["resources"]["requests"]))
         apps[labels["rule"], labels["app"]].append(at)
         if spec.get("nodeSelector", {}).get("pool", f"p{at % 10}") != f"p{at % 10}":
             found.append(f"{each['metadata']['name']} is outside its pool")
