@@ -33,10 +33,13 @@ class Budgets:
         """A search asks about thousands of pods, of which most are replicas of a few."""
         store.subscribe(lambda *_: self._by_labels.clear())
 
+    def __bool__(self) -> bool:
+        return bool(self._index.store)
+
     def charge(self, pods: Iterable[Pod], spent: Spent) -> set[Pod]:
         """Add the pods to `spent`, in order. Returns those that break a budget."""
         breaking: set[Pod] = set()
-        for pod in pods if self._index.store else ():
+        for pod in pods if self else ():
             for budget in self._selecting(pod) if pod.labels else ():
                 if pod.name not in budget.already_disrupted:
                     spent[budget] = taken = spent.get(budget, 0) + 1

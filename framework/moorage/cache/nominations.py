@@ -13,7 +13,7 @@ class Nominations:
     def __init__(self) -> None:
         self._by_uid: dict[str, Pod] = {}
         self.by_uid: Mapping[str, Pod] = self._by_uid
-        self._by_node: dict[str, dict[str, Pod]] = {}
+        self._by_node: dict[str, list[Pod]] = {}
         self._last_asked: tuple[tuple[int, frozenset[str]], PodsByNode] | None = None
 
     @property
@@ -25,7 +25,7 @@ class Nominations:
         return nominee.node_name if nominee else None
 
     def on_node(self, node_name: str) -> Collection[Pod]:
-        return self._by_node[node_name].values() if node_name in self._by_node else ()
+        return self._by_node.get(node_name, ())
 
     def ahead_of(self, priority: int, *exempt: Iterable[str]) -> PodsByNode | None:
         """The nominees of this priority or more, except those with the `exempt` UIDs."""
@@ -33,12 +33,13 @@ class Nominations:
             return None
         left_out = frozenset[str]().union(*[self._by_uid.keys() & uids for uids in exempt])
         if self._last_asked is None or self._last_asked[0] != (priority, left_out):
-
-            def ahead_on(name: str) -> list[Pod]:
-                nominees = self._by_node[name].values()
-                return [n for n in nominees if n.priority >= priority and n.uid not in left_out]
-
-            self._last_asked = (priority, left_out), PodsByNode(ADD, self._by_node, ahead_on)
+            ahead = self._by_node.copy()
+            behind = {
+                uid for uid, pod in self._by_uid.items() if pod.priority < priority
+            } | left_out
+            for name in {self._by_uid[uid].node_name for uid in behind}:
+                ahead[name] = [pod for pod in ahead[name] if pod.uid not in behind]
+            self._last_asked = (priority, left_out), PodsByNode(ADD, ahead, ahead.__getitem__)
         return self._last_asked[1]
 
     def set(self, pod: Pod, node_name: str | None) -> Pod | None:
@@ -47,10 +48,10 @@ class Nominations:
         if former or node_name:
             self._last_asked = None
         if former:
-            del self._by_node[former.node_name][pod.uid]
+            self._by_node[former.node_name].remove(former)
             if not self._by_node[former.node_name]:
                 del self._by_node[former.node_name]
         if node_name:
             nominee = self._by_uid[pod.uid] = placed_on(pod, node_name)
-            self._by_node.setdefault(node_name, {})[pod.uid] = nominee
+            self._by_node.setdefault(node_name, []).append(nominee)
         return former if former and former.node_name != node_name else None

@@ -1,6 +1,6 @@
 """Pods to put on, or take off, every row of their nodes: nominees and offered holds."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 
 from moorage.model.pod import Pod
 from moorage.table.arrays import Rows
@@ -25,15 +25,12 @@ class PodsByNode:
             layer = self._kept[1]
         elif rows is not None and len(rows) < len(self._names):
             # A nominated pod asks about one node, and should not pay for all the others.
-            return self._layer_of(
-                {at: names[row] for at, row in enumerate(rows.tolist())}, len(rows)
-            )
+            asked = enumerate(map(names.__getitem__, rows.tolist()))
+            pods = {at: self._pods_on(name) for at, name in asked if name in self._names}
+            return Layer.of(self._sign, pods, len(rows))
         else:
             row_of = table.row_of
-            layer = self._layer_of({row_of[n]: n for n in self._names if n in row_of}, len(names))
+            pods = {row_of[name]: self._pods_on(name) for name in self._names if name in row_of}
+            layer = Layer.of(self._sign, pods, len(names))
             self._kept = names, layer
         return layer if rows is None else layer.take(rows)
-
-    def _layer_of(self, names: Mapping[int, str], size: int) -> Layer:
-        pods = {at: self._pods_on(name) for at, name in names.items() if name in self._names}
-        return Layer.of(self._sign, pods, size)

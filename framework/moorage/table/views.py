@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from moorage.model.affinity import AffinityTerm
 from moorage.model.node import NodeInfo, difference, without_pods
 from moorage.model.pod import Pod
-from moorage.table.arrays import Column, Rows
+from moorage.table.arrays import Column, Mask, Rows
 from moorage.table.pod_columns import Measure, PodColumns
 
 REMOVE, ADD = -1, 1
@@ -33,19 +33,39 @@ class Layer(NamedTuple):
         """From the pods of some positions among `size` rows."""
         start, stop = np.zeros((2, size), np.intp)
         positions = np.fromiter(pods, np.intp, len(pods))
-        lengths = np.fromiter(map(len, pods.values()), np.intp, len(pods))
-        stop[positions] = ends = lengths.cumsum()
-        start[positions] = ends - lengths
-        return cls(sign, PodColumns(list(chain.from_iterable(pods.values()))), start, stop)
+        _, columns, start[positions], stop[positions] = cls.of_each(sign, pods.values())
+        return cls(sign, columns, start, stop)
+
+    @classmethod
+    def of_each(cls, sign: int, pods: Collection[Sequence[Pod]]) -> Layer:
+        """From the pods of every row."""
+        lengths = np.fromiter(map(len, pods), np.intp, len(pods))
+        stop = lengths.cumsum()
+        return cls(sign, PodColumns(list(chain.from_iterable(pods))), stop - lengths, stop)
+
+    def only(self, pods: Collection[Pod]) -> Layer:
+        """The same rows, with only these of their pods."""
+        listed = self.columns.pods
+        if len(pods) == len(listed):
+            return self
+        return self.where(np.fromiter(map(set(pods).__contains__, listed), bool, len(listed)))
+
+    def where(self, mask: Mask) -> Layer:
+        """As `only`, given a mask over `columns`."""
+        kept = mask.nonzero()[0]
+        bounds = kept.searchsorted(self.start), kept.searchsorted(self.stop)
+        return Layer(self.sign, self.columns.take(kept), *bounds)
 
     def take(self, positions: Rows) -> Layer:
         return Layer(self.sign, self.columns, self.start[positions], self.stop[positions])
 
-    def span(self, position: int) -> slice:
-        return slice(self.start.item(position), self.stop.item(position))
+    def pods(self) -> list[Sequence[Pod]]:
+        """Each row's."""
+        pods = self.columns.pods
+        return [pods[a:b] for a, b in zip(self.start.tolist(), self.stop.tolist(), strict=True)]
 
     def pods_at(self, position: int) -> Sequence[Pod]:
-        return self.columns.pods[self.span(position)]
+        return self.columns.pods[self.start.item(position) : self.stop.item(position)]
 
 
 class Views:

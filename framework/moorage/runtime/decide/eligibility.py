@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import inf
 
 from moorage.cache.groups import GroupInfo, missing, shortfall
+from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
 from moorage.model.preemption import Preemption
 from moorage.plugin.groups import Quorum
@@ -56,18 +57,32 @@ def importance(cycle: Cycle, pod: Pod) -> tuple[int, bool, float, float, str]:
     return -priority_of(cycle, pod), goes_alone, -cost, _started(pod), pod.key
 
 
+def ranks_plainly(cycle: Cycle) -> bool:
+    """Whether no plugin or group has a say, so that `importance` orders as `by_importance`."""
+    return not (cycle.hooks.rank_victim or cycle.offered or cycle.cache.groups.by_member)
+
+
+def by_importance(node: NodeInfo) -> list[Pod]:
+    """The node's pods by priority and age, an order that can be kept from cycle to cycle."""
+    return sorted(node.pods, key=lambda pod: (-pod.priority, _started(pod), pod.key))
+
+
 def harm(cycle: Cycle, plan: Preemption) -> tuple[float, ...]:
     """Orders plans as kube-scheduler does, but for offered victims: the least harmful first."""
     if not plan.victims:
         return (plan.budget_violations, -inf)
-    priorities = [priority_of(cycle, victim) for victim in plan.victims]
-    top = max(priorities)
-    starts = zip(plan.victims, priorities, strict=True)
-    earliest_start = min([_started(victim) for victim, p in starts if p == top])
-    # Shifted to be positive, so that one more victim is always worse.
-    shifted_sum = sum(priorities) + 2**31 * len(priorities)
-    cost = sum([cycle.offered.get(victim.uid, 0) for victim in plan.victims])
-    return (plan.budget_violations, top, shifted_sum, cost, len(priorities), -earliest_start)
+    offered, is_ranked = cycle.offered, cycle.offered or cycle.hooks.rank_victim
+    top, shifted_sum, cost, earliest_start = -inf, 0, 0.0, inf
+    for victim in plan.victims:
+        priority = priority_of(cycle, victim) if is_ranked else victim.priority
+        # Shifted to be positive, so that one more victim is always worse.
+        shifted_sum += priority - LOWEST_PRIORITY
+        cost += offered.get(victim.uid, 0)
+        if priority >= top:
+            started = _started(victim)
+            if priority > top or started < earliest_start:
+                top, earliest_start = priority, started
+    return (plan.budget_violations, top, shifted_sum, cost, len(plan.victims), -earliest_start)
 
 
 def with_whole_groups(cycle: Cycle, plan: Preemption) -> Preemption:

@@ -8,10 +8,12 @@ from moorage.model.pod import Pod
 from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.decide.diagnosis import Diagnosis
 from moorage.runtime.decide.filter import filter_once
-from moorage.table.nodes import rows_of
+from moorage.table.nodes import Nodes, with_pods
+from moorage.table.pods_by_node import PodsByNode
+from moorage.table.views import REMOVE
 from moorage.wording import some_of
 
-# A few holders make the point, and each node costs a view.
+# A few holders make the point.
 _MOST_NODES = 64
 
 
@@ -20,20 +22,20 @@ def kept_room(cycle: Cycle, diagnosis: Diagnosis) -> str:
     cache, table, nominees = cycle.cache, cycle.table, cycle.cache.nominations
     if not (cache.ledger.holds or cache.waiting or nominees.nodes) or diagnosis.pre_filter:
         return ""
-    names = {*nominees.nodes, *cache.ledger.holds}
-    names.update(cache.ledger.placements[uid].pod.node_name for uid in cache.waiting)
-    rows = np.intersect1d(table.rows_named(names), diagnosis.open_to_preemption(table))
-    nodes = [table.nodes[row] for row in rows[:_MOST_NODES].tolist()]
-    views = [node.view(remove=_held_on(cache, node)) for node in nodes]
-    statuses = filter_once(cycle, rows_of(table, views)).statuses(len(views))
-    held: set[str] = set()
-    nominated: set[str] = set()
-    for node in (node for node, status in zip(nodes, statuses, strict=True) if status is None):
-        offered = {hold.uid for hold in cycle.holds.get(node.name, ())}
-        others = (pod for pod in _held_on(cache, node) if pod.uid not in offered)
-        held.update(_holder(cache, pod) for pod in others if not _is_own(cycle, pod))
-        ahead = (pod for pod in nominees.on_node(node.name) if cycle.must_yield_to(pod))
-        nominated.update(_holder(cache, pod) for pod in ahead if not _is_own(cycle, pod))
+    holding = {cache.ledger.placements[uid].pod.node_name for uid in cache.waiting}
+    holding.update(cache.ledger.holds)
+    rows = table.rows_named(holding.union(nominees.nodes))
+    rows = rows[np.isin(rows, diagnosis.open_to_preemption(table), kind="table")]
+    nodes = Nodes(table, rows[:_MOST_NODES])
+    held_on = {node.name: _held_on(cache, node) for node in nodes if node.name in holding}
+    freed, _ = with_pods(nodes, PodsByNode(REMOVE, held_on, held_on.__getitem__))
+    names = filter_once(cycle, freed).feasible.names
+    offered = {hold.uid for name in names for hold in cycle.holds.get(name, ())}
+    holds = [pod for name in names for pod in held_on.get(name, ()) if pod.uid not in offered]
+    ahead = [pod for name in names for pod in nominees.on_node(name) if cycle.must_yield_to(pod)]
+    held, nominated = (
+        {_holder(cache, pod) for pod in pods if not _is_own(cycle, pod)} for pods in (holds, ahead)
+    )
     ways = {"held by": held, "nominated for": nominated}
     kept = ", and ".join(f"{way} {some_of(holders)}" for way, holders in ways.items() if holders)
     return kept and f"Room that it would fit in is {kept}"

@@ -69,7 +69,9 @@ def propose(cycle: Cycle, diagnosis: Diagnosis) -> Proposal:
 
 
 def least_harmful_first(cycle: Cycle, plans: Sequence[Preemption]) -> list[Preemption]:
-    return sorted([with_whole_groups(cycle, plan) for plan in plans], key=partial(harm, cycle))
+    if cycle.cache.groups.by_member:
+        plans = [with_whole_groups(cycle, plan) for plan in plans]
+    return sorted(plans, key=partial(harm, cycle))
 
 
 def review(cycle: Cycle, plan: Preemption) -> Preemption | Status:

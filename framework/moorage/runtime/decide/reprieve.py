@@ -30,9 +30,8 @@ def reprieve(nodes: Nodes, removed: Layer, fitting: Callable[[Nodes], Rows | Non
         owner = active.repeat(lengths)
         place_in_run = np.arange(len(owner)) - offsets.repeat(lengths)
         layers = [Layer(REMOVE, pods, undecided[owner] + place_in_run + 1, end[owner])]
-        if len(victims := is_victim.nonzero()[0]):
-            bounds = victims.searchsorted(first)[owner], victims.searchsorted(end)[owner]
-            layers.insert(0, Layer(REMOVE, pods.take(victims), *bounds))
+        if np.count_nonzero(is_victim):
+            layers.insert(0, removed.where(is_victim).take(owner))
         fits = fitting(with_layers(nodes.take(owner), layers))
         place_in_run[slice(None) if fits is None else fits] = len(owner)
         staying = np.minimum(np.minimum.reduceat(place_in_run, offsets), lengths)

@@ -1,8 +1,8 @@
 """The victim search: who would have to leave each of some nodes for a pod to fit there."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
-from itertools import compress
 from random import Random
 
 import numpy as np
@@ -13,7 +13,7 @@ from moorage.model.preemption import Preemption
 from moorage.model.status import Status
 from moorage.runtime.decide.cycle import Cycle
 from moorage.runtime.decide.diagnosis import counted, none_available
-from moorage.runtime.decide.eligibility import importance, outranked
+from moorage.runtime.decide.eligibility import by_importance, importance, outranked, ranks_plainly
 from moorage.runtime.decide.filter import filter_with_nominees, without_holds
 from moorage.runtime.decide.reprieve import reprieve
 from moorage.table.arrays import Rows
@@ -47,22 +47,22 @@ def find_victims(
     if len(occupied):
         # From a random start, so that a sample does not always cost the same nodes their pods.
         occupied = np.roll(occupied, random.randrange(len(occupied)))
-    search = _VictimSearch(cycle)
+    search = _VictimSearch(cycle, nodes)
     pods_before = np.concatenate(([0], nodes.requested("pods")[occupied].cumsum()))
-    plans: list[Preemption] = []
     start = 0
     while start < len(occupied):
+        shares_used = pods_before[start] // _SHARE
+        if shares_used and search.plans():
+            break
+        plans = search.plans() if search.found >= enough else []
         if len(plans) >= enough and not all(plan.budget_violations for plan in plans):
             break
-        shares_used = pods_before[start] // _SHARE
-        if plans and shares_used:
-            break
         # Where few nodes give a plan, longer strides keep the number of rounds down.
-        stop = start + max(enough - len(plans), start // 4, 1)
+        stop = start + max(enough - search.found, start // 4, 1)
         stop = min(stop, int(pods_before.searchsorted((shares_used + 1) * _SHARE)))
-        plans += search.plans(nodes.take(occupied[start:stop]))
+        search.look_at(occupied[start:stop])
         start = stop
-    if plans:
+    if plans := search.plans():
         return plans
     total = len(nodes.cluster)
     unsearched = {_NO_VICTIMS: len(nodes) - len(occupied), _NOT_HELPFUL: total - len(nodes)}
@@ -80,32 +80,24 @@ class _VictimSearch:
     `refusals` counts, by reason, the nodes that gave no plan.
     """
 
-    def __init__(self, cycle: Cycle) -> None:
-        self._cycle = cycle
+    def __init__(self, cycle: Cycle, nodes: Nodes) -> None:
+        self._cycle, self._nodes = cycle, nodes
         self._importance = partial(importance, cycle)
+        self._plans: list[Preemption] = []
+        self._candidates: dict[int, Sequence[Pod]] = {}
+        """By position, the possible victims on the nodes that are still to be given a plan."""
         self.refusals: Counter[str] = Counter()
 
-    def plans(self, nodes: Nodes) -> list[Preemption]:
-        nodes, removed = self._candidates(nodes)
-        removed, protected = self._in_order(removed)
-        is_victim = reprieve(nodes, removed, self._fitting).tolist()
-        plans = []
-        for at, name in enumerate(nodes.names):
-            victims = list(compress(removed.pods_at(at), is_victim[removed.span(at)]))
-            if not victims:
-                # No filter minds these pods, so an extender must have refused the node.
-                self.refusals[_NO_VICTIMS] += 1
-                continue
-            if violations := len(protected[at].intersection(victims)):
-                victims.sort(key=self._importance)
-            plans.append(Preemption(name, tuple(victims), violations))
-        return plans
+    @property
+    def found(self) -> int:
+        return len(self._plans) + len(self._candidates)
 
-    def _candidates(self, nodes: Nodes) -> tuple[Nodes, Layer]:
-        """The nodes where the pod fits once all that it may evict are gone, and those pods."""
-        cycle = self._cycle
-        pods = {at: outranked(cycle, node.pods) for at, node in enumerate(nodes)}
-        removed = Layer.of(REMOVE, pods, len(nodes))
+    def look_at(self, positions: Rows) -> None:
+        """Find those of these nodes where the pod fits once all that it may evict are gone."""
+        cycle, nodes = self._cycle, self._nodes.take(positions)
+        residents = nodes.column(by_importance, dtype=object, reads_pods=True).tolist()
+        removed = Layer.of_each(REMOVE, residents)
+        removed = removed.only(outranked(cycle, removed.columns.pods))
         kept = (removed.start != removed.stop).nonzero()[0]
         if len(kept) < len(nodes):
             self.refusals[_NO_VICTIMS] += len(nodes) - len(kept)
@@ -115,19 +107,41 @@ class _VictimSearch:
             self.refusals.update(dict.fromkeys(status.reasons, len(rows)))
         if filtered.positions is not None:
             kept = kept[filtered.positions]
-        return nodes.take(kept), removed.take(kept)
+        self._candidates.update(
+            zip(positions[kept].tolist(), removed.take(kept).pods(), strict=True)
+        )
 
-    def _in_order(self, removed: Layer) -> tuple[Layer, list[set[Pod]]]:
+    def plans(self) -> list[Preemption]:
+        """For all the nodes that were found so far."""
+        if not self._candidates:
+            return self._plans
+        nodes = self._nodes.take(np.array(list(self._candidates)))
+        ordered, protected = self._in_order(list(self._candidates.values()))
+        self._candidates.clear()
+        removed = Layer.of_each(REMOVE, ordered)
+        victims_on = removed.where(reprieve(nodes, removed, self._fitting)).pods()
+        for at, (name, victims) in enumerate(zip(nodes.names, victims_on, strict=True)):
+            if not victims:
+                # No filter minds these pods, so an extender must have refused the node.
+                self.refusals[_NO_VICTIMS] += 1
+                continue
+            if violations := len(protected[at].intersection(victims)) if at in protected else 0:
+                victims = sorted(victims, key=self._importance)
+            self._plans.append(Preemption(name, tuple(victims), violations))
+        return self._plans
+
+    def _in_order(
+        self, pods_on: list[Sequence[Pod]]
+    ) -> tuple[list[Sequence[Pod]], dict[int, set[Pod]]]:
         """Pods that a budget protects get the first chance to stay, then the more important."""
-        cycle, ordered, protected = self._cycle, [], []
-        for at in range(len(removed.start)):
-            pods = sorted(removed.pods_at(at), key=self._importance)
-            breaking = cycle.cache.budgets.charge(pods, dict(cycle.shown.spent))
-            if breaking:
-                pods.sort(key=breaking.__contains__, reverse=True)
-            ordered.append(pods)
-            protected.append(breaking)
-        return Layer.of(REMOVE, dict(enumerate(ordered)), len(ordered)), protected
+        cycle, protected = self._cycle, {}
+        if not ranks_plainly(cycle):
+            pods_on = [sorted(pods, key=self._importance) for pods in pods_on]
+        for at, pods in enumerate(pods_on if cycle.cache.budgets else ()):
+            if breaking := cycle.cache.budgets.charge(pods, dict(cycle.shown.spent)):
+                pods_on[at] = sorted(pods, key=breaking.__contains__, reverse=True)
+                protected[at] = breaking
+        return pods_on, protected
 
     def _fitting(self, nodes: Nodes) -> Rows | None:
         return filter_with_nominees(self._cycle, nodes).positions
