@@ -49,8 +49,8 @@ class NodeTable:
         self._node_stamps = Stamps()
         self._load_stamps = Stamps()
         self._answers = AnswerCache()
-        self._complete: dict[Hashable, Column] = {}
-        """A shortcut to answers that are known for every row, until any node changes."""
+        self._complete: dict[Hashable, tuple[int, Column]] = {}
+        """A shortcut to answers that were known for every row, with the latest stamp by then."""
         self._totals: Columns[tuple[Total, str]] = Columns(_COLUMN_BYTES)
         self._counts: Columns[PodCounter] = Columns(_COLUMN_BYTES)
         self._sums: LRUCache[frozenset[Countable], tuple[int, Column]] = LRUCache(_MOST_SUMS)
@@ -199,11 +199,14 @@ class NodeTable:
         reads_pods: bool,
     ) -> Column:
         question = cast(Hashable, (read, args, dtype, reads_pods))
-        column = self._complete.get(question)
-        if column is None:
+        latest = (self._load_stamps if reads_pods else self._node_stamps).latest
+        stamp, column = self._complete.get(question, (0, None))
+        if column is None or stamp != latest:
             column, _ = self.answers(question, read, dtype, rows, *args, reads_pods=reads_pods)
-            if rows is None and not reads_pods and len(self._complete) < _COMPLETE_COLUMNS:
-                self._complete[question] = column
+            if rows is None:
+                if len(self._complete) >= _COMPLETE_COLUMNS:
+                    self._complete.clear()
+                self._complete[question] = latest, column
         return column
 
     def answers(
@@ -252,7 +255,6 @@ class NodeTable:
 
     def _touch(self, row: int) -> None:
         self.version += 1
-        self._complete.clear()
         self._node_stamps.touch(row)
         self._load_stamps.touch(row)
 

@@ -24,7 +24,7 @@ from moorage import (
 from moorage_quota.args import CapacitySchedulingArgs
 from moorage_quota.book import Book
 from moorage_quota.order import first_of
-from moorage_quota.reclaim import Reclaim
+from moorage_quota.reclaim import Reclaim, may_reclaim
 from moorage_quota.status import StatusWriter
 from moorage_quota.teams import Teams
 from moorage_quota.tree import Branch
@@ -89,6 +89,8 @@ class CapacityScheduling(Plugin):
 
     @hookimpl
     def offer_victims(self, state: CycleState, pod: Pod) -> Mapping[str, float]:
+        if not may_reclaim(self._book, self.args, pod, state.what_if):
+            return {}
         reclaim = self._reclaim(state, pod)
         costs = {uid: offer.cost for uid, offer in reclaim.offers.items()}
         self._retry_when_ripe(pod, reclaim)

@@ -33,6 +33,15 @@ class Offer(NamedTuple):
     rivals: tuple[Branch, Branch] | None
 
 
+def may_reclaim(book: Book, args: CapacitySchedulingArgs, pod: Pod, what_if: WhatIf | None) -> bool:
+    """A cheap first test, which most waiting pods fail at every change to the cluster."""
+    is_as_booked = not (args.reclaim_for_fairness or (what_if and what_if.removed))
+    if is_as_booked and not book.may_be_guaranteed(pod):
+        return False
+    leaf = book.leaf_of(pod)
+    return bool(leaf.parent and not leaf.problem and pod.spec.get("preemptionPolicy") != "Never")
+
+
 class Reclaim:
     """For one cycle. `ripe_at` is when work that was passed over will have had its minimum time."""
 
@@ -52,12 +61,8 @@ class Reclaim:
     @cached_property
     def offers(self) -> dict[str, Offer]:
         """By UID, the pods of other queues that may go."""
-        leaf, pod = self._leaf, self._pod
-        if leaf.problem or not leaf.parent or pod.spec.get("preemptionPolicy") == "Never":
-            return {}
-        what_if = self._state.what_if
-        is_as_booked = not (self._args.reclaim_for_fairness or (what_if and what_if.removed))
-        if is_as_booked and not self._book.may_be_guaranteed(pod):
+        leaf, pod, what_if = self._leaf, self._pod, self._state.what_if
+        if not may_reclaim(self._book, self._args, pod, what_if):
             return {}
         usage = Usage(self._handle, pod, what_if, largest=True)
         over = excess.branch if leaf.is_limited and (excess := usage.excess()) else None

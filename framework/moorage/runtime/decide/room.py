@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,12 @@ class Room(NamedTuple):
     """`Group.domains`, if the places must all be in one."""
 
     def is_met(self, usable: Mask | bool, offered: Collection[Pod] = ()) -> bool:
-        places = places_for(Nodes(self.table), self.amounts, self.priority, self.pods, offered)
+        if offered:
+            places = places_for(Nodes(self.table), self.amounts, self.priority, self.pods, offered)
+        else:
+            places, in_all = _places(self, self.table.version)
+            if in_all < self.pods or (usable is True and not self.domains):
+                return in_all >= self.pods
         if self.domains:
             codes = np.maximum(self.domains(Nodes(self.table)), -1) + 1
             return bool(np.bincount(codes, places * usable)[1:].max(initial=0) >= self.pods)
@@ -75,7 +81,9 @@ class Prospect(NamedTuple):
         for test in self.tests:
             if not np.any(usable := usable & test(pod)):
                 return False
-        return not room or usable is True or room.is_met(usable, offered or self._offered(pod))
+        if not room or usable is True or (not offered and room.is_met(usable)):
+            return True
+        return bool(offered := offered or self._offered(pod)) and room.is_met(usable, offered)
 
     def _offered(self, pod: Pod) -> set[Pod]:
         if not (self.profile.hooks.offer_victims or pod.placeholder):
@@ -137,6 +145,13 @@ def places_for(
             left = left + np.array([freed.get(name, 0) for name in nodes.names])
         places = np.minimum(places, left // min(amount, _MOST))
     return places
+
+
+@lru_cache(maxsize=64)
+def _places(room: Room, _version: int) -> tuple[Column, int]:
+    """By node, and in all. The lines of many queues wait for the same room."""
+    places = places_for(Nodes(room.table), room.amounts, room.priority, room.pods)
+    return places, int(places.sum())
 
 
 def _stays(pod: Pod, floor: float) -> bool:

@@ -1,5 +1,7 @@
 """NodeResourcesFit."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from moorage import (
@@ -47,16 +49,12 @@ class NodeResourcesFit(Plugin):
         for name, amount in needs:
             capacity = nodes.allocatable(name)
             short = nodes.requested(name, amount) > capacity
-            lacks: tuple[str, ...] = (name,)
-            if name not in STANDARD and name in state.get(LEFT_TO_DEVICES, ()):
+            if by_devices := name not in STANDARD and name in state.get(LEFT_TO_DEVICES, ()):
                 self._ever_left_to_devices.add(name)
                 short &= capacity != 0
-                lacks = ()  # The nodes' totals do not say whether there is room.
             if np.count_nonzero(short):
-                reasons = (f"Insufficient {name}",)
-                rejections.also(short, Status(Code.UNSCHEDULABLE, reasons, lacks=lacks))
-                too_small = short & (capacity < amount)
-                rejections.also(too_small, Status(Code.UNRESOLVABLE, reasons, lacks=lacks))
+                too_full, too_small = _insufficient(name, by_devices)
+                rejections.also(short, too_full).also(short & (capacity < amount), too_small)
         return rejections
 
     @hookimpl
@@ -112,3 +110,11 @@ class NodeResourcesFit(Plugin):
         return new is None or any(
             new.requests.get(name, 0) < old.requests.get(name, 0) for name, _ in self._needs(pod)
         )
+
+
+@lru_cache(maxsize=256)
+def _insufficient(resource: str, by_devices: bool) -> list[Status]:
+    """For a node that is too full, and for one that is too small."""
+    lacks = () if by_devices else (resource,)  # The nodes' totals say nothing of devices.
+    codes = Code.UNSCHEDULABLE, Code.UNRESOLVABLE
+    return [Status(code, (f"Insufficient {resource}",), lacks=lacks) for code in codes]
