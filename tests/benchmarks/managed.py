@@ -55,9 +55,8 @@ def pod(name, app, **fields):
     sources = [{"serviceAccountToken": {"path": "token"}}, {"configMap": {"name": "root-ca"}}]
     labels = {"app": f"app{app}", "rule": "basic", "team": f"team{app % 40}", "managed-by": "helm"}
     volumes = [{"name": token, "projected": {"sources": sources}}]
-    return make_pod(
-        name, labels=labels, containers=containers, volumes=volumes, nodeSelector=LINUX, **fields
-    )
+    fields |= {"nodeSelector": LINUX, "serviceAccountName": "default"}
+    return make_pod(name, labels=labels, containers=containers, volumes=volumes, **fields)
 
 
 def _growth(first):

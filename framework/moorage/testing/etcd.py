@@ -11,8 +11,7 @@ from moorage.model.objects import Obj
 from moorage.testing.binaries import binary
 from moorage.testing.process import Process, free_port
 
-_PAGE_SIZE = 500  # A reply may have 4 MiB.
-_MAX_OPERATIONS = 128  # etcd's limit for one transaction
+_BATCH = 64  # A request may have 1.5 MiB, and a node that lists its images takes 12 KiB.
 
 
 class Etcd:
@@ -78,15 +77,15 @@ class Etcd:
         ]
 
     def _transact(self, operations: list[Obj]) -> None:
-        for start in range(0, len(operations), _MAX_OPERATIONS):
-            self._call("txn", {"success": operations[start : start + _MAX_OPERATIONS]})
+        for start in range(0, len(operations), _BATCH):
+            self._call("txn", {"success": operations[start : start + _BATCH]})
 
     def _read(self, prefix: str, *, keys_only: bool = False) -> list[Obj]:
         end = prefix[:-1] + chr(ord(prefix[-1]) + 1)
         query = {"key": _encode(prefix), "range_end": _encode(end), "keys_only": keys_only}
         entries: list[Obj] = []
         while True:
-            page = self._call("range", query | {"limit": _PAGE_SIZE})
+            page = self._call("range", query | {"limit": _BATCH})
             entries += page.get("kvs", ())
             if not page.get("more"):
                 return entries
