@@ -230,7 +230,7 @@ async def connect(
     *,
     wait_seconds: float = 0,
     watch_seconds: float = 20,
-    page_size: int = 1000,
+    page_size: int = 500,
     dry_run: bool = False,
 ) -> AsyncIterator[KubeCluster]:
     """Reach the API server, trying for `wait_seconds`, or raise `InputError`.

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from moorage.kube.decoding import UNDECODABLE, decode_object
+from moorage.kube.decoding import UNDECODABLE, Json, decode_object
 from moorage.kube.paths import collection_path, selectors_of
 from moorage.kube.transport import Transport
 from moorage.model.errors import ApiError
@@ -28,11 +28,11 @@ class Page(msgspec.Struct):
     metadata: _ListMeta
     items: list[msgspec.Raw] | None
 
-    def objects(self, kind: Kind) -> Iterator[Obj]:
+    def objects(self, kind: Kind, decode: Callable[[Kind, Json], Obj] = decode_object) -> Iterator[Obj]:
         """Decoded one at a time, so that a bad one spoils nothing and few are in memory."""
         for raw in self.items or ():
             try:
-                yield decode_object(kind, raw)
+                yield decode(kind, raw)
             except UNDECODABLE as error:
                 log.error("Skipping a %s that cannot be decoded: %r", kind.name, error)
 

@@ -8,8 +8,10 @@ import time
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlencode
 
+import msgspec
+
 from moorage.backend.cluster import Sink
-from moorage.kube.decoding import UNDECODABLE, change_decoder, tidy
+from moorage.kube.decoding import UNDECODABLE, decode_change, decode_watched
 from moorage.kube.discovery import Discovery, is_unserved
 from moorage.kube.listing import Page, pages, unpaged_if_expired
 from moorage.kube.paths import collection_path, resource_name, selectors_of
@@ -53,7 +55,6 @@ class Watch:
         self._is_optional = isinstance(kind, OptionalKind)
         self._resource = resource_name(kind) + (f" in {scope.namespace}" if scope.namespace else "")
         self._asker = asker and f" (for {asker})"
-        self._decode = change_decoder(kind)
         self._sink = sink
         self._period = period
         self._page_size = page_size
@@ -107,7 +108,7 @@ class Watch:
             unread.append(page)
             while unread and not (at_once and page.metadata.next_page):
                 self._sink.relisting()
-                for obj in unread.pop(0).objects(self.kind):
+                for obj in unread.pop(0).objects(self.kind, decode_watched):
                     self._deliver(put, obj)
         self._version = page.metadata.version or "0"
         self._listed(keys, served=True)
@@ -159,17 +160,17 @@ class Watch:
 
     def _apply(self, line: bytes) -> None:
         try:
-            event = self._decode(line)
-            change, obj = event["type"], event["object"]
-            if change == "ERROR":
-                raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
+            change = decode_change(line)
+            if change.type == "ERROR":
+                why = msgspec.json.decode(change.object)
+                raise ApiError(why.get("code", 500), why.get("message", "the watch failed"))
+            obj = decode_watched(self.kind, change.object)
             self._version = obj["metadata"]["resourceVersion"]
         except UNDECODABLE as error:
             log.error("Skipping a %s that cannot be decoded: %r", self.kind.name, error)
             return
-        if change != "BOOKMARK":
-            deliver = self._sink.drop if change == "DELETED" else self._sink.put
-            self._deliver(deliver, tidy(self.kind, obj))
+        if change.type != "BOOKMARK":
+            self._deliver(self._sink.drop if change.type == "DELETED" else self._sink.put, obj)
 
     def _deliver(self, deliver: Callable[[Obj], None], obj: Obj) -> None:
         try:

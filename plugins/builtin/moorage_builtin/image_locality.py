@@ -19,13 +19,12 @@ class ImageLocality(Plugin):
         if not np.count_nonzero(cluster.column(_has_images, dtype=bool)):
             return 0
         images = _images_of(pod)
-        saved: Column | None = None
-        for image in images:
-            if worth := _worth(image, cluster):
-                here = (nodes.lookup(_sizes, image, _ABSENT) != _ABSENT) * worth
-                saved = here if saved is None else saved + here
-        if saved is None:
+        worths = [_worth(image, cluster) for image in images]
+        if sum(map(abs, worths)) <= _WORTHLESS_BELOW:
             return 0
+        saved = np.zeros(len(nodes), np.int64)
+        for image, worth in zip(images, worths, strict=True):
+            saved += (nodes.lookup(_sizes, image, _ABSENT) != _ABSENT) * worth
         span = _FULL_SCORE_PER_CONTAINER * len(images) - _WORTHLESS_BELOW
         scores: Column = (saved - _WORTHLESS_BELOW).clip(0, span) * MAX_SCORE // span
         return scores
@@ -34,15 +33,15 @@ class ImageLocality(Plugin):
 def _worth(image: str, cluster: Nodes) -> int:
     """The image's size, scaled by how widespread it is, so that pods do not pile on one node."""
     sizes = cluster.lookup(_sizes, image, _ABSENT)
-    present = sizes != _ABSENT
-    if not (count := int(np.count_nonzero(present))):
+    present = (sizes != _ABSENT).nonzero()[0]
+    if not len(sizes := sizes[present]):
         return 0
-    size = sizes.max()
-    if np.count_nonzero(sizes == size) < count:
+    size = sizes[0]
+    if np.count_nonzero(sizes != size):
         # Nodes disagree. kube-scheduler believes the first that it hears from, which at start-up
         # is the first by name.
-        size = sizes[present][cluster.column(_name, dtype=object)[present].argmin()]
-    return int(float(size) * (count / len(cluster)))
+        size = sizes[cluster.column(_name, dtype=object)[present].argmin()]
+    return int(float(size) * (len(present) / len(cluster)))
 
 
 def _images_of(pod: Pod) -> list[str]:
