@@ -28,7 +28,9 @@ class Page(msgspec.Struct):
     metadata: _ListMeta
     items: list[msgspec.Raw] | None
 
-    def objects(self, kind: Kind, decode: Callable[[Kind, Json], Obj] = decode_object) -> Iterator[Obj]:
+    def objects(
+        self, kind: Kind, decode: Callable[[Kind, Json], Obj] = decode_object
+    ) -> Iterator[Obj]:
         """Decoded one at a time, so that a bad one spoils nothing and few are in memory."""
         for raw in self.items or ():
             try:

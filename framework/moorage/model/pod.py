@@ -225,4 +225,11 @@ def _node_selector(pod: Pod) -> NodeSelector:
     affinity = (spec.get("affinity") or EMPTY).get("nodeAffinity")
     selector = NodeSelector.parse(affinity.get(REQUIRED)) if affinity else ANY_NODE
     labels = spec.get("nodeSelector")
+    if labels and selector is ANY_NODE:
+        return _selector_of(tuple(labels.items()))
     return selector.with_labels(Selector.of(labels)) if labels else selector
+
+
+@lru_cache(maxsize=256)  # Most pods have one of a few.
+def _selector_of(labels: tuple[tuple[str, str], ...]) -> NodeSelector:
+    return ANY_NODE.with_labels(Selector.of(dict(labels)))

@@ -31,7 +31,7 @@ class NodeIndex:
         column = self._columns.get(key)
         if column is None:
             values, by_row = np.full(len(nodes), self._default), self._by_key.get(key, {})
-            values[list(by_row)] = list(by_row.values())
+            values[np.fromiter(by_row, np.intp)] = np.fromiter(by_row.values(), np.int64)
             column = self._columns.keep(key, values)
         return column
 

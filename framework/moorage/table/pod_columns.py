@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import count, repeat
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -96,8 +96,8 @@ class PodColumns:
         field, resource = measure
         if resource == "pods":
             return np.ones(len(self.pods), np.int64)
-        amounts = [requests.get(resource, 0) for requests in map(attrgetter(field), self.pods)]
-        return np.array(amounts, np.int64 if sum(amounts) < _MOST_IN_INT64 else object)
+        amounts = [*map(dict.get, map(attrgetter(field), self.pods), repeat(resource), repeat(0))]
+        return np.fromiter(amounts, np.int64 if sum(amounts) < _MOST_IN_INT64 else object)
 
     def _counts(self, selectors: Iterable[PodSelector], terms: Iterable[AffinityTerm]) -> Column:
         carrying = [i for term in terms for i in self.carriers.get(term, ())]

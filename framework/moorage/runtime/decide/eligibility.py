@@ -77,7 +77,8 @@ def harm(cycle: Cycle, plan: Preemption) -> tuple[float, ...]:
         priority = priority_of(cycle, victim) if is_ranked else victim.priority
         # Shifted to be positive, so that one more victim is always worse.
         shifted_sum += priority - LOWEST_PRIORITY
-        cost += offered.get(victim.uid, 0)
+        if offered:
+            cost += offered.get(victim.uid, 0)
         if priority >= top:
             started = _started(victim)
             if priority > top or started < earliest_start:
