@@ -18,6 +18,8 @@ from moorage.queue.entry import Entry
 from moorage.queue.queue import SchedulingQueue
 
 DEAR_SECONDS = 0.05
+# Less for a cycle that finds no node and no victims: pods that go ahead take nothing from its like.
+_DEAR_IN_VAIN_SECONDS = 0.005
 # The order holds until dear cycles have taken this much longer than cheap ones. One cycle counts
 # for half of it at most, so that a cold start or a pause changes nothing.
 _PATIENCE_SECONDS = 1
@@ -72,9 +74,9 @@ class Turns:
         rest, self._rest = self._rest, 0
         return rest
 
-    def note(self, pod: Pod, seconds: float, *, went_ahead: bool) -> None:
+    def note(self, pod: Pod, seconds: float, *, went_ahead: bool, in_vain: bool) -> None:
         """Count a cycle, or a turn of a group's search."""
-        is_dear = seconds >= DEAR_SECONDS
+        is_dear = seconds >= (_DEAR_IN_VAIN_SECONDS if in_vain else DEAR_SECONDS)
         if is_dear:
             cost = self._costs.get(traits := pod.derived(_traits), _Cost())
             self._costs[traits] = _Cost(cost.cycles + 1, cost.seconds + seconds)

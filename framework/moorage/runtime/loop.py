@@ -99,21 +99,23 @@ class Loop:
                 return True
         else:
             entry = None if is_a_searchs_turn else self._queue.pop()
+        in_vain = False
         if entry:
             pod = entry.pod
-            await self._schedule(entry, goes_ahead=goes_ahead)
+            failure = await self._schedule(entry, goes_ahead=goes_ahead)
+            in_vain = bool(failure and not failure.preemption)
         elif self._searches:
             self._cycles_until_search, pod = _CYCLES_BETWEEN, self._searches[0].pod
             self._give_turn(self._searches.popleft())
         else:
             self._turns.idle()
             return False
-        self._turns.note(pod, self._clock.now() - began, went_ahead=goes_ahead)
+        self._turns.note(pod, self._clock.now() - began, went_ahead=goes_ahead, in_vain=in_vain)
         self._attempts.roll_back_rejected()
         self._arm_count_sweep()
         return True
 
-    async def _schedule(self, entry: Entry, *, goes_ahead: bool) -> None:
+    async def _schedule(self, entry: Entry, *, goes_ahead: bool) -> Failure | None:
         cache, timed = self._cache, self._observer.should_time()
         cycle = Cycle(cache, cache.real, self._profiles[entry.profile], entry.pod, timed=timed)
         assembly = self._groups.assembly_of(cycle.group) if cycle.group else None
@@ -123,7 +125,7 @@ class Loop:
             self._give_turn(search, behind_others=goes_ahead and bool(self._searches))
             if search.taken:  # Else the member was only put back, which is no cycle's worth.
                 self._cycles_until_search -= 1
-            return
+            return None
         self._cycles_until_search -= 1
         try:
             outcome = await self._decider.decide(cycle)
@@ -131,8 +133,9 @@ class Loop:
             outcome = Failure.from_error(error)
         if isinstance(outcome, str):
             self._attempts.assume(attempt, outcome)
-        else:
-            self._fail(attempt, outcome)
+            return None
+        self._fail(attempt, outcome)
+        return outcome
 
     def _fail(self, attempt: Attempt, failure: Failure) -> None:
         entry, plan = attempt.entry, failure.preemption

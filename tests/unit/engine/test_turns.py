@@ -54,6 +54,12 @@ async def test_a_small_pod_does_not_wait_for_all_the_dear_ones(dear):
     assert len(set(tried)) == 41
 
 
+async def test_a_small_pod_waits_a_second_for_hopeless_ones_though_each_is_brief():
+    hopeless = [make_pod(f"h{i}", priority=9, **costs(1 / 64, fails="")) for i in range(200)]
+    tried = await order_of(*hopeless, make_pod("small", **costs(0)))
+    assert tried.index("small") == 64
+
+
 async def test_cheaper_pods_keep_their_own_order_and_get_no_more_than_half_the_time():
     dear = [make_pod(f"dear{i}", priority=99, **costs(0.5)) for i in range(3)]
     small = [make_pod(f"small{i}", priority=i, **costs(1 / 32)) for i in range(50)]
