@@ -7,12 +7,12 @@ import asyncio
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from tests.benchmarks.cliffs import constraints, crowds, hardware
+from tests.benchmarks.cliffs import constraints, crowds, hardware, sharing
 from tests.benchmarks.cliffs.measuring import plain_pods_for
 
 WORKLOADS = {
     workload.__name__.replace("_", "-"): workload
-    for module in (crowds, constraints, hardware)
+    for module in (crowds, constraints, hardware, sharing)
     for workload in module.WORKLOADS
 }
 

@@ -40,8 +40,8 @@ def _preempting(cluster, **fields):
     return Cliff(cluster, [Step([make_pod(priority=URGENT, **fields)], seconds=60)], binds=1)
 
 
-def _reservation(replicas):
-    spec = {
+def reservation(replicas, **spec):
+    spec |= {
         "tasks": [{"replicas": replicas, "template": {"spec": make_pod(**WHOLE_NODE)["spec"]}}],
         "owners": [{"labelSelector": {"matchLabels": {"owner": "yes"}}}],
     }
@@ -145,14 +145,14 @@ def nominees(nodes):
 def hold_too_large(nodes):
     """Each replica of a Reservation that is one node short."""
     nodes = nodes * 3 // 10
-    cluster, step = machines(nodes, resources={GPU: 8}), Step([_reservation(nodes + 1)])
+    cluster, step = machines(nodes, resources={GPU: 8}), Step([reservation(nodes + 1)])
     return Cliff(cluster, [step], binds=0, per=nodes + 1, plugins=("Reservation",))
 
 
 def hold_owners(nodes):
     """Each owner that takes one of the holds of a Reservation that fills the cluster."""
     nodes = nodes * 3 // 10
-    cluster = [*machines(nodes, resources={GPU: 8}), _reservation(nodes)]
+    cluster = [*machines(nodes, resources={GPU: 8}), reservation(nodes)]
     owners = [make_pod(f"p{i}", labels={"owner": "yes"}, **WHOLE_NODE) for i in range(nodes // 8)]
     steps, count = [Step(owners, seconds=10)], len(owners)
     return Cliff(cluster, steps, count, count, Step(seconds=10), ("Reservation",))
