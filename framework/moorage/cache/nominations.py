@@ -32,11 +32,11 @@ class Nominations:
         if not self._by_uid:
             return None
         left_out = frozenset[str]().union(*[self._by_uid.keys() & uids for uids in exempt])
+        if len(left_out) == len(self._by_uid):
+            return None
         if self._last_asked is None or self._last_asked[0] != (priority, left_out):
             ahead = self._by_node.copy()
-            behind = {
-                uid for uid, pod in self._by_uid.items() if pod.priority < priority
-            } | left_out
+            behind = left_out | {uid for uid, n in self._by_uid.items() if n.priority < priority}
             for name in {self._by_uid[uid].node_name for uid in behind}:
                 ahead[name] = [pod for pod in ahead[name] if pod.uid not in behind]
             self._last_asked = (priority, left_out), PodsByNode(ADD, ahead, ahead.__getitem__)
