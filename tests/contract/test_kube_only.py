@@ -54,6 +54,21 @@ def test_of_the_servers_fields_pods_and_nodes_lose_only_managed_fields(live):
         assert (set(decoded), set(decoded["metadata"])) == (fields, metadata - {"managedFields"})
 
 
+async def test_watched_nodes_share_their_images_and_fetched_ones_are_the_callers(cluster, live):
+    status = {"images": [{"names": ["example.com/app:1"], "sizeBytes": 7}]}
+    live.create(make_node("listed", status=status))
+    nodes = await mirror(cluster, NODE)
+    live.create(make_node("later", status=status))
+    await eventually(lambda: "later" in nodes.objects)
+
+    listed, later = (nodes.objects[name]["status"]["images"][0] for name in ("listed", "later"))
+    assert listed is later
+    for fetched in await cluster.list(NODE):
+        assert fetched == nodes.objects[fetched["metadata"]["name"]]
+        fetched["status"]["images"][0]["names"].clear()
+    assert [listed] == status["images"]
+
+
 async def test_a_kind_comes_and_goes_with_its_crd(cluster, live):
     widgets = await mirror(cluster, WIDGET)
     assert widgets.served is False
