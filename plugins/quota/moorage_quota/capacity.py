@@ -92,7 +92,7 @@ class CapacityScheduling(Plugin):
         if not may_reclaim(self._book, self.args, pod, state.what_if):
             return {}
         reclaim = self._reclaim(state, pod)
-        costs = {uid: offer.cost for uid, offer in reclaim.offers.items()}
+        costs = reclaim.costs
         self._retry_when_ripe(pod, reclaim)
         return costs
 

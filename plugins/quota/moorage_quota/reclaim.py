@@ -26,11 +26,17 @@ _TOO_LITTLE = Status.unresolvable(
 
 
 class Offer(NamedTuple):
-    """`rivals` are the two branches whose shares must stay in order, if it goes for fairness."""
+    """`lost` is the work that the whole unit would lose."""
 
     unit: Unit
-    cost: float
-    rivals: tuple[Branch, Branch] | None
+    lost: float
+    borrower: Branch
+
+
+class _Borrowing(NamedTuple):
+    units: list[Unit]
+    offers: dict[str, Offer]
+    ripe_at: float
 
 
 def may_reclaim(book: Book, args: CapacitySchedulingArgs, pod: Pod, what_if: WhatIf | None) -> bool:
@@ -51,6 +57,9 @@ class Reclaim:
         self._handle, self._args, self._state, self._pod = handle, args, state, pod
         self._book, self._borrowed = handle.shared(Book), handle.shared(Borrowed)
         self._leaf, self._now = self._book.leaf_of(pod), handle.now()
+        self._shares: dict[Branch, float] = {}
+        self._rivals: dict[Branch, Branch] = {}
+        """For a borrower whose work goes for fairness, the branch whose share must stay smaller."""
         self.ripe_at = inf
         self.spares_all = False
         """Set while another plugin might clear a node for a pod that lacks room in the quota."""
@@ -74,9 +83,18 @@ class Reclaim:
             is_guaranteed = is_guaranteed or usage.is_within_guarantee(own)
             if is_guaranteed or self._args.reclaim_for_fairness:
                 for other in own.parent.children:
-                    if other is not own and other.queue.reclaimable:
-                        offers.update(self._of(other, usage, None if is_guaranteed else own))
+                    if other is not own and other.queue.reclaimable and (theirs := self._of(other)):
+                        self._shares[other] = usage.share(other) or 1
+                        if not is_guaranteed:
+                            self._rivals[other] = own
+                        offers.update(theirs if is_guaranteed else _fair(theirs, usage, own))
         return offers
+
+    @cached_property
+    def costs(self) -> dict[str, float]:
+        """A unit costs the work that it would lose, and less the more that its branch borrows."""
+        offers, shares = self.offers.items(), self._shares
+        return {uid: lost / shares[by] / len(unit.pods) for uid, (unit, lost, by) in offers}
 
     def spares(self, victim: Pod) -> bool:
         if self.spares_all or self._leaf is self._book.tree.system:
@@ -111,12 +129,12 @@ class Reclaim:
         strangers = [pod for pod in victims if self._book.leaf_of(pod) is not self._leaf]
         if any(pod.uid not in self.offers for pod in strangers):
             return _NOT_BORROWED
-        if rivals := {pair for pod in strangers if (pair := self.offers[pod.uid].rivals)}:
+        if rivals := self._rivals.keys() & {self.offers[pod.uid].borrower for pod in strangers}:
             # Else each of many claimants would find the share as large as the first one did.
             leaving = [each.unit.pods[0] for each in self.offers.values() if each.unit.is_leaving]
             trial = self._without([*victims, *leaving, *self._handle.evicting.values()])
             usage = Usage(self._handle, self._pod, trial, largest=True)
-            if any(usage.share(own) > usage.share(other) for own, other in rivals):
+            if any(usage.share(self._rivals[other]) > usage.share(other) for other in rivals):
                 return _UNFAIR
         return plan
 
@@ -129,24 +147,32 @@ class Reclaim:
         grows = any(usage.used(leaf, name) > leaf.used[name] for name in governed(book))
         return grows and not usage.is_within_guarantee(leaf)
 
-    def _of(self, other: Branch, usage: Usage, own: Branch | None) -> Iterator[tuple[str, Offer]]:
-        """A unit costs the work that it would lose, and less the more that its branch borrows."""
-        if not (units := self._borrowed.of(other)):
-            return
+    def _of(self, borrower: Branch) -> dict[str, Offer]:
+        """The members of a group that is being planned all get the first one's answer."""
+        notes = what_if.notes if (what_if := self._state.what_if) else {}
+        key, units = (
+            (_Borrowing, self._args, borrower, self._pod.priority),
+            self._borrowed.of(borrower),
+        )
+        known: _Borrowing | None = notes.get(key)
+        if known is None or known.units is not units:
+            offers = dict(self._offers_among(units, borrower))
+            known = notes[key] = _Borrowing(units, offers, self.ripe_at)
+        self.ripe_at = min(self.ripe_at, known.ripe_at)
+        return known.offers
+
+    def _offers_among(self, units: list[Unit], borrower: Branch) -> Iterator[tuple[str, Offer]]:
         capacity, names = self._book.capacity, governed(self._book)
-        theirs, ours = usage.share(other) or 1, own and usage.share(own)
         for unit in units:
-            cost = 0.0
+            lost = 0.0
             if not unit.is_leaving:
-                if own and (not ours or ours > usage.share(other, unit.amounts)):
-                    continue
                 if not unit.may_go or self._would_come_back(unit.pods[0]):
                     continue
                 if not self._is_ripe(unit.leaf, unit.since):
                     continue
                 part = max([unit.amounts.get(name, 0) / (capacity[name] or 1) for name in names])
-                cost = part * (max(self._now - unit.since, 0) + _RESTART_SECONDS) / theirs
-            offer = Offer(unit, cost / len(unit.pods), (own, other) if own else None)
+                lost = part * (max(self._now - unit.since, 0) + _RESTART_SECONDS)
+            offer = Offer(unit, lost, borrower)
             for pod in unit.pods:
                 yield pod.uid, offer
 
@@ -177,10 +203,10 @@ class Reclaim:
     @cached_property
     def _candidates(self) -> list[Unit]:
         """What may go to make room in the quota, in order: cheap borrowed work, then its own."""
-        offers = self.offers
+        offers, costs = self.offers, self.costs
 
         def cost(unit: Unit) -> float:
-            return sum(offers[pod.uid].cost for pod in unit.taken_along if pod.uid in offers)
+            return sum(costs.get(pod.uid, 0) for pod in unit.taken_along)
 
         borrowed = {offer.unit.pods[0].uid: offer.unit for offer in offers.values()}
         lesser = sorted(self._lesser(), reverse=True)
@@ -216,6 +242,16 @@ class Reclaim:
         trial = self._handle.what_if()
         trial.remove(victims)
         return trial
+
+
+def _fair(offers: dict[str, Offer], usage: Usage, own: Branch) -> dict[str, Offer]:
+    """Those that would not leave their branch with a smaller share than this one."""
+    ours = usage.share(own)
+    return {
+        uid: offer
+        for uid, offer in offers.items()
+        if offer.unit.is_leaving or 0 < ours <= usage.share(offer.borrower, offer.unit.amounts)
+    }
 
 
 def _pods_of(units: Iterable[Unit]) -> list[Pod]:

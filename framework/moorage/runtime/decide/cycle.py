@@ -104,8 +104,10 @@ class Cycle(CycleState):
     def offered(self) -> Mapping[str, float]:
         """By UID, the cost of each pod that may be evicted whatever its priority."""
         if self._offered is None:
-            offers = [offer(self, self.pod) or {} for _, offer in self.hooks.offer_victims]
-            self._offered = {uid: cost for each in offers for uid, cost in each.items()}
+            offered: dict[str, float] = {}
+            for _, offer in self.hooks.offer_victims:
+                offered.update(offer(self, self.pod) or ())
+            self._offered = offered
         return self._offered
 
     def offered_pods(self) -> list[Pod]:
