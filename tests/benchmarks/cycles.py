@@ -27,17 +27,15 @@ PACKAGES = ("Coscheduling", "Reservation", "NodeResourceTopologyMatch")
 class _Populated(MemoryCluster):
     """Lists some running pods without keeping them, as an API server in another process would."""
 
+    live = True  # So that placed pods are kept as `moorage run` keeps them.
     placed = 0
 
-    def watch(self, kind, sink):
-        if kind.name != "Pod":
-            return super().watch(kind, sink)
-        super().watch(kind, sink)
+    def watch(self, kind, sink, *scope):
+        super().watch(kind, sink, *scope)
         template = json.dumps(_running_pod())
-        for i in range(self.placed):
+        for i in range(self.placed if kind.name == "Pod" else 0):
             text = template.replace("SERIAL", f"{i:012}").replace("APP", f"app{i % 1000}")
             sink.put(json.loads(text.replace("NODE", f"n{i % NODES}")))
-        return None
 
 
 def _running_pod():
