@@ -150,10 +150,8 @@ class Reclaim:
     def _of(self, borrower: Branch) -> dict[str, Offer]:
         """The members of a group that is being planned all get the first one's answer."""
         notes = what_if.notes if (what_if := self._state.what_if) else {}
-        key, units = (
-            (_Borrowing, self._args, borrower, self._pod.priority),
-            self._borrowed.of(borrower),
-        )
+        key = _Borrowing, self._args, borrower, self._pod.priority
+        units = self._borrowed.of(borrower)
         known: _Borrowing | None = notes.get(key)
         if known is None or known.units is not units:
             offers = dict(self._offers_among(units, borrower))
