@@ -107,11 +107,18 @@ class Case:
 
     def disagreement(self):
         real, ours = summary(self.real.get), summary(self.ours.objects)
-        # Its next decision would rest on a ReplicaSet's stale status.
+        return (self.lags(ours) or real != ours) and f"{self.story}\nreal: {real}\nours: {ours}"
+
+    def lags(self, ours):
+        """Whether the real controller's next decision would rest on a stale status."""
+        for job in self.real["Job"]:
+            # It keeps its count of failures only when it writes the status. If it never saw a pod
+            # ready, an ignored failure and its replacement change none, and the pause stays short.
+            started = sum(bound for bound, *_ in ours["pods"])
+            counted = job["status"].get("active", 0), job["status"].get("ready", 0)
+            return counted != (len(ours["pods"]), started)
         ready = sum(one["status"].get("readyReplicas", 0) for one in self.real["ReplicaSet"])
-        counted = sum(job["status"].get("active", 0) for job in self.real["Job"])
-        lags = counted != len(ours["pods"]) if self.real["Job"] else ready != ours["currentHealthy"]
-        return (lags or real != ours) and f"{self.story}\nreal: {real}\nours: {ours}"
+        return ready != ours["currentHealthy"]
 
     def check_back_off(self):
         if self.not_before:
