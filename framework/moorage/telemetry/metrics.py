@@ -8,11 +8,12 @@ from itertools import accumulate
 from operator import mul
 
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
-from opentelemetry.metrics import Histogram, Observation, set_meter_provider
+from opentelemetry.metrics import Observation, set_meter_provider
 from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.metrics.export import MetricExporter, PeriodicExportingMetricReader
 from prometheus_client import REGISTRY, CollectorRegistry, Metric, generate_latest
 
+from moorage.telemetry.histogram import Histogram
 from moorage.telemetry.observer import AttemptReport
 from moorage.telemetry.points import by_point
 from moorage.telemetry.sdk import forgiving, resource
@@ -39,6 +40,8 @@ class Metrics:
             readers, resource(), AlwaysOffExemplarFilter(), shutdown_on_exit=False
         )
         self._meter = self._provider.get_meter("moorage")
+        self._exports = bool(exporters)
+        self._histograms: list[Histogram] = []
         self._attempts = self._counter(
             "schedule_attempts_total", "Attempts to schedule a pod.", "result", "profile"
         )
@@ -48,33 +51,35 @@ class Metrics:
         self._preemptions = self._counter("preemption_attempts_total", "Runs of PostFilter.")
         self._preemptions[()] = 0
         self._attempt_seconds = self._histogram(
-            "scheduling_attempt_duration_seconds", "One attempt, binding included.", 0.001, 2, 15
+            "scheduling_attempt_duration_seconds",
+            "One attempt, binding included.",
+            _exponential(0.001, 2, 15),
+            ("result", "profile"),
         )
         self._point_seconds = self._histogram(
             "framework_extension_point_duration_seconds",
             "All plugins at an extension point, in a sample of attempts.",
-            0.0001,
-            2,
-            12,
+            _exponential(0.0001, 2, 12),
+            ("extension_point", "status", "profile"),
         )
         self._plugin_seconds = self._histogram(
             "plugin_execution_duration_seconds",
             "One plugin at an extension point, in a sample of attempts.",
-            0.00001,
-            1.5,
-            20,
+            _exponential(0.00001, 1.5, 20),
+            ("plugin", "extension_point", "status"),
         )
         self._attempts_a_pod = self._histogram(
-            "pod_scheduling_attempts", "Attempts that it took to bind a pod.", 1, 2, 5
+            "pod_scheduling_attempts", "Attempts that it took to bind a pod.", _exponential(1, 2, 5)
         )
         self._pod_seconds = self._histogram(
             "pod_scheduling_sli_duration_seconds",
             "From a pod's first entry into the active queue until it is bound.",
-            0.01,
-            2,
-            20,
+            _exponential(0.01, 2, 20),
+            ("attempts",),
         )
-        self._victims = self._histogram("preemption_victims", "Victims of a preemption.", 1, 2, 7)
+        self._victims = self._histogram(
+            "preemption_victims", "Victims of a preemption.", _exponential(1, 2, 7)
+        )
 
     def gauge(self, name: str, about: str, read: Callable[[], Readings], *labels: str) -> None:
         """`read` is called from other threads."""
@@ -91,27 +96,21 @@ class Metrics:
             self._attempts[result, profile] += 0
 
     def count_attempt(self, report: AttemptReport) -> None:
-        self._attempts[report.result, report.profile] += 1
-        labels = {"result": report.result, "profile": report.profile}
-        self._attempt_seconds.record((report.end - report.start) / 1e9, labels)
-        if report.result == "scheduled":
-            self._attempts_a_pod.record(report.attempts)
+        result, profile, attempts = report.result, report.profile, report.attempts
+        self._attempts[result, profile] += 1
+        self._attempt_seconds.record((report.end - report.start) / 1e9, result, profile)
+        if result == "scheduled":
+            self._attempts_a_pod.record(attempts)
             if report.admitted_at is not None:
-                seconds = max(0, report.end / 1e9 - report.admitted_at)
-                attempts = str(report.attempts) if report.attempts < 15 else "15+"
-                self._pod_seconds.record(seconds, {"attempts": attempts})
+                seconds = report.end / 1e9 - report.admitted_at
+                self._pod_seconds.record(seconds, str(attempts) if attempts < 15 else "15+")
 
     def count_timings(self, report: AttemptReport) -> None:
         for point, status, start, end, plugins in by_point(report.timings):
-            labels = {"extension_point": point, "status": status, "profile": report.profile}
-            self._point_seconds.record((end - start) / 1e9, labels)
+            self._point_seconds.record((end - start) / 1e9, point, status, report.profile)
             for timing in plugins:
-                labels = {
-                    "plugin": timing.plugin,
-                    "extension_point": point,
-                    "status": timing.status,
-                }
-                self._plugin_seconds.record((timing.end - timing.start) / 1e9, labels)
+                seconds = (timing.end - timing.start) / 1e9
+                self._plugin_seconds.record(seconds, timing.plugin, point, timing.status)
 
     def count_queued(self, queue: str, event: str) -> None:
         self._incoming[queue, event] += 1
@@ -126,14 +125,15 @@ class Metrics:
         set_meter_provider(self._provider)
 
     def collect(self) -> Iterator[Metric]:
-        """OpenTelemetry's families, then prometheus_client's: the process's, and plugins'."""
-        families = list(self._registry.collect())
-        yield from families
-        taken = {family.name for family in families}  # Prometheus refuses a name that comes twice.
+        """Our histograms, OpenTelemetry's families, then the process's and plugins' own."""
+        families = [*map(Histogram.family, self._histograms), *self._registry.collect()]
         try:
-            yield from (family for family in REGISTRY.collect() if family.name not in taken)
+            families += REGISTRY.collect()
         except Exception:
             log.exception("A prometheus_client collector failed, so it and later ones are left out")
+        # Prometheus refuses a name that comes twice.
+        first: dict[str, Metric] = {}
+        return (family for family in families if first.setdefault(family.name, family) is family)
 
     def exposition(self) -> bytes:
         """Prometheus' text format."""
@@ -148,13 +148,16 @@ class Metrics:
         return counts
 
     def _histogram(
-        self, name: str, about: str, start: float, factor: float, count: int
+        self, name: str, about: str, bounds: Sequence[float], labels: Sequence[str] = ()
     ) -> Histogram:
-        # Multiplied step by step, as Prometheus' Go client does, so that `le` is spelt the same.
-        bounds = list(accumulate([start, *[factor] * (count - 1)], mul))
-        return self._meter.create_histogram(
-            f"scheduler_{name}", description=about, explicit_bucket_boundaries_advisory=bounds
-        )
+        meter = self._meter if self._exports else None
+        self._histograms.append(Histogram(f"scheduler_{name}", about, bounds, labels, meter))
+        return self._histograms[-1]
+
+
+def _exponential(start: float, factor: float, count: int) -> list[float]:
+    """Multiplied step by step, as Prometheus' Go client does, so that `le` is spelt the same."""
+    return list(accumulate([start, *[factor] * (count - 1)], mul))
 
 
 def _observations(readings: Readings, labels: Sequence[str]) -> list[Observation]:
