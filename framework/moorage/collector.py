@@ -12,7 +12,7 @@ from contextlib import contextmanager
 def collect_rarely() -> None:
     """For a command that will end, and for a scheduler until it has synced."""
     # What outlives one collection is nearly always kept for long, so a second look finds little.
-    gc.set_threshold(50_000, 200, 100)
+    gc.set_threshold(500_000, 20, 100)
     # On its way out, Python would walk all that is left several times, only to free it.
     atexit.register(gc.freeze)
 
@@ -20,8 +20,8 @@ def collect_rarely() -> None:
 def collect_steadily() -> None:
     """For a scheduler that has synced, and now runs for good."""
     gc.freeze()  # No later collection need walk the modules or the cluster as first listed.
-    # Often enough that dead connections, which are few objects with large buffers, do not pile up.
-    gc.set_threshold(2000, 5, 5)
+    # Rarely enough that a pod's attempt has come and gone, and often enough for short pauses.
+    gc.set_threshold(20_000, 10, 5)
 
 
 @contextmanager

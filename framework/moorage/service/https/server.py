@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from aiohttp import web
 
+from moorage.event_loop import run_loop
 from moorage.kube.credentials import Credentials
 from moorage.kube.transport import Transport
 from moorage.model.errors import InputError
@@ -51,7 +52,8 @@ def serve(
         await transport.close()
 
     with _listen(options) as listener:
-        thread = threading.Thread(target=lambda: asyncio.run(run(listener)), daemon=True)
+        # On asyncio's own loop, each failed handshake would leave 300 kB for the collector.
+        thread = threading.Thread(target=lambda: run_loop(run(listener)), daemon=True)
         thread.start()
         log.info("Serving HTTPS on %s, port %d", *listener.getsockname()[:2])
         try:
