@@ -4,10 +4,6 @@ import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from cryptography.x509 import load_pem_x509_certificate
-
 from moorage.config.resolved import Pem, TlsConfig
 
 
@@ -48,6 +44,11 @@ def _has_certificates(pem: bytes) -> bool:
 
 
 def _is_certificate_with_key(pem: bytes) -> bool:
+    # Most clients have a token instead, and start sooner without these.
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+    from cryptography.x509 import load_pem_x509_certificate
+
     try:
         # The key signs nothing here, and testing its primes would hold up the loop.
         key = load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)

@@ -2,10 +2,10 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from types import MethodType, SimpleNamespace
-from typing import Any, NamedTuple, TypeVar, get_type_hints
+from typing import Any, NamedTuple, TypeVar, cast, get_type_hints
 
 import msgspec.inspect
 import pluggy
@@ -38,13 +38,23 @@ class _Method(NamedTuple):
     is_wrapper: bool
 
 
-def _new_manager() -> pluggy.PluginManager:
+class Only:
+    """Some of an object's attributes. pluggy takes milliseconds to inspect all of them."""
+
+    def __init__(self, source: object, names: Iterable[str]) -> None:
+        vars(self).update({name: getattr(source, name) for name in names})
+
+    def __dir__(self) -> Iterable[str]:
+        return vars(self)
+
+
+def manager_for(hooks: Iterable[str]) -> pluggy.PluginManager:
     manager = pluggy.PluginManager(specs.PROJECT)
-    manager.add_hookspecs(specs)
+    manager.add_hookspecs(cast(type, Only(specs, hooks)))
     return manager
 
 
-_MANAGER = _new_manager()
+_MANAGER = manager_for(dir(specs))
 _ARGUMENTS: dict[str, tuple[str, ...]] = {
     name: caller.spec.argnames for name, caller in vars(_MANAGER.hook).items()
 }
@@ -124,6 +134,7 @@ def _plugin_mistakes(cls: type[Plugin]) -> tuple[str, ...]:
     return (*mistakes, *_class_mistakes(cls), *_args_mistakes(cls))
 
 
+@_once_per_class
 def _marked_methods(cls: type[Plugin]) -> list[_Method]:
     methods = []
     for name, function in inspect.getmembers(cls, inspect.isroutine):
@@ -201,7 +212,8 @@ def _pluggy_objections(methods: list[_Method]) -> Iterator[str]:
         bound = MethodType(method.function, stand_in) if method.takes_self else method.function
         setattr(stand_in, method.name, bound)
     try:
-        _new_manager().register(stand_in, "plugin")
+        manager = manager_for(method.hook for method in methods)
+        manager.register(Only(stand_in, vars(stand_in)), "plugin")
     except pluggy.PluginValidationError as error:
         yield " ".join(str(error).split())
 

@@ -1,27 +1,16 @@
 """A plugin's hooks as plain callables, validated by pluggy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
-from typing import Any, cast
+from typing import Any
 
 import pluggy
 
-from moorage.plugin import specs
 from moorage.plugin.base import Plugin
-from moorage.plugin.validation import hook_methods_of, hooks_of
+from moorage.plugin.validation import Only, hook_methods_of, hooks_of, manager_for
 
 Call = Callable[..., Any]
-
-
-class _Only:
-    """Some of an object's attributes. pluggy takes milliseconds to inspect all of them."""
-
-    def __init__(self, source: object, names: Iterable[str]) -> None:
-        vars(self).update({name: getattr(source, name) for name in names})
-
-    def __dir__(self) -> Iterable[str]:
-        return vars(self)
 
 
 class Calls:
@@ -32,11 +21,10 @@ class Calls:
 
     def __init__(self, plugin: Plugin) -> None:
         self.name = plugin.name
-        self._manager = pluggy.PluginManager(specs.PROJECT)
         self._hooks = hooks_of(type(plugin))
         if self._hooks:
-            self._manager.add_hookspecs(cast(type, _Only(specs, self._hooks)))
-            self._manager.register(_Only(plugin, hook_methods_of(type(plugin))), plugin.name)
+            self._manager = manager_for(self._hooks)
+            self._manager.register(Only(plugin, hook_methods_of(type(plugin))), plugin.name)
 
     def get(self, hook: str) -> Call | None:
         if hook not in self._hooks:
