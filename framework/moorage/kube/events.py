@@ -7,7 +7,6 @@ import socket
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from cachetools import TTLCache
 
@@ -17,7 +16,7 @@ from moorage.kube.paths import segment
 from moorage.kube.transport import MERGE_PATCH
 from moorage.model.errors import ApiError
 from moorage.model.names import is_dns_subdomain
-from moorage.model.objects import Obj
+from moorage.model.objects import Obj, format_time
 from moorage.net.client import JSON
 from moorage.plugin.retry import backoff
 
@@ -213,8 +212,8 @@ class EventWriter:
 
 def micro_time(nanoseconds: int) -> str:
     """A time since the epoch as the API's MicroTime."""
-    moment = datetime.fromtimestamp(nanoseconds / 1e9, UTC)
-    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    seconds, rest = divmod(nanoseconds, 10**9)
+    return f"{format_time(seconds)[:-1]}.{rest // 1000:06}Z"
 
 
 def _identity(reference: Obj) -> Hashable:

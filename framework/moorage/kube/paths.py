@@ -7,6 +7,8 @@ from moorage.model.errors import ApiError
 from moorage.model.objects import Kind
 from moorage.model.scope import Scope
 
+_NEEDS_NO_QUOTING = re.compile(r"[a-z0-9][-.a-z0-9]*")
+
 
 def group_path(kind: Kind) -> str:
     return f"/{'apis' if kind.group else 'api'}/{quote(kind.api_version)}"
@@ -34,6 +36,8 @@ def object_path(kind: Kind, name: str, namespace: str, subresource: str = "") ->
 
 
 def segment(name: str) -> str:
+    if _NEEDS_NO_QUOTING.fullmatch(name):
+        return name
     # These would address the collection, and a DELETE would empty it.
     if name in ("", ".", "..") or "/" in name:
         raise ApiError(400, f"{name!r} is not a valid name", "BadRequest")

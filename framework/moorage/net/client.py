@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -33,45 +34,37 @@ class Reply(NamedTuple):
 
 
 class _Transfer:
-    """A libcurl handle. It carries one request at a time, and keeps its options between them."""
+    """A libcurl handle for one method and type of body. It carries one request at a time."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, method: str, media: str) -> None:
         self.endpoint = endpoint
         self.chunks: list[bytes] = []
         self.curl = pycurl.Curl()
-        self._form: tuple[str, str, float | None] | None = None
+        self._timeout: float | None = 0
         self._fence: Fence | None = None
-        self._is_write = self._sent = False
+        self._is_write, self._sent = method != "GET", False
         self._stopped_by: Exception | None = None
         endpoint.configure(self.curl)
+        self.curl.setopt(pycurl.CUSTOMREQUEST, None if method in ("GET", "POST") else method)
+        self.curl.setopt(pycurl.HTTPHEADER, endpoint.header_lines(media))
         self.curl.setopt(pycurl.WRITEFUNCTION, self.chunks.append)
         self.curl.setopt(pycurl.PREREQFUNCTION, self._before_sending)
         if endpoint.follow_redirects:
             self.curl.setopt(pycurl.HEADERFUNCTION, self._answered)
 
     def prepare(
-        self,
-        method: str,
-        path: str,
-        body: bytes | None,
-        media: str,
-        fence: Fence | None,
-        timeout: float | None,
+        self, path: str, body: bytes | None, fence: Fence | None, timeout: float | None
     ) -> None:
         curl = self.curl
-        self._fence, self._is_write, self._sent = fence, method != "GET", False
-        if (form := (method, "" if body is None else media, timeout)) != self._form:
-            self._form = form
-            curl.setopt(pycurl.CUSTOMREQUEST, None if method in ("GET", "POST") else method)
-            curl.setopt(pycurl.HTTPHEADER, self.endpoint.header_lines(form[1]))
+        self._fence, self._sent = fence, False
+        if timeout != self._timeout:
+            self._timeout = timeout
             curl.setopt(pycurl.TIMEOUT_MS, math.ceil((timeout or 0) * 1000))
             curl.setopt(pycurl.LOW_SPEED_LIMIT, 1 if timeout is None else 0)
             curl.setopt(pycurl.LOW_SPEED_TIME, _STALL_SECONDS if timeout is None else 0)
         curl.setopt(pycurl.URL, (self.endpoint.curl_url + path).encode())
         if self._is_write:
             curl.setopt(pycurl.POSTFIELDS, body or b"")
-        else:
-            curl.setopt(pycurl.HTTPGET, True)
 
     @property
     def status(self) -> int:
@@ -192,7 +185,7 @@ class HttpClient:
     def __init__(self) -> None:
         self._multi = pycurl.AsyncCurlMulti()
         self._multi.setopt(pycurl.M_MAXCONNECTS, _KEPT_CONNECTIONS)
-        self._idle: list[_Transfer] = []
+        self._idle: dict[tuple[str, str], list[_Transfer]] = defaultdict(list)
 
     async def request(
         self,
@@ -211,9 +204,10 @@ class HttpClient:
         """
         if fence:
             fence()  # A process that may not write need not connect either.
-        transfer = self._transfer_to(endpoint)
+        form = method, "" if body is None else media
+        transfer = self._transfer_to(endpoint, form)
         try:
-            transfer.prepare(method, path, body, media, fence, timeout)
+            transfer.prepare(path, body, fence, timeout)
             await self._multi.add_handle(transfer.curl)
         except pycurl.error as error:
             if not transfer.ended_by_hanging_up(error):
@@ -222,14 +216,15 @@ class HttpClient:
         except BaseException:
             transfer.abandon(self._multi)
             raise
-        self._idle.append(transfer)
+        self._idle[form].append(transfer)
         return transfer.take_reply()
 
     async def stream(self, endpoint: Endpoint, path: str, silence: float) -> tuple[Reply, Stream]:
         """The head of the reply to a GET, and a stream that the caller must close if it is 2xx."""
         self._check_open()
-        transfer = _Transfer(endpoint)  # A used one would report its last status until it starts.
-        transfer.prepare("GET", path, None, "", None, timeout=0)
+        # A used one would report its last status until it starts.
+        transfer = _Transfer(endpoint, "GET", "")
+        transfer.prepare(path, None, None, timeout=0)
         stream = Stream(self._multi, transfer, silence)
         try:
             head = await stream.head()
@@ -243,17 +238,19 @@ class HttpClient:
     async def close(self) -> None:
         await self._multi.aclose()
         while self._idle:
-            self._idle.pop().curl.close()
+            for transfer in self._idle.popitem()[1]:
+                transfer.curl.close()
 
     def _check_open(self) -> None:
         if self._multi.closed:
             raise ConnectionError("the client is closed")
 
-    def _transfer_to(self, endpoint: Endpoint) -> _Transfer:
+    def _transfer_to(self, endpoint: Endpoint, form: tuple[str, str]) -> _Transfer:
         self._check_open()
-        while self._idle:
-            transfer = self._idle.pop()
+        idle = self._idle[form]
+        while idle:
+            transfer = idle.pop()
             if transfer.endpoint is endpoint:
                 return transfer
             transfer.curl.close()
-        return _Transfer(endpoint)
+        return _Transfer(endpoint, *form)
