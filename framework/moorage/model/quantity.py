@@ -1,6 +1,5 @@
 """Kubernetes quantities and durations, read and written exactly."""
 
-import math
 import re
 from collections.abc import Mapping
 from fractions import Fraction
@@ -21,6 +20,11 @@ _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1
 
 def parse_quantity(quantity: str | float) -> Fraction:
     """The exact value of a quantity such as `250m`, `1.5Gi` or `2e9`. Raises ValueError."""
+    return Fraction(*_ratio(quantity))
+
+
+def _ratio(quantity: str | float) -> tuple[int, int]:
+    """A numerator and a denominator. Arithmetic on Fractions takes several times as long."""
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if not match:
         raise ValueError(
@@ -29,13 +33,15 @@ def parse_quantity(quantity: str | float) -> Fraction:
         )
     number, exponent, suffix = match.groups()
     scale = Fraction(10) ** int(exponent) if exponent else _SUFFIXES[suffix or ""]
-    return Fraction(number) * scale
+    whole, _, decimals = number.partition(".")
+    return int(whole + decimals) * scale.numerator, 10 ** len(decimals) * scale.denominator
 
 
 @lru_cache(maxsize=16384, typed=True)
 def thousandths(quantity: str | float) -> int:
     """A quantity times 1000, rounded up: the precision at which the API server keeps resources."""
-    return math.ceil(parse_quantity(quantity) * 1000)
+    numerator, denominator = _ratio(quantity)
+    return -(-numerator * 1000 // denominator)
 
 
 def in_units(amounts: Mapping[str, int]) -> dict[str, int]:

@@ -80,7 +80,7 @@ def _resize_is_infeasible(status: Mapping[str, Any]) -> bool:
 
 
 # Replicas ask alike, so they share the work and the result.
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def _summed(
     written: tuple[_Container, ...], own: tuple[_Written, ...], overhead: _Written
 ) -> Requests:
@@ -121,6 +121,8 @@ def _amounts(written: _Written) -> _Amounts:
 
 
 def _sum(first: _Amounts, second: _Amounts) -> _Amounts:
+    if not (first and second):
+        return first or second
     return first | {name: first.get(name, 0) + amount for name, amount in second.items()}
 
 
