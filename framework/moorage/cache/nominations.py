@@ -14,7 +14,9 @@ class Nominations:
         self._by_uid: dict[str, Pod] = {}
         self.by_uid: Mapping[str, Pod] = self._by_uid
         self._by_node: dict[str, list[Pod]] = {}
-        self._last_asked: tuple[tuple[int, frozenset[str]], PodsByNode] | None = None
+        self._floor, self._left_out = 0, frozenset[str]()
+        self._ahead = PodsByNode(ADD, self.nodes, self._ahead_on)
+        """The last answer of `ahead_of`. The next pod's mostly differs on a node or two."""
 
     @property
     def nodes(self) -> Collection[str]:
@@ -28,30 +30,37 @@ class Nominations:
         return self._by_node.get(node_name, ())
 
     def ahead_of(self, priority: int, *exempt: Iterable[str]) -> PodsByNode | None:
-        """The nominees of this priority or more, except those with the `exempt` UIDs."""
+        """The nominees of this priority or more, except those with the `exempt` UIDs.
+
+        The answer is good until the next call.
+        """
         if not self._by_uid:
             return None
         left_out = frozenset[str]().union(*[self._by_uid.keys() & uids for uids in exempt])
         if len(left_out) == len(self._by_uid):
             return None
-        if self._last_asked is None or self._last_asked[0] != (priority, left_out):
-            ahead = self._by_node.copy()
-            behind = left_out | {uid for uid, n in self._by_uid.items() if n.priority < priority}
-            for name in {self._by_uid[uid].node_name for uid in behind}:
-                ahead[name] = [pod for pod in ahead[name] if pod.uid not in behind]
-            self._last_asked = (priority, left_out), PodsByNode(ADD, ahead, ahead.__getitem__)
-        return self._last_asked[1]
+        if priority != self._floor:
+            self._ahead = PodsByNode(ADD, self.nodes, self._ahead_on)
+        for uid in left_out ^ self._left_out:
+            if name := self.node_of(uid):
+                self._ahead.touch(name)
+        self._floor, self._left_out = priority, left_out
+        return self._ahead
 
     def set(self, pod: Pod, node_name: str | None) -> Pod | None:
         """Returns the nominee as it was, if that frees room on its former node."""
         former = self._by_uid.pop(pod.uid, None)
-        if former or node_name:
-            self._last_asked = None
         if former:
+            self._ahead.touch(former.node_name)
             self._by_node[former.node_name].remove(former)
             if not self._by_node[former.node_name]:
                 del self._by_node[former.node_name]
         if node_name:
+            self._ahead.touch(node_name)
             nominee = self._by_uid[pod.uid] = placed_on(pod, node_name)
             self._by_node.setdefault(node_name, []).append(nominee)
         return former if former and former.node_name != node_name else None
+
+    def _ahead_on(self, node_name: str) -> list[Pod]:
+        nominees = self._by_node.get(node_name, ())
+        return [n for n in nominees if n.priority >= self._floor and n.uid not in self._left_out]

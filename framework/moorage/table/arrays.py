@@ -22,6 +22,11 @@ def amounts_column(amounts: list[int]) -> Column:
     return np.array(amounts, np.int64 if max(amounts, default=0) < EXACT_LIMIT else object)
 
 
+def is_huge(amounts: Column) -> bool:
+    """Whether they need Python integers. On a short column, `max` costs several times `argmax`."""
+    return bool(len(amounts) and amounts[amounts.argmax()] >= EXACT_LIMIT)
+
+
 def read_only(column: Column) -> Column:
     view = column.view()
     view.flags.writeable = False

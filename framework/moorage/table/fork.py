@@ -14,7 +14,7 @@ from moorage.model.affinity import AffinityTerm
 from moorage.model.node import NodeInfo
 from moorage.model.pod import Pod
 from moorage.table.answers import Alike, AnswerCache, Answers, Stamps, ask_each
-from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, read_only
+from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, amounts_column, is_huge, read_only
 from moorage.table.pod_counts import Counted, weight_in
 from moorage.table.table import NodeTable, Total
 
@@ -92,7 +92,7 @@ class Fork:
         if which == "allocatable":
             return real
         column = self._patched(real, _capped_total, which, resource)
-        if column.max(initial=0) >= EXACT_LIMIT:
+        if is_huge(column):
             return amounts_column([getattr(node, which).get(resource, 0) for node in self._nodes])
         return column
 

@@ -13,7 +13,7 @@ from moorage.model.node import NodeInfo, is_same_node
 from moorage.model.pod import Pod
 from moorage.model.pod_selector import PodSelector
 from moorage.model.selectors import NodeSelector, Requirement, Selector
-from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows
+from moorage.table.arrays import EXACT_LIMIT, Column, Mask, Rows, is_huge
 from moorage.table.domain_counts import DomainCounts
 from moorage.table.fork import Table
 from moorage.table.pod_columns import Amount
@@ -160,8 +160,7 @@ class Nodes:
         column = self._gather(self._table.total(which, resource))
         if self._views and (change := self._views.change(Amount(field, resource))) is not None:
             column = column + change
-            is_huge = column.max(initial=0) >= EXACT_LIMIT
-            column = column.astype(object if is_huge else np.int64, copy=False)
+            column = column.astype(object if is_huge(column) else np.int64, copy=False)
         if plus:
             column = (column.astype(object) if plus >= EXACT_LIMIT else column) + plus
         return column
@@ -200,17 +199,17 @@ def with_layers(nodes: Nodes, layers: Sequence[Layer]) -> Nodes:
 
 def with_pods(nodes: Nodes, pods: PodsByNode) -> tuple[Nodes, Mask]:
     """`nodes` with the pods added or removed, and the rows that have any of them."""
-    table, layer = nodes._table, pods.layer(nodes._table, nodes._rows)
-    touched = layer.start != layer.stop
+    table, layers = nodes._table, pods.layers(nodes._table, nodes._rows)
+    touched = Views(layers).differs()
     if not np.count_nonzero(touched):
         return nodes, touched
-    if not (nodes._views and nodes._views.involves_any(layer.columns.uids)):
-        return with_layers(nodes, [layer]), touched
+    if not (nodes._views and any(map(nodes._views.overlaps, layers))):
+        return with_layers(nodes, layers), touched
     # Some view has these pods on or off already, and arithmetic would count them twice.
     listed = list(nodes)
     for at in touched.nonzero()[0].tolist():
-        node, own = listed[at], layer.pods_at(at)
-        listed[at] = node.view(add=own) if layer.sign == ADD else node.view(remove=own)
+        node, own = listed[at], [pod for layer in layers for pod in layer.pods_at(at)]
+        listed[at] = node.view(add=own) if pods.sign == ADD else node.view(remove=own)
     return rows_of(table, listed), touched
 
 
@@ -224,7 +223,7 @@ def views_in(nodes: Nodes) -> Mapping[int, NodeInfo]:
     views, own = nodes._views, nodes._table.nodes
     if views is None:
         return {}
-    positions = views.positions()
+    positions = views.differs().nonzero()[0]
     rows = positions if nodes._rows is None else nodes._rows[positions]
     pairs = zip(positions.tolist(), rows.tolist(), strict=True)
     return {position: views.node_at(position, own[row]) for position, row in pairs}

@@ -21,10 +21,7 @@ _FEW = 32
 
 
 class OfferedHolds:
-    """One owner after another is offered much the same holds, so their layer is kept.
-
-    The rows that have changed since it was made get a second layer.
-    """
+    """One owner after another is offered much the same holds, so their layer is kept."""
 
     def __init__(self, table: NodeTable) -> None:
         self._real = table
@@ -41,10 +38,7 @@ class OfferedHolds:
         if isinstance(table, Fork):
             changed = (*table.added.values(), *table.removed.values())
             stale += table.rows_named({pod.node_name for pod in changed}).tolist()
-        kept = self._layer._replace(stop=self._layer.stop.copy())
-        kept.stop[stale] = kept.start[stale]
-        fresh = {row: still_on(names[row]) for row in stale if names[row] in offers}
-        layers = [kept, Layer.of(REMOVE, fresh, len(names))] if fresh else [kept]
+        layers = self._layer.but_for({row: still_on(names[row]) for row in stale})
         rows = table_rows(nodes)
         return with_layers(nodes, [layer.take(rows) for layer in layers])
 
@@ -65,5 +59,5 @@ class OfferedHolds:
 
 def _still_on(table: Table, offers: Offers, name: str) -> list[Pod]:
     """The table's own version of each hold that is on the node, once."""
-    placed = dict.fromkeys([table.pod(hold.uid) for hold in offers[name]])
+    placed = dict.fromkeys([table.pod(hold.uid) for hold in offers.get(name, ())])
     return [pod for pod in placed if pod and pod.node_name == name]

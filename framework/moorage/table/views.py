@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import chain
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +44,14 @@ class Layer(NamedTuple):
         lengths = np.fromiter(map(len, pods), np.intp, len(pods))
         stop = lengths.cumsum()
         return cls(sign, PodColumns(list(chain.from_iterable(pods))), stop - lengths, stop)
+
+    def but_for(self, pods: Mapping[int, Sequence[Pod]]) -> list[Layer]:
+        """With other pods at some positions. A second layer has those, so this one's sums hold."""
+        if not pods:
+            return [self]
+        positions, stop = list(pods), self.stop.copy()
+        stop[positions] = self.start[positions]
+        return [self._replace(stop=stop), Layer.of(self.sign, pods, len(stop))]
 
     def only(self, pods: Collection[Pod]) -> Layer:
         """The same rows, with only these of their pods."""
@@ -99,11 +109,10 @@ class Views:
         keys = positions if self._keys is None else self._keys[positions]
         return Views([layer.take(positions) for layer in self.layers], self._made, keys)
 
-    def positions(self) -> Rows:
-        """Of the rows that differ from their node."""
-        differs = np.logical_or.reduce([layer.start != layer.stop for layer in self.layers])
-        positions: Rows = differs.nonzero()[0]
-        return positions
+    def differs(self) -> Mask:
+        """Whether each row differs from its node."""
+        differs: Mask = reduce(or_, [layer.start != layer.stop for layer in self.layers])
+        return differs
 
     def change(self, measure: Measure) -> Column | None:
         """What to add to each row's total or count; None if no pod here counts."""
@@ -143,5 +152,7 @@ class Views:
             self._made[key] = view
         return view
 
-    def involves_any(self, uids: frozenset[str]) -> bool:
-        return any(not layer.columns.uids.isdisjoint(uids) for layer in self.layers)
+    def overlaps(self, other: Layer) -> bool:
+        """Whether some of its pods may be on, or off, already. What was taken off may be added."""
+        rivals = (layer for layer in self.layers if other.sign == REMOVE or layer.sign == ADD)
+        return any(not layer.columns.uids.isdisjoint(other.columns.uids) for layer in rivals)

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moorage import NodeInfo, Nodes, Pod, PodSelector, Selector
+from moorage.cache.nominations import Nominations
 from moorage.model.selectors import Requirement
 from moorage.runtime.decide.reprieve import reprieve
 from moorage.table.nodes import rows_of, with_pods
@@ -118,3 +119,29 @@ def test_nominees_follow_their_node_to_another_row():
     table.drop_node("n0")
     assert with_pods(Nodes(table), nominees)[0].requested("pods").tolist() == [1, 0]
     assert with_pods(Nodes(table, np.array([1])), nominees)[0].requested("pods").tolist() == [0]
+
+
+MANY = [f"n{i}" for i in range(40)]
+PICK = st.integers(0, 29)
+NOMINATIONS = st.lists(st.tuples(PICK, st.sampled_from([None, "gone", *MANY])), max_size=25)
+ROUNDS = st.tuples(NOMINATIONS, st.sampled_from([0, 0, 0, 1]), st.sets(PICK, max_size=2), PICK)
+
+
+@SEEDED
+@given(st.lists(ROUNDS, min_size=2, max_size=8))
+def test_nominees_are_right_however_they_changed_since_the_last_pod_asked(rounds):
+    pods = [Pod(make_pod(f"p{i}", cpu=f"{2**i}m", priority=i % 2)) for i in range(30)]
+    table, nominations, nodes_of = table_of(MANY, []), Nominations(), {}
+    for changes, floor, exempt, row in rounds:
+        for i, node in changes:
+            nodes_of[i] = node
+            nominations.set(pods[i], node)
+        if row < 3:
+            table.drop_node(table.names()[row])
+        ahead = [i for i in nodes_of if i % 2 >= floor and i not in exempt]
+        wanted = [sum(2**i for i in ahead if nodes_of[i] == name) for name in table.names()]
+        nominees = nominations.ahead_of(floor, [pods[i].uid for i in exempt])
+        for rows in (np.array([row]), None, np.array([row])):
+            nodes = Nodes(table, rows)
+            nodes = with_pods(nodes, nominees)[0] if nominees else nodes
+            assert nodes.requested("cpu").tolist() == (wanted if rows is None else [wanted[row]])

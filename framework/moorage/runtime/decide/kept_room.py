@@ -24,10 +24,16 @@ def kept_room(cycle: Cycle, diagnosis: Diagnosis) -> str:
         return ""
     holding = {cache.ledger.placements[uid].pod.node_name for uid in cache.waiting}
     holding.update(cache.ledger.holds)
-    rows = table.rows_named(holding.union(nominees.nodes))
-    rows = rows[np.isin(rows, diagnosis.open_to_preemption(table), kind="table")]
-    nodes = Nodes(table, rows[:_MOST_NODES])
-    held_on = {node.name: _held_on(cache, node) for node in nodes if node.name in holding}
+    is_kept = np.zeros(len(table.row_of), bool)
+    is_kept[table.rows_named(holding)] = True
+    if rivals := cycle.nominees_ahead():
+        is_kept |= with_pods(Nodes(table), rivals)[1]
+    rows = diagnosis.open_to_preemption(table)
+    nodes = Nodes(table, rows[is_kept[rows]][:_MOST_NODES])
+    held_on = {
+        name: _held_on(cache, table.nodes[table.row_of[name]])
+        for name in holding.intersection(nodes.names)
+    }
     freed, _ = with_pods(nodes, PodsByNode(REMOVE, held_on, held_on.__getitem__))
     names = filter_once(cycle, freed).feasible.names
     offered = {hold.uid for name in names for hold in cycle.holds.get(name, ())}
