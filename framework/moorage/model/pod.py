@@ -119,6 +119,13 @@ class Pod(ApiObject):
         return (now if started is None else started) + self._deadline
 
     @property
+    def size(self) -> tuple[int, int, int]:
+        """Its devices, cpu and memory: a key that sorts pods from small to large."""
+        requests = self.requests
+        devices = sum([amount for name, amount in requests.items() if "/" in name])
+        return devices, requests.get("cpu", 0), requests.get("memory", 0)
+
+    @property
     def controller(self) -> Obj | None:
         """The entry of `ownerReferences` that is the pod's controller, if it has one."""
         return controller_of(self.raw)

@@ -98,3 +98,8 @@ class Entry:
     @property
     def full_message(self) -> str:
         return f"{self.message} {self.remark}" if self.message and self.remark else self.message
+
+
+def seniority(entry: Entry) -> tuple[float, int]:
+    """Puts first the entry that has waited longest."""
+    return entry.queued_at, entry.sequence

@@ -7,20 +7,20 @@ from functools import partial
 from math import inf
 from typing import Any, Protocol
 
-from moorage.backend.clock import Clock, Timer
+from moorage.backend.clock import Clock
 from moorage.model.pod import Pod
 from moorage.plugin.retry import backoff
 from moorage.plugin.triggers import Change, Source
-from moorage.queue.entry import ASLEEP, ERROR, Entry, Need, QueueName, Retry
-from moorage.queue.heap import Heap, SubQueues
+from moorage.queue.backing_off import BackingOff
+from moorage.queue.entry import ASLEEP, ERROR, Entry, Need, QueueName, Retry, seniority
+from moorage.queue.heap import SubQueues
 from moorage.queue.hints import ClusterEvent, Hints, InFlightLog, Wake
 from moorage.queue.parked import Parked
 from moorage.queue.room import WaitingForRoom
+from moorage.queue.sweep import Sweep
 from moorage.telemetry.observer import Observer
 
 _PARKED = (QueueName.UNSCHEDULABLE, QueueName.GATED)
-_MAX_PARKED_SECONDS = 300
-_SWEEP_SECONDS = 30
 # Whatever wakes a pod, it backs off after this many attempts in a second: no plugin can spin.
 _BURST_LIMIT = 32
 
@@ -67,12 +67,11 @@ class SchedulingQueue:
         self._rollback_of = ""
         self._front: OrderedDict[Entry, None] = OrderedDict()
         self._active = SubQueues(hooks.sorter, hooks.choose)
-        self._backing_off = Heap(hooks.sorter)
+        self._backing_off = BackingOff(hooks.sorter, clock, self._back_off_served)
         self._may_go_early = SubQueues(hooks.sorter, hooks.choose)
         self._parked = Parked(self.hints)
         self._for_room = WaitingForRoom(hooks.sorter)
-        self._release: tuple[float, Timer] | None = None
-        self._sweep: Timer | None = None
+        self.sweep = Sweep(self._parked, clock, self._parked_too_long)
 
     def open(self) -> None:
         """Admit placeholders, then pods by age. Until now plugins knew only part of the truth."""
@@ -85,11 +84,8 @@ class SchedulingQueue:
 
     def close(self) -> None:
         self._open = False
-        if self._release:
-            self._release[1].cancel()
-        if self._sweep:
-            self._sweep.cancel()
-        self._release = self._sweep = None
+        self._backing_off.close()
+        self.sweep.close()
 
     def entries_of(self, pods: Iterable[Pod]) -> list[Entry]:
         return [self.entries[pod.uid] for pod in pods if pod.uid in self.entries]
@@ -233,7 +229,7 @@ class SchedulingQueue:
         if not self._parked:
             return
         woken = self._parked.woken_by(event)
-        for entry in sorted(woken, key=_seniority):
+        for entry in sorted(woken, key=seniority):
             if entry.queue not in _PARKED:
                 continue
             if entry.retry.room and event.source is Source.PLACED_POD:
@@ -252,12 +248,12 @@ class SchedulingQueue:
 
     def retry_those_short_of_room(self, cause: str = "ForceActivate") -> None:
         """Even if it is in vain, this brings their messages up to date."""
-        for entry in sorted(self._for_room, key=_seniority):
+        for entry in sorted(self._for_room, key=seniority):
             if entry in self._for_room:
                 self._enqueue(entry, _wake_of(entry), cause)
 
     def retry_rejected_by(self, plugins: Set[str]) -> None:
-        for entry in sorted(self._parked.rejected_by(plugins), key=_seniority):
+        for entry in sorted(self._parked.rejected_by(plugins), key=seniority):
             if entry.queue in _PARKED and entry.retry.room:
                 self._wait_for_room(entry, entry.retry.room)
             elif entry.queue in _PARKED:
@@ -375,9 +371,8 @@ class SchedulingQueue:
 
     def _back_off(self, entry: Entry, cause: str) -> None:
         if self._move(entry, QueueName.BACKOFF):
-            self._backing_off.push(entry, entry.backoff_until)
+            self._backing_off.add(entry)
             self._observer.pod_queued("backoff", cause)
-            self._arm_release()
 
     def _let_go_early(self, entry: Entry) -> None:
         sub_queue, key = self._hooks.order(entry)
@@ -390,7 +385,7 @@ class SchedulingQueue:
             self._parked.add(entry)
             if cause:
                 self._observer.pod_queued(queue.value, cause)
-            self._arm_sweep()
+            self.sweep.arm()
 
     def _wait_for_room(self, entry: Entry, room: Need) -> None:
         try:
@@ -420,54 +415,15 @@ class SchedulingQueue:
         entry.queue, entry.woken_for_room = queue, False
         return True
 
-    def _arm_release(self) -> None:
-        first = self._backing_off.first()
-        if first is None or not self._open:
-            return
-        due = first.backoff_until
-        if self._release:
-            if self._release[0] <= due:
-                return
-            self._release[1].cancel()
-        self._release = due, self._clock.call_later(due - self._clock.now(), self._release_due)
+    def _back_off_served(self, entry: Entry) -> None:
+        self._enqueue(entry, Wake.NOW, "BackoffComplete")
 
-    def _release_due(self) -> None:
-        # Go by the time that the timer was set for: the wall clock may have been set back.
-        due = max(self._release[0] if self._release else 0, self._clock.now())
-        self._release = None
-        while (entry := self._backing_off.first()) and entry.backoff_until <= due:
-            entry.backoff_until = 0
-            self._enqueue(entry, Wake.NOW, "BackoffComplete")
-        self._arm_release()
-
-    def _retry_long_parked(self) -> None:
-        """The safety net for a change that no hint caught."""
-        deadline = self._clock.now() - _MAX_PARKED_SECONDS
-        for entry in sorted(self._parked, key=_seniority):
-            if entry.queue not in _PARKED or entry.queued_at > deadline:
-                continue
-            if (room := entry.retry.room) and not room.is_met(entry.pod):
-                self._wait_for_room(entry, room)
-            else:
-                self._enqueue(entry, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
-        self._sweep = None
-        self._arm_sweep()
-
-    def postpone_sweep(self, seconds: float) -> None:
-        """For a replay in which nothing can happen before then. 0 restores the usual pace."""
-        if self._sweep:
-            self._sweep.cancel()
-            wait = max(seconds, _SWEEP_SECONDS)
-            self._sweep = self._clock.call_later(wait, self._retry_long_parked)
-
-    def _arm_sweep(self) -> None:
-        if self._sweep is None and self._parked and self._open:
-            self._sweep = self._clock.call_later(_SWEEP_SECONDS, self._retry_long_parked)
+    def _parked_too_long(self, entry: Entry) -> None:
+        if (room := entry.retry.room) and not room.is_met(entry.pod):
+            self._wait_for_room(entry, room)
+        else:
+            self._enqueue(entry, Wake.AFTER_BACKOFF, "UnschedulableTimeout")
 
 
 def _wake_of(entry: Entry) -> Wake:
     return Wake.NOW if entry.retry.pending_plugins else Wake.AFTER_BACKOFF
-
-
-def _seniority(entry: Entry) -> tuple[float, int]:
-    return entry.queued_at, entry.sequence

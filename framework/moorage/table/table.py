@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import repeat
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from cachetools import LRUCache
@@ -22,12 +22,14 @@ from moorage.table.namespaces import Namespaces
 from moorage.table.node_index import Listing, NodeIndex
 from moorage.table.pod_counts import Countable, Counted, PodCounter, PodCounts
 
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 Total = Literal["allocatable", "requested", "nonzero_requested"]
 
 _COMPLETE_COLUMNS = 64
 _COLUMN_BYTES = 32 * 2**20
 _MOST_INDEXES = 16
-_MOST_SUMS = 16
+_MOST_REMEMBERED = 64
 _FEW_NODES = 16
 
 
@@ -53,7 +55,8 @@ class NodeTable:
         """A shortcut to answers that were known for every row, with the latest stamp by then."""
         self._totals: Columns[tuple[Total, str]] = Columns(_COLUMN_BYTES)
         self._counts: Columns[PodCounter] = Columns(_COLUMN_BYTES)
-        self._sums: LRUCache[frozenset[Countable], tuple[int, Column]] = LRUCache(_MOST_SUMS)
+        self._remembered: dict[Hashable, Any] = {}
+        self._remembered_at = 0
         self._indexes: LRUCache[tuple[Listing, int], NodeIndex] = LRUCache(_MOST_INDEXES)
         self._names: list[str] = []
         self._names_are_shared = False
@@ -159,11 +162,7 @@ class NodeTable:
 
     def counts(self, counted: Counted) -> Column:
         if isinstance(counted, frozenset):
-            version, column = self._sums.get(counted, (-1, None))
-            if column is None or version != self.version:
-                column = read_only(self._summed(counted))
-                self._sums[counted] = self.version, column
-            return column
+            return self.remembered(self._summed, counted)
         counter = self.pod_counts.counter(counted)
         if counter is None:
             return read_only(np.zeros(len(self.nodes), np.int64))
@@ -173,6 +172,17 @@ class NodeTable:
             self._add_into(column, counter)
             column = self._counts.keep(counter, column)
         return column
+
+    def remembered(self, work: Callable[[K], T], about: K) -> T:
+        """`work(about)`, kept until anything in the table changes."""
+        kept = self._remembered
+        if self._remembered_at != self.version or len(kept) > _MOST_REMEMBERED:
+            kept.clear()
+            self._remembered_at = self.version
+        result: T | None = kept.get((work, about))
+        if result is None:
+            result = kept[work, about] = work(about)
+        return result
 
     def drop_unused_counts(self) -> None:
         self.pod_counts.drop_unused()
@@ -237,7 +247,7 @@ class NodeTable:
                 self._add_into(column, counter)
             else:
                 column += self.counts(each)
-        return column
+        return read_only(column)
 
     def _add_into(self, column: Column, counter: PodCounter) -> None:
         rows = np.fromiter(map(self.row_of.get, counter.by_node, repeat(-1)), np.intp)

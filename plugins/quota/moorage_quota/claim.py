@@ -10,7 +10,7 @@ import numpy as np
 from moorage import Code, Handle, NodeInfo, Pod
 from moorage_quota.forecast import UNDECLARED, Forecasts, free_at, stays, whole
 from moorage_quota.line import Waiter
-from moorage_quota.units import Amounts, add, amounts_of, quorum_of, size, still_needed
+from moorage_quota.units import Amounts, add, amounts_of, quorum_of, still_needed
 
 _MOST_DOMAINS = 3
 
@@ -27,7 +27,7 @@ class Claim:
         self._moments: dict[str, float] = {}
         self._tried: list[str] = []
         self._earliest_start = inf
-        largest, nodes = max(self.pods, key=size), handle.nodes
+        largest, nodes = max(self.pods, key=lambda pod: pod.size), handle.nodes
         verdicts = handle.run_filters(largest, nodes)
         domains = waiter.group.domains(nodes) if waiter.group else np.zeros(len(nodes), int)
         usable = [status is None or status.code is Code.UNSCHEDULABLE for status in verdicts]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from moorage import Group, Handle, Pod
 from moorage_quota.teams import Teams
-from moorage_quota.units import JobKey, size, waiting_group
+from moorage_quota.units import JobKey, waiting_group
 
 Rank = tuple[int, float, str]
 
@@ -59,7 +59,7 @@ class Lines:
         pods, now = (group.pending if group else None) or [pod], self._handle.now()
         since = min(now if each.created_at is None else each.created_at for each in pods)
         rank = -max(each.priority for each in pods), since, group.key if group else pod.key
-        return Waiter(rank, pod, group, team, tuple(n * len(pods) for n in size(pod)))
+        return Waiter(rank, pod, group, team, tuple(n * len(pods) for n in pod.size))
 
     def join(self, waiter: Waiter) -> bool:
         """False if it was in line already."""

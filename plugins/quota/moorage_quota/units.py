@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from moorage import Group, Handle, Pod, Quorum, is_extended_resource, parse_resources
+from moorage import Group, Handle, Pod, Quorum, parse_resources
 from moorage_quota.queues import KOORDINATOR
 
 Amounts = Mapping[str, int]
@@ -68,7 +68,8 @@ def needed(group: Group, pods: Sequence[Pod], present: Iterable[Pod] = ()) -> li
 
 def still_needed(group: Group, *, largest: bool = False) -> list[Pod]:
     """The smallest, or the largest, of the pending members that would start the group."""
-    return needed(group, sorted(group.pending, key=size, reverse=largest), group.placed)
+    by_size = sorted(group.pending, key=lambda pod: pod.size, reverse=largest)
+    return needed(group, by_size, group.placed)
 
 
 def may_go(pod: Pod) -> bool:
@@ -77,12 +78,6 @@ def may_go(pod: Pod) -> bool:
     refusals = labels.get(_PREEMPTABLE), labels.get(KOORDINATOR + "preemptible")
     opts_out = "false" in refusals or pod.annotations.get(_PREEMPTABLE) == "false"
     return not (opts_out or pod.static or pod.is_hold)
-
-
-def size(pod: Pod) -> tuple[int, int, int]:
-    requests = pod.requests
-    devices = sum(amount for name, amount in requests.items() if is_extended_resource(name))
-    return devices, requests.get("cpu", 0), requests.get("memory", 0)
 
 
 def _amounts(pod: Pod) -> Amounts:

@@ -30,10 +30,10 @@ class PluginTimers:
         # Trying every pod every five minutes of a long wait would take longer than the replay.
         gap = moment - self._scheduler.background.now()
         if gap > _RETRY_SECONDS:
-            self._scheduler.queue.postpone_sweep(gap - _RETRY_SECONDS)
+            self._scheduler.queue.sweep.postpone(gap - _RETRY_SECONDS)
         await driver.run_until(moment, goes_on)
         if gap > _RETRY_SECONDS:
-            self._scheduler.queue.postpone_sweep(0)
+            self._scheduler.queue.sweep.postpone(0)
         return True
 
     def _next_moment(self) -> float | None:

@@ -97,8 +97,8 @@ class Packer:
             return sorted(pods, key=lambda pod: pod.uid in doubtful)
 
         # The largest first pack best. If some can be left out, the smallest cost least to seat.
-        smallest_first = sorted(members, key=_size)
-        largest_first = sorted(members, key=_size, reverse=True)
+        smallest_first = sorted(members, key=lambda pod: pod.size)
+        largest_first = sorted(members, key=lambda pod: pod.size, reverse=True)
         best = smallest_first if evict and self._spare else largest_first
         if layout:  # One that may go anywhere must not take the seat of one that may not.
             yield doubtful_last(sorted(best, key=lambda pod: len(layout.within[pod.uid])))
@@ -147,8 +147,3 @@ class Packer:
         too_small = self._ties.too_small(self.cluster.nodes, short, self._spare, floor)
         untried = cycle.table.row_of.keys() if left is None else left
         return untried - failed.domain - too_small
-
-
-def _size(pod: Pod) -> tuple[int, int, int]:
-    devices = sum(amount for name, amount in pod.requests.items() if "/" in name)
-    return devices, pod.requests.get("cpu", 0), pod.requests.get("memory", 0)

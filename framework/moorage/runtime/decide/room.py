@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +37,7 @@ class Room(NamedTuple):
         if offered:
             places = places_for(Nodes(self.table), self.amounts, self.priority, self.pods, offered)
         else:
-            places, in_all = _places(self, self.table.version)
+            places, in_all = self.table.remembered(_places, self)
             if in_all < self.pods or (usable is True and not self.domains):
                 return in_all >= self.pods
         if self.domains:
@@ -147,8 +146,7 @@ def places_for(
     return places
 
 
-@lru_cache(maxsize=64)
-def _places(room: Room, _version: int) -> tuple[Column, int]:
+def _places(room: Room) -> tuple[Column, int]:
     """By node, and in all. The lines of many queues wait for the same room."""
     places = places_for(Nodes(room.table), room.amounts, room.priority, room.pods)
     return places, int(places.sum())

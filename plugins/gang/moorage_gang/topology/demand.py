@@ -97,14 +97,8 @@ def fixed_domain(tree: Tree, required: frozenset[str], placed: Iterable[int]) ->
     return None
 
 
-def weight(pod: Pod) -> tuple[int, int, int]:
-    """Devices count for most."""
-    devices = sum([amount for name, amount in pod.requests.items() if "/" in name])
-    return devices, pod.requests.get("cpu", 0), pod.requests.get("memory", 0)
-
-
 def _bulk(pods: list[Pod]) -> tuple[int, ...]:
-    return tuple(len(pods) * amount for amount in weight(pods[0]))
+    return tuple(len(pods) * amount for amount in pods[0].size)
 
 
 def shape_of(pod: Pod) -> Hashable:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from moorage import Group, Pod, Seats
 from moorage_gang.declarations import Rules
-from moorage_gang.topology.demand import shape_of, weight
+from moorage_gang.topology.demand import shape_of
 from moorage_gang.topology.parts import Part, grouped
 from moorage_gang.wishes import SubGroups, Wish
 
@@ -48,7 +48,7 @@ class Selection:
             # Some can be left out: those that fit nowhere, and then the largest.
             shapes = grouped(members, shape_of).values()
             fitting = {pod.uid for pods in shapes if seats.count(pods[0]).any() for pod in pods}
-            self._units.sort(key=lambda unit: (unit[1][0].uid not in fitting, weight(unit[1][0])))
+            self._units.sort(key=lambda unit: (unit[1][0].uid not in fitting, unit[1][0].size))
         self.ready = frozenset(pod.uid for _, pods in self._units for pod in pods)
         self.are_loose = not any(part.size for part in root.walk())
         self._quorum, self.obstacle = self._least()
