@@ -119,7 +119,7 @@ class KubeCluster:
         options: Obj = {"gracePeriodSeconds": grace_seconds}
         if uid:
             options["preconditions"] = {"uid": uid}
-        await self._call(kind, "DELETE", object_path(kind, name, namespace), options)
+        await self._send("DELETE", object_path(kind, name, namespace), options)
 
     async def bind(
         self, namespace: str, name: str, uid: str, node_name: str, annotations: Mapping[str, str]
@@ -187,10 +187,12 @@ class KubeCluster:
     async def _call(
         self, kind: Kind, method: str, path: str, body: Obj | None = None, media: str = JSON
     ) -> Obj:
+        return _decode(kind, await self._send(method, path, body, media))
+
+    async def _send(self, method: str, path: str, body: Obj | None, media: str = JSON) -> bytes:
         async with self._call_slots:
             await self._throttle.wait()
-            reply = await self._transport.call(method, path, body, media=media, fence=self.fence)
-        return _decode(kind, reply)
+            return await self._transport.call(method, path, body, media=media, fence=self.fence)
 
     async def _send_event(self, method: str, path: str, body: Obj, media: str) -> None:
         await self._event_throttle.wait()

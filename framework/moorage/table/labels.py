@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import reduce
-from itertools import compress, count
 from operator import and_
 from typing import Any, NamedTuple
 
@@ -121,7 +120,7 @@ class LabelColumns:
         if bound is None or len(code_of) == 1:
             return np.zeros(len(code_of), bool)
         if key not in self._numbers:
-            read = list(map(number_in, code_of))
+            read = list(map(number_in, sorted(code_of, key=code_of.__getitem__)))
             self._numbers[key] = (
                 np.array([n is not None for n in read]),
                 np.array([n or 0 for n in read]),
@@ -136,6 +135,7 @@ class _Numbering:
     def __init__(self, read: Callable[[NodeInfo], Hashable]) -> None:
         self._read = read
         self._code_of: dict[Hashable, int] = {None: 0}
+        self._values: list[Hashable] = [None]
         self._codes: Rows = np.zeros(0, np.intp)
         self._seen = 0
 
@@ -143,14 +143,31 @@ class _Numbering:
         code_of, stale = self._code_of, stamps.since(self._seen, len(nodes))
         values = [self._read(nodes[row]) for row in stale.tolist()]
         codes = np.resize(self._codes, len(nodes))
-        codes[stale] = [code_of.setdefault(value, len(code_of)) for value in values]
+        codes[stale] = list(map(self._code_for, values))
         in_use: Column = np.zeros(len(code_of), bool)
         in_use[codes] = in_use[0] = True
         if not in_use.all():
-            codes = (in_use.cumsum() - 1)[codes]
-            self._code_of = dict(zip(compress(code_of, in_use.tolist()), count()))
+            codes = self._close_gaps(in_use)[codes]
         self._codes, self._seen = codes, stamps.latest
-        return Domains(self._code_of, read_only(codes))
+        return Domains(code_of, read_only(codes))
+
+    def _close_gaps(self, in_use: Mask) -> Rows:
+        """Each code's new one. The last move into the gaps, so that the rest stay as they are."""
+        values, renumbered = self._values, np.arange(len(in_use))
+        size = np.count_nonzero(in_use)
+        unused = (~in_use).nonzero()[0].tolist()
+        for code in unused:
+            del self._code_of[values[code]]
+        for gap, code in zip(unused, (size + in_use[size:].nonzero()[0]).tolist(), strict=False):
+            values[gap] = values[code]
+            self._code_of[values[gap]] = renumbered[code] = gap
+        del values[size:]
+        return renumbered
+
+    def _code_for(self, value: Hashable) -> int:
+        if (code := self._code_of.setdefault(value, len(self._values))) == len(self._values):
+            self._values.append(value)
+        return code
 
 
 def _reader(key: str) -> Callable[[NodeInfo], Hashable]:

@@ -42,10 +42,21 @@ class NodeIndex:
         self._seen = stamps.latest
 
     def _set(self, row: int, node: NodeInfo | None) -> None:
-        by_key, old = self._by_key, self._indexed.get(row)
+        old = self._indexed.get(row)
         # Reading the old node again takes less than keeping what every node listed.
         before = self._read(old) if old else {}
         after = self._read(node) if node else {}
+        if before != after:
+            self._refile(row, before, after)
+        if node is None:
+            del self._indexed[row]
+            return
+        self._indexed[row] = node
+        for kept, column in self._columns.writable.items():
+            column[row] = after.get(kept, self._default)
+
+    def _refile(self, row: int, before: Mapping[Any, int], after: Mapping[Any, int]) -> None:
+        by_key = self._by_key
         for key in before:
             del by_key[key][row]
             if not by_key[key]:
@@ -55,9 +66,3 @@ class NodeIndex:
                 by_key[key][row] = value
             else:
                 by_key[key] = {row: value}
-        if node is None:
-            del self._indexed[row]
-            return
-        self._indexed[row] = node
-        for kept, column in self._columns.writable.items():
-            column[row] = after.get(kept, self._default)

@@ -141,3 +141,25 @@ def test_a_selector_picks_from_the_columns_what_it_matches(all_labels, expressio
         matches = [selector.matches(node.labels) for node in table.nodes]
         assert Nodes(table).matching(selector).tolist() == matches
     assert Nodes(table).count(PodSelector(selector)).sum() == sum(map(selector.matches, all_labels))
+
+
+CHANGES = st.lists(st.tuples(st.integers(0, 5), st.sampled_from([None, "", *"123456"])), max_size=5)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=100)
+@given(st.lists(CHANGES, min_size=2, max_size=6))
+def test_domains_have_no_gaps_and_keep_their_values_as_nodes_come_and_go(rounds):
+    table = NodeTable()
+    above_3 = Selector.parse(
+        {"matchExpressions": [{"key": "k", "operator": "Gt", "values": ["3"]}]}
+    )
+    for changes in rounds:
+        for number, value in changes:
+            if value is not None:
+                table.put_node(NodeInfo(make_node(f"n{number}", labels=value and {"k": value})))
+            elif table.get(f"n{number}"):
+                table.drop_node(f"n{number}")
+        values = [node.labels.get("k") for node in table.nodes]
+        pairs = {(0, None), *zip(Nodes(table).domains("k").tolist(), values, strict=True)}
+        assert sorted(code for code, _ in pairs) == list(range(len({None, *values})))
+        assert Nodes(table).matching(above_3).tolist() == [int(v or 0) > 3 for v in values]
