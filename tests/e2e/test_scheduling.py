@@ -92,11 +92,18 @@ def test_takes_kube_schedulers_flags_and_prints_config_warnings(live, flag):
 
 
 def test_qps_holds_back_what_is_beyond_the_burst(rig, live, proxy):
-    live.create(make_node(), *(make_pod(f"p{i}") for i in range(5)))
+    def events():
+        """Only its own, since the whole session shares the API server."""
+        listed = live.list("events.k8s.io/v1", "Event")
+        return [event for event in listed if event["regarding"].get("uid") in uids]
+
+    _, *pods = live.create(make_node(), *(make_pod(f"p{i}") for i in range(5)))
+    uids = {pod["metadata"]["uid"] for pod in pods}
     moorage = rig.start(clientConnection={"qps": 0.001, "burst": 2})
 
     live.until(lambda: len(rig.report(moorage).get("assumed", ())) == 3)
-    live.until(lambda: len(live.list("events.k8s.io/v1", "Event")) == 2)
+    live.until(lambda: len(events()) >= 2, what="two events")
+    assert [event["reason"] for event in events()] == ["Scheduled"] * 2
     assert len(proxy.seen(BINDING)) == 2
 
 
